@@ -1,0 +1,1 @@
+//! Portable IR to machine code.

@@ -1,0 +1,1 @@
+//! The C ABI of libcuda and libcudart, on the virtual device.

@@ -1,0 +1,1 @@
+//! A virtual GPU as a safe Rust API.

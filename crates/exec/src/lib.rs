@@ -1,0 +1,1 @@
+//! Executes GPU machine code, whole warps at a time.

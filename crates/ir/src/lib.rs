@@ -1,0 +1,1 @@
+//! Portable SSA and its target-independent passes.

@@ -1,0 +1,1 @@
+//! What each arithmetic operation computes.

@@ -1,0 +1,1 @@
+//! Cubin and fatbin files.

@@ -1,0 +1,1 @@
+//! NVIDIA's instruction sets as data.

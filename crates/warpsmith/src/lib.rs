@@ -1,0 +1,1 @@
+//! Compile PTX to GPU machine code, and run CUDA programs without a GPU.
