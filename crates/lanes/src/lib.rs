@@ -1,1 +1,5 @@
-//! What each arithmetic operation computes.
+//! What each arithmetic operation computes for one lane, on raw bits, as NVIDIA's hardware does.
+
+mod kinds;
+
+pub use kinds::*;
