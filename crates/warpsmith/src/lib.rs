@@ -1,1 +1,3 @@
 //! Compile PTX to GPU machine code, and run CUDA programs without a GPU.
+
+pub mod files;

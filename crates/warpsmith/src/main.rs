@@ -1,0 +1,30 @@
+//! The `warpsmith` command.
+
+mod commands;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Compile PTX to GPU machine code, and run CUDA programs without a GPU.
+#[derive(Parser)]
+#[command(name = "warpsmith", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let name = Path::new(&program).file_stem().and_then(|stem| stem.to_str()).unwrap_or("warpsmith");
+    Cli::parse().command.run().unwrap_or_else(|error| {
+        // A reader that has seen enough, such as `head`, is no failure of ours.
+        let cause = error.root_cause().downcast_ref::<std::io::Error>();
+        if cause.is_some_and(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("{name}: error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
