@@ -1,1 +1,22 @@
 //! NVIDIA's instruction sets as data.
+//!
+//! An [`Instruction`] says what to do and is the same for every encoding. A [`Target`] turns it into bits and text
+//! and back, and answers what one architecture allows.
+
+mod arch;
+mod control;
+mod error;
+mod instruction;
+mod modifiers;
+mod op;
+mod operand;
+mod target;
+
+pub use arch::{Arch, DriverConstants, Limits};
+pub use control::Control;
+pub use error::Error;
+pub use instruction::{Instruction, MAX_OPERANDS};
+pub use modifiers::*;
+pub use op::Op;
+pub use operand::{Operand, OperandKind, SpecialRegister, Swizzle};
+pub use target::Target;

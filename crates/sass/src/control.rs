@@ -1,0 +1,20 @@
+/// What the compiler tells the scheduler about one instruction. The hardware checks no hazard itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Control {
+    /// Cycles before the warp may issue its next instruction, 0 to 15.
+    pub stall: u8,
+    /// The scheduler should prefer another warp next. The word holds the inverse of this.
+    pub yields: bool,
+    /// The counter that stays raised until the results are written.
+    pub write_counter: Option<u8>,
+    /// The counter that stays raised until the sources have been read.
+    pub read_counter: Option<u8>,
+    /// Bit `n` holds the instruction back until counter `n` is zero.
+    pub wait_mask: u8,
+}
+
+impl Default for Control {
+    fn default() -> Self {
+        Control { stall: 1, yields: false, write_counter: None, read_counter: None, wait_mask: 0 }
+    }
+}

@@ -1,0 +1,14 @@
+use crate::Arch;
+
+/// Why a word, an instruction or a text was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("unsupported architecture `{0}`; the supported ones are sm_70, 72, 75, 80, 86, 87, 89, 90 and 90a")]
+    UnknownArch(String),
+    #[error("unknown {arch} instruction {word:#034x}")]
+    UnknownWord { arch: Arch, word: u128 },
+    #[error("{arch} cannot encode `{instruction}`: {reason}")]
+    Unencodable { arch: Arch, instruction: String, reason: String },
+    #[error("{0}")]
+    Syntax(String),
+}

@@ -1,0 +1,292 @@
+//! What instructions mean, and the one operand list of each.
+
+macro_rules! ops {
+    ($($(#[$doc:meta])* $name:ident($($def:ident),*; $($source:ident),*),)*) => {
+        /// A meaning, shared by every encoding and operand form that has it.
+        ///
+        /// Each op has one operand list, definitions first, and every slot is always filled: with RZ, URZ, PT or
+        /// `!PT` where the text shows nothing. An op whose registers are uniform (`UIADD3`, `ULDC`, `S2UR`) is the
+        /// same op, with UPT and URZ as fillers. In the lists, `d` is a register and `p` and `q` are predicates.
+        ///
+        /// An address is `base, uniform, offset`: the sum of a register, a uniform register (URZ if none; it adds
+        /// nothing if [it is a descriptor](crate::Operand::descriptor)) and a signed 24-bit immediate. Global and
+        /// generic addresses have 64-bit registers, but under `Flag::Narrow` the base is 32 bits, zero-extended.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Op {$(
+            #[doc = concat!("`", stringify!($($def),* = $($source),*), "`")]
+            ///
+            $(#[$doc])*
+            $name,
+        )*}
+
+        impl Op {
+            pub const ALL: &[Op] = &[$(Op::$name),*];
+
+            /// The names of the operand slots, definitions first.
+            #[inline]
+            pub const fn slots(self) -> &'static [&'static str] {
+                const SLOTS: &[&[&str]] = &[$(&[$(stringify!($def),)* $(stringify!($source),)*]),*];
+                SLOTS[self as usize]
+            }
+
+            /// How many of the slots are written.
+            #[inline]
+            pub const fn definitions(self) -> usize {
+                const COUNTS: &[u8] = &[$(<[&str]>::len(&[$(stringify!($def)),*]) as u8),*];
+                COUNTS[self as usize] as usize
+            }
+        }
+    };
+}
+
+ops! {
+    /// `MOV`, `UMOV`.
+    Move(d; a),
+    /// `SEL`: `if condition { a } else { b }`.
+    Select(d; a, b, condition),
+    /// `PRMT`: picks four of the eight bytes of `b:a`, as PTX's `prmt d, a, b, selector`. `PermuteMode`.
+    Permute(d; a, selector, b),
+    /// `R2UR`: `a` of the first active lane. `p` is set in the lanes whose `a` differs from it.
+    ToUniform(d, p; a),
+    /// `S2R`, `S2UR`.
+    ReadSpecial(d; register),
+    /// `CS2R`: the register and the next into a pair (SRZ gives 64 zero bits), or one under `Narrow`.
+    ReadSpecialPair(d; register),
+    /// `P2R`: `a`, with the bits of `mask` in byte `Part` replaced by P0 to P6.
+    PredicatesToRegister(d; a, mask),
+    /// `R2P`: each predicate in `mask` takes its bit of byte `Part` of `a`.
+    RegisterToPredicates(; a, mask),
+
+    /// `IADD3`: `a + b + c`, where `-x` is `~x + 1`. The carry out of bit 31 is 0, 1 or 2: `p` is set for at least 1
+    /// and `q` for 2. Under `Extended` both carries are added and sources are inverted, not negated; else they are `!PT`.
+    IntAdd3(d, p, q; a, b, c, carry, second_carry),
+    /// `VIADD`: `a + b`, where `b` may be negated. `IntType` is the default or `U16x2`.
+    IntAdd(d; a, b),
+    /// `IMAD`, also spelt `IMAD.MOV`, `.SHL` and `.IADD`: the low word of `a * b + c`; `c` may be negated.
+    /// `IntType` (S32, U32) changes nothing; `p` is PT. `Extended` adds `carry` (else `!PT`), and inverts for negating.
+    IntMulAdd(d, p; a, b, c, carry),
+    /// `IMAD.WIDE`: the 64-bit `a * b + c`, with pairs for `d` and `c`, and the carry out of bit 63 in `p`.
+    /// `IntType` (S32, U32); `Extended` as for `IntMulAdd`.
+    IntMulAddWide(d, p; a, b, c, carry),
+    /// `IMAD.HI`: the high word of what `IntMulAddWide` gives. `c` is a pair.
+    IntMulAddHigh(d, p; a, b, c, carry),
+    /// `LEA`: `(a << shift) + b` with its carry in `p`; `c` is RZ. Under `High` the first term is the high word of
+    /// `c:a << shift`, where `SignExtend` puts the sign of `a` in place of `c`. The shifted term (flag on `a`) or `b`
+    /// may be negated. `Extended` as for `IntMulAdd`.
+    ShiftAdd(d, p; a, b, c, shift, carry),
+    /// `ISETP`: `p = (a Compare b) BoolOp combine`, and `q` the same with the comparison negated. `IntType` (S32, U32).
+    /// Under `Extended`, `a` and `b` are high words: where they are equal the comparison is `low`, which is else PT.
+    IntCompare(p, q; a, b, combine, low),
+    /// `IMNMX`, `VIMNMX`: `if minimum { min(a, b) } else { max(a, b) }`. `IntType` (32 bits or 16x2), `Relu`.
+    IntMinMax(d; a, b, minimum),
+    /// `VIADDMNMX`: `IntMinMax` of `a + b` and `c`; `b` may be negated.
+    IntAddMinMax(d; a, b, c, minimum),
+    /// `IABS`.
+    IntAbs(d; a),
+    /// `VABSDIFF`: `|a - b| + c`. `IntType` (S32, U32).
+    AbsDifference(d, p; a, b, c),
+    /// `VABSDIFF4`: `|a - b|` in each byte, or under `Accumulate` their sum plus `c`. `IntType` (S8, U8).
+    AbsDifference4(d, p; a, b, c),
+    /// `IDP`: PTX's `dp4a` and `dp2a`. `DotMode`; `IntType` for `a` and `Source(IntType)` for `b`.
+    DotProduct(d; a, b, c),
+    /// `LOP3`: each bit of `d` is bit `4a + 2b + c` of `table`. `p = d != 0 || combine` (usually `!PT`), or with `&&`
+    /// under `PredicateAnd`.
+    Logic3(d, p; a, b, c, table, combine),
+    /// `PLOP3`: `p` is bit `4a + 2b + c` of `p_table`, and `q` of `q_table`. `c` may be uniform. A source that is a
+    /// register stands for its sign.
+    PredicateLogic3(p, q; a, b, c, p_table, q_table),
+    /// `SHF`: the low word, or under `High` the high word, of `high:low` shifted left or `Right`. `IntType` gives the
+    /// width that clamps the count (or wraps it, under `Wrap`), and makes a right shift arithmetic if it is signed.
+    FunnelShift(d; low, count, high),
+    /// `BMSK`: `width` ones from bit `position`. `Wrap`.
+    BitMask(d; position, width),
+    /// `SGXT`: the low `width` bits of `a`, extended as `IntType` (S32, U32) says. `Wrap`.
+    ExtendBits(d; a, width),
+    /// `BREV`.
+    BitReverse(d; a),
+    /// `POPC`. `a` may be inverted.
+    PopCount(d; a),
+    /// `FLO`: PTX's `bfind`, with `ShiftAmount` for its `.shiftamt`. `IntType` (S32, U32); `a` may be inverted.
+    FindLeadingOne(d, p; a),
+
+    /// `FADD`. `Rounding`, `FlushToZero`, `Saturate`. Float sources may be negated and absolute, here and below.
+    FloatAdd(d; a, b),
+    /// `FMUL`. As `FloatAdd`, and `Scale`, `ZeroTimesAnything`.
+    FloatMul(d; a, b),
+    /// `FFMA`. As `FloatAdd`, and `ZeroTimesAnything`.
+    FloatMulAdd(d; a, b, c),
+    /// `FMNMX`: `if minimum { min(a, b) } else { max(a, b) }`. `FlushToZero`, `PropagateNan`, `XorSign`.
+    FloatMinMax(d; a, b, minimum),
+    /// `FSETP`: `p = (a Compare b) BoolOp combine`, and `q` the same with the comparison negated. `FlushToZero`.
+    FloatCompare(p, q; a, b, combine),
+    /// `FSET.BF`: 1.0 where `FloatCompare` sets `p`, else 0.
+    FloatSet(d; a, b, combine),
+    /// `FSEL`: `if condition { a } else { b }`, bit for bit but for the signs. `FlushToZero`.
+    FloatSelect(d; a, b, condition),
+    /// `FCHK`: set if `a / b` needs the slow path of division.
+    FloatCheckDivide(p; a, b),
+    /// `MUFU`. `Function`; `FloatType` (F32, or F16 and Bf16 on the half that `Part` names).
+    Transcendental(d; a),
+    /// `DADD`. `Rounding`.
+    DoubleAdd(d; a, b),
+    /// `DMUL`. `Rounding`.
+    DoubleMul(d; a, b),
+    /// `DFMA`. `Rounding`.
+    DoubleMulAdd(d; a, b, c),
+    /// `DSETP`: as `FloatCompare`, but `Compare::False` is `.MIN` and `Compare::True` is `.MAX`. Those set `p` if `a`
+    /// is the one to pick, and `q` if both are NaN.
+    DoubleCompare(p, q; a, b, combine),
+    /// `HADD2`. `FlushToZero`, `Saturate`, `Bfloat`, `WideResult`. Sources of packed ops have a `Swizzle`.
+    HalfAdd(d; a, b),
+    /// `HMUL2`. `FlushToZero`, `Saturate`, `Bfloat`.
+    HalfMul(d; a, b),
+    /// `HFMA2`. `FlushToZero`, `Saturate`, `Relu`, `Bfloat`, `MatrixPipe`.
+    HalfMulAdd(d; a, b, c),
+    /// `HMNMX2`: as `FloatMinMax` in each half. `Bfloat`.
+    HalfMinMax(d; a, b, minimum),
+    /// `HSET2`: `(a Compare b) BoolOp combine` in each half, as all ones or under `BoolFloat` 1.0. `Bfloat`.
+    HalfSet(d; a, b, combine),
+    /// `HSETP2`: `p` for the low halves and `q` for the high; under `PredicateAnd`, `p` for both and `q` its negation.
+    HalfCompare(p, q; a, b, combine),
+
+    /// `F2F`: from `Source(FloatType)` to `FloatType`. `Rounding`, `FlushToZero`; `Part` of a 16-bit source.
+    FloatToFloat(d; a),
+    /// `F2I`: from `FloatType` to `IntType`. `Rounding`, `FlushToZero`, `NanToZero`; `Part` of a 16-bit source.
+    FloatToInt(d; a),
+    /// `I2F`: from `IntType` to `FloatType`. `Rounding`; `Part` of a narrow source.
+    IntToFloat(d; a),
+    /// `I2FP`: `IntToFloat` at fixed latency, from 32 bits to f32, rounding to nearest or zero.
+    IntToFloatFast(d; a),
+    /// `FRND`: rounds a `FloatType` to an integer of the same type. `Rounding`, `FlushToZero`.
+    FloatRound(d; a),
+    /// `F2FP`: from `Source(FloatType)` to `FloatType`. By `PackMode`: `a` goes to the high element and `b` to the low;
+    /// `MergeC` fills the upper 16 bits from half `Part` of `c`; `UnpackB` converts the two elements of `b`.
+    /// `Rounding`, `Relu`, `SaturateFinite`. Unused sources are RZ.
+    FloatPack(d; a, b, c),
+    /// `F2IP`: converts the f32s `a` (high) and `b` to the 8-bit `IntType`, below half `Part` of `c`.
+    FloatToIntPack(d; a, b, c),
+    /// `I2I.SAT`: clamps an s32 to `IntType`.
+    IntToInt(d; a),
+    /// `I2IP.SAT`: PTX's `cvt.pack.sat` to `IntType`.
+    IntPack(d; a, b, c),
+
+    /// `LDG`. `MemSize`, `Order`, `Scope`, `Eviction`, `Prefetch`, `Narrow`.
+    LoadGlobal(d; base, uniform, offset),
+    /// `LD`. As `LoadGlobal`.
+    LoadGeneric(d; base, uniform, offset),
+    /// `LDS`. `MemSize`, `AddressScale`.
+    LoadShared(d; base, uniform, offset),
+    /// `LDL`. `MemSize`, `Eviction`.
+    LoadLocal(d; base, uniform, offset),
+    /// `LDC`, `ULDC`: reads `constant`, `index` bytes further on (RZ or URZ if none). The offset is signed. `MemSize`.
+    LoadConstant(d; constant, index),
+    /// `STG`. As `LoadGlobal`.
+    StoreGlobal(; base, uniform, offset, data),
+    /// `ST`. As `LoadGlobal`.
+    StoreGeneric(; base, uniform, offset, data),
+    /// `STS`. As `LoadShared`.
+    StoreShared(; base, uniform, offset, data),
+    /// `STL`. As `LoadLocal`.
+    StoreLocal(; base, uniform, offset, data),
+    /// `ATOMG`: `d` is the old value. A compare-and-swap compares with `data` and stores `swap`, which is else RZ; it
+    /// takes no uniform register. `AtomicOp`, `AtomicType`, `Order`, `Scope`, `Eviction`.
+    AtomicGlobal(d, p; base, uniform, offset, data, swap),
+    /// `ATOM`. As `AtomicGlobal`. `p` is cleared where the address is in a space that lacks the operation.
+    AtomicGeneric(d, p; base, uniform, offset, data, swap),
+    /// `ATOMS`. `AtomicOp`, `AtomicType`, `AddressScale`, `Spin`; `p` is PT.
+    AtomicShared(d, p; base, uniform, offset, data, swap),
+    /// `RED`, `REDG`: `AtomicGlobal` with no result.
+    ReduceGlobal(; base, uniform, offset, data),
+    /// `QSPC`: whether a generic address lies in `Space`.
+    QuerySpace(d, p; base, uniform, offset),
+    /// `LDGSTS`: starts a copy of `MemSize` from global to shared memory, which writes zeros where `valid` is false.
+    /// Under `ZeroFill` the low bits of the global address count the trailing bytes to zero. `Bypass`, `Prefetch`.
+    CopyAsync(; shared_base, shared_uniform, shared_offset, base, uniform, offset, valid),
+    /// `LDGDEPBAR`: closes a group of copies, and holds its write counter until they are done.
+    CommitCopies(;),
+    /// `LDSM`: PTX's `ldmatrix`. `MatrixCount`, `Transpose`.
+    LoadMatrix(d; base, uniform, offset),
+    /// `STSM`: PTX's `stmatrix`. `MatrixCount`, `Transpose`.
+    StoreMatrix(; base, uniform, offset, data),
+    /// `MOVM`: PTX's `movmatrix`.
+    TransposeMatrix(d; a),
+    /// `MEMBAR`. `Scope`, `SequentiallyConsistent`.
+    MemoryFence(;),
+    /// `CCTL`. `CacheOp`.
+    CacheControl(; base, uniform, offset),
+    /// `ERRBAR`: waits for the faults of earlier accesses.
+    ErrorBarrier(;),
+    /// `CGAERRBAR`: `ErrorBarrier` for a cluster's shared memory.
+    ClusterErrorBarrier(;),
+
+    /// `HMMA`, `QMMA`: PTX's `mma`, with its fragments in consecutive registers. `MatrixShape`, `FloatType` of `d` and
+    /// `c`, `Source(FloatType)` (F16, Bf16, Tf32). Under `Sparse`, `metadata` and `selector` are used; else RZ and 0.
+    FloatMatrixMulAdd(d; a, b, c, metadata, selector),
+    /// `IMMA`. `MatrixShape`, `IntType` of `a`, `Source(IntType)` of `b`, `Saturate`, `Sparse`.
+    IntMatrixMulAdd(d; a, b, c, metadata, selector),
+    /// `DMMA`. `MatrixShape`, `Rounding`.
+    DoubleMatrixMulAdd(d; a, b, c),
+
+    /// `TEX`: samples a texture. The channels in `mask` go, in order, two to `d` and the rest to `e`. `a` holds the
+    /// array index and coordinates, `b` the level, offsets and depth. The handle is in a uniform register from sm_90
+    /// on, and before that in a constant. `Dimension`, `LevelMode`, `Offsets`, `DepthCompare`.
+    TextureSample(d, e, p; a, b, handle, mask),
+    /// `TLD`: as `TextureSample`, at integer coordinates.
+    TextureLoad(d, e, p; a, b, handle, mask),
+    /// `TLD4`: as `TextureSample`, giving channel `Part` of four texels.
+    TextureGather(d, e, p; a, b, handle, mask),
+
+    /// `SHFL`: PTX's `shfl.sync` among the active lanes. `ShuffleMode`.
+    Shuffle(d, p; a, lane, clamp),
+    /// `VOTE`, `VOTEU`: the ballot of `a` over the active lanes in `d`, and its `VoteMode` in `p`.
+    Vote(d, p; a),
+    /// `MATCH`: PTX's `match.any`, or under `All` `match.all`, among the active lanes. `IntType` (U32, U64).
+    Match(d, p; a),
+    /// `REDUX`: the `Reduction` of `a` over the active lanes, into a uniform register. `IntType` (S32, U32).
+    WarpReduce(d; a),
+
+    /// `BRA`: the lanes where the guard and `condition` hold jump. `BranchMode`; `mask` is URZ unless the mode tests
+    /// a uniform register, which may be inverted.
+    Branch(; target, condition, mask),
+    /// `BRX`, `BRXU`: jumps to `target` (usually 0) plus the signed pair `a`.
+    BranchIndirect(; target, condition, a),
+    /// `CALL.REL.NOINC`: jumps to `target` plus the pair `a` (RZ if none). Under `Absolute`, `target` is an immediate
+    /// and the sum an address. The caller has put the return address in registers.
+    Call(; target, condition, a),
+    /// `RET.REL.NODEC`: jumps as `Call` does.
+    Return(; target, condition, a),
+    /// `LEPC`: the address of `target` in a pair. Before sm_90 the target is this instruction.
+    LoadAddress(d; target),
+    /// `EXIT`.
+    Exit(; condition),
+    /// `BPT.TRAP`.
+    Trap(; code),
+    /// `BSSY`: makes the active lanes the members of `barrier`. `target` is the instruction after its `BSYNC`.
+    ConvergenceSetup(barrier; target, condition),
+    /// `BSYNC`: waits for the other members that have not exited.
+    ConvergenceWait(; barrier, condition),
+    /// `BREAK`: the lanes where the guard and `condition` hold leave `barrier`.
+    ConvergenceBreak(; barrier, condition),
+    /// `BMOV.32`: copies a barrier's members to a register (and under `Clear` empties it), or back.
+    ConvergenceMove(d; a),
+    /// `WARPSYNC`: waits until the lanes in `mask` have come here; `WARPSYNC.ALL` has the immediate 0xffffffff.
+    /// `Exclusive`. Under `Collective`, the lanes run together up to `ENDCOLLECTIVE`, which `target` follows;
+    /// else `target` is the immediate 0.
+    WarpSync(; mask, condition, target),
+    /// `ENDCOLLECTIVE`.
+    EndCollective(; condition),
+    /// `YIELD`: lets another path of the warp run.
+    Yield(; condition),
+    /// `NANOSLEEP`.
+    Sleep(; nanoseconds, condition),
+    /// `BAR`: a block's barrier `id`, for `threads` threads (the immediate 0 for all). `BarrierMode`; `vote` is PT
+    /// unless it is reduced. If both are registers they are the same one, with the count above bit 4.
+    Barrier(; id, threads, vote),
+    /// `B2R.RESULT`: what the last reducing barrier gave: the count in `d`, the truth in `p`.
+    BarrierResult(d, p;),
+    /// `DEPBAR.LE`: waits until `counter` is at most `count`, and each counter in the mask `others` is zero.
+    WaitCounter(; counter, count, others),
+    /// `NOP`.
+    Nop(;),
+}
