@@ -1,1 +1,119 @@
-//! The description of one GPU.
+//! The description of one GPU: its limits, and how many blocks it holds at once.
+//!
+//! A profile is a TOML file that users copy and edit, so every key is checked by name and every
+//! value for sense. A key added in a later release must come with a default.
+
+mod load;
+mod occupancy;
+
+use serde::{Deserialize, Serialize};
+
+pub use load::{Error, built_in_names, built_in_text};
+pub use occupancy::BlockNeeds;
+
+/// Threads per warp.
+pub const WARP_SIZE: u32 = 32;
+/// The profile used when none is named.
+pub const DEFAULT: &str = "h100";
+
+/// One GPU. Sizes are in bytes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    /// The version of the file format.
+    pub format: u32,
+    /// The short name that statistics carry.
+    pub name: String,
+    /// The name that programs see.
+    pub product: String,
+    /// The machine code that it runs.
+    pub arch: Arch,
+    pub core: Core,
+    pub launch: LaunchLimits,
+    pub memory: Memory,
+}
+
+/// A family of machine code, written `sm_90`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Arch {
+    /// Ten times the major compute capability, plus the minor.
+    pub sm: u32,
+}
+
+/// One streaming multiprocessor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Core {
+    /// How many the GPU has.
+    pub count: u32,
+    pub clock_mhz: u32,
+    /// Resident threads.
+    pub threads: u32,
+    /// Resident blocks.
+    pub blocks: u32,
+    pub registers: u32,
+    /// A warp's registers are rounded up to a multiple of this.
+    pub register_granule: u32,
+    /// Sub-cores, which divide the registers evenly.
+    pub partitions: u32,
+    pub shared: u32,
+    /// A block's shared memory is rounded up to a multiple of this.
+    pub shared_granule: u32,
+    /// Single-precision throughput over double-precision throughput.
+    pub f32_per_f64: u32,
+}
+
+/// The largest launch that the GPU accepts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LaunchLimits {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    /// Threads per block.
+    pub threads: u32,
+    /// Registers per block.
+    pub registers: u32,
+    /// Shared memory per block, unless the kernel opts in to more.
+    pub shared: u32,
+    pub shared_opt_in: u32,
+    /// Local memory per thread.
+    pub local: u32,
+    /// Blocks per cluster; 1 on a GPU without clusters.
+    pub cluster: u32,
+    pub cluster_opt_in: u32,
+}
+
+/// Device memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Memory {
+    pub size: u64,
+    pub clock_mhz: u32,
+    pub bus_bits: u32,
+    pub l2: u32,
+    pub constant: u32,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Profile::load(DEFAULT, &[]).expect("the built-in profiles are valid")
+    }
+}
+
+impl TryFrom<String> for Arch {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.strip_prefix("sm_").and_then(|number| number.parse().ok()) {
+            Some(sm) => Ok(Arch { sm }),
+            None => Err(format!("`{text}` is not an architecture such as sm_90")),
+        }
+    }
+}
+
+impl From<Arch> for String {
+    fn from(arch: Arch) -> String {
+        format!("sm_{}", arch.sm)
+    }
+}

@@ -1,1 +1,35 @@
-//! Statistics of a run.
+//! What happened in a run: the events that devices record, and the statistics made from them.
+
+mod journal;
+mod statistics;
+
+use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+
+pub use journal::Journal;
+pub use statistics::{Code, Launch, Problem, Statistics, Summary};
+
+/// Something that happened on a device.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The process with this id began to use the GPU.
+    Process(u32),
+    Launch(Launch),
+    /// A kernel failed.
+    Fault(Problem),
+    /// The program asked for something that warpsmith does not provide.
+    Refusal(Problem),
+}
+
+/// Takes events as they happen, from any thread.
+pub trait Recorder: Send + Sync {
+    fn record(&self, event: Event);
+}
+
+impl Recorder for Mutex<Vec<Event>> {
+    fn record(&self, event: Event) {
+        self.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push(event);
+    }
+}
