@@ -1,0 +1,35 @@
+//! What a kernel asks of the driver: functions such as `vprintf` and `malloc`, and textures.
+
+use crate::fault::FaultKind;
+
+/// Calls to code addresses from here on go to the host. Sections must lie below it.
+pub(crate) const HOST_FUNCTIONS: u64 = 0xfff0_0000;
+pub(crate) const HOST_FUNCTION_SPACING: u64 = 16;
+
+/// The code address to relocate a symbol to, so that calling it reaches [`Host::call`] with this `index`.
+pub fn host_function_address(index: u16) -> u64 {
+    HOST_FUNCTIONS + u64::from(index) * HOST_FUNCTION_SPACING
+}
+
+/// The thread that called a host function.
+pub trait Caller {
+    /// Register R(4 + `index`): arguments follow each other there, 64-bit ones at even indices.
+    fn argument(&self, index: usize) -> u32;
+
+    fn argument64(&self, index: usize) -> u64 {
+        u64::from(self.argument(index)) | u64::from(self.argument(index + 1)) << 32
+    }
+
+    /// Reads at a generic address, which may be in the thread's local or shared memory.
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), FaultKind>;
+
+    fn thread(&self) -> [u32; 3];
+
+    fn block(&self) -> [u32; 3];
+}
+
+/// The driver's side of a launch. Worker threads call it concurrently.
+pub trait Host: Sync {
+    /// Runs host function `index` for one thread; the lanes of a warp call in order. The result goes to R4 and R5.
+    fn call(&self, index: u16, caller: &mut dyn Caller) -> Result<u64, FaultKind>;
+}

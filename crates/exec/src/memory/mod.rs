@@ -1,0 +1,283 @@
+//! Guest memory: every byte that a kernel may reach through a global address.
+//!
+//! Device addresses lie in a range that is reserved but inaccessible, so the host crashes if it touches one. Their
+//! bytes live elsewhere. Host-visible allocations keep their host address. Addresses are handed out in rising order
+//! with gaps between them, so a stale or overrunning pointer finds nothing.
+
+mod backing;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use backing::{Backing, Mapping};
+
+/// Loads may run to the end of an allocation's last granule.
+const GRANULE: u64 = 256;
+/// Device allocations start on such a boundary, and lie at least this far apart.
+const SPACING: u64 = 4096;
+const RESERVATION: usize = 1 << 40;
+const SMALLEST_RESERVATION: usize = 1 << 35;
+/// Code tells windows apart by the high word of a generic address.
+const WINDOW: u64 = 1 << 32;
+const REMEMBERED_FREES: usize = 4096;
+
+/// Who can reach an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// Kernels and copies only.
+    Device,
+    /// The host too, at the same address: pinned and managed memory.
+    Host,
+    /// Memory of the host program, lent through [`Memory::register`].
+    Registered,
+}
+
+/// What identifies an allocation in a message, even after it is freed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AllocationInfo {
+    /// Counts from 1 in order of creation.
+    pub id: u64,
+    pub address: u64,
+    pub size: u64,
+    pub placement: Placement,
+    /// What made it, such as `cudaMalloc`, or the name of a variable.
+    pub label: Arc<str>,
+}
+
+impl fmt::Display for AllocationInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "allocation {} ({}, {} bytes at {:#x})", self.id, self.label, self.size, self.address)
+    }
+}
+
+/// A live allocation. Its bytes stay valid for as long as someone holds it, even past [`Memory::free`].
+pub struct Allocation {
+    info: AllocationInfo,
+    backing: Backing,
+}
+
+impl Allocation {
+    pub fn info(&self) -> &AllocationInfo {
+        &self.info
+    }
+
+    /// Where the host finds the `length` bytes at `address`, if they all lie inside.
+    pub fn host_pointer(&self, address: u64, length: u64) -> Option<*mut u8> {
+        let offset = address.checked_sub(self.info.address)?;
+        (offset.checked_add(length)? <= self.info.size).then(|| self.backing.start().wrapping_add(offset as usize))
+    }
+
+    /// How many bytes kernels may load.
+    fn readable(&self) -> u64 {
+        match self.info.placement {
+            Placement::Registered => self.info.size,
+            Placement::Device | Placement::Host => self.info.size.next_multiple_of(GRANULE),
+        }
+    }
+}
+
+/// The allocation closest to a stray address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Nearest {
+    pub allocation: AllocationInfo,
+    pub freed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MemoryError {
+    #[error("cannot get {0} bytes of memory from the host")]
+    OutOfMemory(u64),
+    #[error("no allocation starts at {0:#x}")]
+    NotAllocated(u64),
+    #[error("the {length} bytes at {address:#x} do not lie inside one allocation")]
+    OutOfBounds { address: u64, length: u64 },
+    #[error("the range at {0:#x} overlaps memory that the device already has")]
+    Overlap(u64),
+}
+
+#[derive(Default)]
+struct Table {
+    live: BTreeMap<u64, Arc<Allocation>>,
+    freed: VecDeque<AllocationInfo>,
+    created: u64,
+    /// Where the search for the next device address starts.
+    cursor: u64,
+}
+
+impl Table {
+    fn overlapping(&self, address: u64, size: u64) -> Option<&AllocationInfo> {
+        let (_, last) = self.live.range(..address.saturating_add(size.max(1))).next_back()?;
+        (last.info.address + last.info.size.max(1) > address).then_some(&last.info)
+    }
+
+    /// The first address from `start` on with room for `size` bytes and a gap on each side.
+    fn first_fit(&self, mut start: u64, end: u64, size: u64) -> Option<u64> {
+        while size.checked_add(start + SPACING)? <= end {
+            match self.overlapping(start - SPACING, size + 2 * SPACING) {
+                None => return Some(start),
+                Some(other) => start = (other.address + other.size.max(1)).next_multiple_of(SPACING) + SPACING,
+            }
+        }
+        None
+    }
+
+    fn insert(
+        &mut self,
+        address: u64,
+        size: u64,
+        placement: Placement,
+        label: &str,
+        backing: Backing,
+    ) -> Arc<Allocation> {
+        self.created += 1;
+        let info = AllocationInfo { id: self.created, address, size, placement, label: label.into() };
+        let allocation = Arc::new(Allocation { info, backing });
+        self.live.insert(address, allocation.clone());
+        allocation
+    }
+}
+
+/// The generic addresses at which a thread sees the spaces that are not global.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Windows {
+    pub shared: u64,
+    pub local: u64,
+    pub parameters: u64,
+}
+
+/// The global memory of one device. Any thread may use it, while kernels run too.
+pub struct Memory {
+    reservation: Mapping,
+    table: RwLock<Table>,
+    /// Changes with every free, which tells running kernels to drop what they have looked up.
+    epoch: AtomicU64,
+}
+
+impl Memory {
+    pub fn new() -> Result<Self, MemoryError> {
+        let sizes = std::iter::successors(Some(RESERVATION), |&size| (size > SMALLEST_RESERVATION).then_some(size / 2));
+        let reservation = sizes.into_iter().find_map(Mapping::inaccessible);
+        let reservation = reservation.ok_or(MemoryError::OutOfMemory(SMALLEST_RESERVATION as u64))?;
+        Ok(Self { reservation, table: RwLock::default(), epoch: AtomicU64::new(0) })
+    }
+
+    /// Zeroed memory that only kernels and copies can reach. Pages are committed when first touched.
+    pub fn allocate(&self, size: u64, label: &str) -> Result<Arc<Allocation>, MemoryError> {
+        let backing = Self::backing(size)?;
+        let first = self.windows().parameters + WINDOW;
+        let end = self.reservation.start() as u64 + self.reservation.len() as u64;
+        let mut table = self.table_mut();
+        let address = table.first_fit(table.cursor.max(first), end, size).or_else(|| table.first_fit(first, end, size));
+        let address = address.ok_or(MemoryError::OutOfMemory(size))?;
+        table.cursor = (address + size.max(1)).next_multiple_of(SPACING) + SPACING;
+        Ok(table.insert(address, size, Placement::Device, label, backing))
+    }
+
+    /// Zeroed memory that the host can reach too, at the same address.
+    pub fn allocate_host(&self, size: u64, label: &str) -> Result<Arc<Allocation>, MemoryError> {
+        let backing = Self::backing(size)?;
+        Ok(self.table_mut().insert(backing.start() as u64, size, Placement::Host, label, backing))
+    }
+
+    /// Lets kernels reach `size` bytes of the host program's own memory, at the same address.
+    ///
+    /// # Safety
+    ///
+    /// The range must stay readable and writable until it is freed here, and every launch and copy that began
+    /// before that has ended.
+    pub unsafe fn register(&self, start: *mut u8, size: u64, label: &str) -> Result<Arc<Allocation>, MemoryError> {
+        let address = start as u64;
+        let end = address.checked_add(size).ok_or(MemoryError::OutOfBounds { address, length: size })?;
+        let mut table = self.table_mut();
+        if table.overlapping(address, size).is_some() || self.is_device_address(address) || self.is_device_address(end)
+        {
+            return Err(MemoryError::Overlap(address));
+        }
+        Ok(table.insert(address, size, Placement::Registered, label, Backing::borrowed(start)))
+    }
+
+    /// Frees or unregisters the allocation that starts at `address`.
+    pub fn free(&self, address: u64) -> Result<AllocationInfo, MemoryError> {
+        let mut table = self.table_mut();
+        let allocation = table.live.remove(&address).ok_or(MemoryError::NotAllocated(address))?;
+        if table.freed.len() == REMEMBERED_FREES {
+            table.freed.pop_back();
+        }
+        table.freed.push_front(allocation.info.clone());
+        self.epoch.fetch_add(1, Ordering::Release);
+        drop(table);
+        Ok(allocation.info.clone())
+    }
+
+    /// The live allocation that holds `address`.
+    pub fn find(&self, address: u64) -> Option<Arc<Allocation>> {
+        self.find_readable(address).filter(|found| address - found.info.address < found.info.size.max(1))
+    }
+
+    /// Whether `address` is in the device's range, allocated or not. The host must not touch such an address.
+    pub fn is_device_address(&self, address: u64) -> bool {
+        address.wrapping_sub(self.reservation.start() as u64) < self.reservation.len() as u64
+    }
+
+    /// Copies guest memory out.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), MemoryError> {
+        let (_alive, source) = self.range(address, bytes.len() as u64)?;
+        // SAFETY: the range lies inside an allocation that we hold.
+        unsafe { source.copy_to(bytes.as_mut_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    /// Copies into guest memory.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
+        let (_alive, target) = self.range(address, bytes.len() as u64)?;
+        // SAFETY: the range lies inside an allocation that we hold.
+        unsafe { target.copy_from(bytes.as_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    /// A host pointer to the `length` bytes at `address`, valid while the allocation that comes with it is held.
+    pub fn range(&self, address: u64, length: u64) -> Result<(Arc<Allocation>, *mut u8), MemoryError> {
+        let found = self.find(address).and_then(|found| Some((found.host_pointer(address, length)?, found)));
+        found.map(|(pointer, found)| (found, pointer)).ok_or(MemoryError::OutOfBounds { address, length })
+    }
+
+    /// The allocation that a stray `address` was most likely meant for.
+    pub fn nearest(&self, address: u64) -> Option<Nearest> {
+        let table = self.table();
+        let distance = |info: &AllocationInfo| match address.checked_sub(info.address) {
+            Some(offset) => (offset + 1).saturating_sub(info.size),
+            None => info.address - address,
+        };
+        let neighbours = table.live.range(..=address).next_back().into_iter().chain(table.live.range(address..).next());
+        let live = neighbours.map(|(_, allocation)| (&allocation.info, false));
+        let freed = table.freed.iter().filter(|info| distance(info) == 0).map(|info| (info, true));
+        let (info, freed) = live.chain(freed).min_by_key(|(info, _)| distance(info))?;
+        (distance(info) < WINDOW).then(|| Nearest { allocation: info.clone(), freed })
+    }
+
+    pub(crate) fn windows(&self) -> Windows {
+        let shared = (self.reservation.start() as u64).next_multiple_of(WINDOW);
+        Windows { shared, local: shared + WINDOW, parameters: shared + 2 * WINDOW }
+    }
+
+    fn find_readable(&self, address: u64) -> Option<Arc<Allocation>> {
+        let table = self.table();
+        let (start, allocation) = table.live.range(..=address).next_back()?;
+        (address - start < allocation.readable().max(1)).then(|| allocation.clone())
+    }
+
+    fn backing(size: u64) -> Result<Backing, MemoryError> {
+        let padded = size.checked_next_multiple_of(GRANULE).and_then(|padded| usize::try_from(padded).ok());
+        padded.and_then(Backing::zeroed).ok_or(MemoryError::OutOfMemory(size))
+    }
+
+    fn table(&self) -> RwLockReadGuard<'_, Table> {
+        self.table.read().expect("no thread panics while it holds the allocation table")
+    }
+
+    fn table_mut(&self) -> RwLockWriteGuard<'_, Table> {
+        self.table.write().expect("no thread panics while it holds the allocation table")
+    }
+}
