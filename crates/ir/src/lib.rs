@@ -1,1 +1,24 @@
-//! Portable SSA and its target-independent passes.
+//! Portable SSA: its types, builder, verifier, printer, analyses and target-independent passes.
+//!
+//! A value is 1, 32 or 64 bits with no further type: the [`Op`] that reads it says what the bits mean. Blocks take
+//! parameters in place of phis, and any control flow is allowed, irreducible loops included.
+
+pub mod analysis;
+mod builder;
+mod function;
+mod memory;
+mod module;
+mod op;
+mod print;
+mod special;
+mod terminator;
+
+pub use builder::{Builder, Operand};
+pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
+pub use function::*;
+pub use lanes::{Approx, AtomicOp, AtomicType, FloatCompare, FloatFormat, IntCompare, IntFormat, Rounding};
+pub use memory::*;
+pub use module::*;
+pub use op::*;
+pub use special::*;
+pub use terminator::*;
