@@ -1,0 +1,106 @@
+//! Single precision. Every NaN that an operation produces is [`NAN`].
+
+use crate::Rounding;
+use crate::common::{float_operations, two_sum};
+
+pub const SIGN: u32 = 1 << 31;
+pub const INFINITY: u32 = 0x7f80_0000;
+pub const ONE: u32 = 0x3f80_0000;
+pub const NAN: u32 = 0x7fff_ffff;
+
+float_operations!(f32, u32, i32);
+
+#[inline(always)]
+fn result<const N: usize>(value: f32, _operands: [u32; N]) -> u32 {
+    canonical(value)
+}
+
+/// The bits of a host result, with the hardware's NaN.
+#[inline(always)]
+pub fn canonical(value: f32) -> u32 {
+    if value.is_nan() { NAN } else { value.to_bits() }
+}
+
+#[inline(always)]
+pub(crate) fn wide(x: u32) -> f64 {
+    host(x).into()
+}
+
+#[inline(always)]
+pub(crate) fn narrow(exact: f64, rounding: Rounding) -> f32 {
+    let near = exact as f32;
+    redirect(near, exact - f64::from(near), rounding)
+}
+
+/// Either f32 neighbour of `a + b`, and a number with the sign of what it lacks.
+#[inline(always)]
+pub(crate) fn near_sum(a: f64, b: f64) -> (f32, f64) {
+    let (sum, error) = two_sum(a, b);
+    let near = sum as f32;
+    (near, (sum - f64::from(near)) + error)
+}
+
+#[inline(always)]
+fn directed_sum(a: f64, b: f64, rounding: Rounding) -> u32 {
+    // Rounding down is rounding the negation up, which also gives an exact zero its sign.
+    if rounding == Rounding::Down {
+        let (near, error) = near_sum(-a, -b);
+        canonical(-redirect(near, error, Rounding::Up))
+    } else {
+        let (near, error) = near_sum(a, b);
+        canonical(redirect(near, error, rounding))
+    }
+}
+
+#[inline(always)]
+pub fn add(a: u32, b: u32, rounding: Rounding) -> u32 {
+    match rounding {
+        Rounding::Nearest => canonical(host(a) + host(b)),
+        _ => directed_sum(wide(a), wide(b), rounding),
+    }
+}
+
+#[inline(always)]
+pub fn mul(a: u32, b: u32, rounding: Rounding) -> u32 {
+    match rounding {
+        Rounding::Nearest => canonical(host(a) * host(b)),
+        _ => mul_scaled(a, b, 0, rounding),
+    }
+}
+
+/// `a * b * 2^exponent` with one rounding: FMUL's `.D8` to `.M8`.
+#[inline(always)]
+pub fn mul_scaled(a: u32, b: u32, exponent: i8, rounding: Rounding) -> u32 {
+    let scale = f64::from_bits(((1023 + i64::from(exponent)) as u64) << 52);
+    canonical(narrow(wide(a) * wide(b) * scale, rounding))
+}
+
+#[inline(always)]
+pub fn fma(a: u32, b: u32, c: u32, rounding: Rounding) -> u32 {
+    match rounding {
+        Rounding::Nearest => canonical(host(a).mul_add(host(b), host(c))),
+        _ => directed_sum(wide(a) * wide(b), wide(c), rounding),
+    }
+}
+
+/// [`min`], but NaN if either operand is.
+#[inline(always)]
+pub fn min_nan(a: u32, b: u32) -> u32 {
+    if is_nan(a) | is_nan(b) { NAN } else { min(a, b) }
+}
+
+/// [`max`], but NaN if either operand is.
+#[inline(always)]
+pub fn max_nan(a: u32, b: u32) -> u32 {
+    if is_nan(a) | is_nan(b) { NAN } else { max(a, b) }
+}
+
+/// FCHK: whether `a / b` is out of reach of the short reciprocal-and-FMA sequence, because an operand is special or
+/// the reciprocal, the quotient or the remainder could leave the normal range. A stricter test would only cost time.
+#[inline(always)]
+pub fn div_needs_slow_path(a: u32, b: u32) -> bool {
+    let exponent = |x: u32| (x >> 23 & 0xff) as i32 - 127;
+    let outside = |value: i32, low: i32, high: i32| (value < low) | (value > high);
+    let (a, b) = (exponent(a), exponent(b));
+    outside(a, -102, 127) | outside(b, -125, 124) | outside(a - b, -124, 126)
+}

@@ -1,0 +1,98 @@
+//! Double precision. A NaN operand comes out quieted with its payload; an invalid operation gives [`NAN`].
+
+use crate::Rounding;
+use crate::common::float_operations;
+
+pub const SIGN: u64 = 1 << 63;
+pub const INFINITY: u64 = 0x7ff0 << 48;
+pub const ONE: u64 = 0x3ff0 << 48;
+pub const NAN: u64 = 0xfff8 << 48;
+pub(crate) const QUIET: u64 = 1 << 51;
+
+float_operations!(f64, u64, i64);
+
+/// Hosts differ in the NaN they make, so it is chosen here: the first among the operands.
+#[inline(always)]
+fn result<const N: usize>(value: f64, operands: [u64; N]) -> u64 {
+    let mut nan = NAN;
+    for operand in operands.into_iter().rev() {
+        nan = if is_nan(operand) { operand } else { nan };
+    }
+    if value.is_nan() { nan | QUIET } else { value.to_bits() }
+}
+
+#[inline(always)]
+pub fn add(a: u64, b: u64, rounding: Rounding) -> u64 {
+    match rounding {
+        Rounding::Nearest => result(host(a) + host(b), [a, b]),
+        _ => directed_fma(a, ONE, b, rounding),
+    }
+}
+
+#[inline(always)]
+pub fn mul(a: u64, b: u64, rounding: Rounding) -> u64 {
+    match rounding {
+        Rounding::Nearest => result(host(a) * host(b), [a, b]),
+        // A zero of the product's own sign changes nothing.
+        _ => directed_fma(a, b, (a ^ b) & SIGN, rounding),
+    }
+}
+
+#[inline(always)]
+pub fn fma(a: u64, b: u64, c: u64, rounding: Rounding) -> u64 {
+    match rounding {
+        Rounding::Nearest => result(host(a).mul_add(host(b), host(c)), [a, b, c]),
+        _ => directed_fma(a, b, c, rounding),
+    }
+}
+
+/// No host type holds the exact result, so the nearest one is corrected by the sign of its error, found in integers.
+fn directed_fma(a: u64, b: u64, c: u64, rounding: Rounding) -> u64 {
+    if [a, b, c].iter().any(|x| x & INFINITY == INFINITY) {
+        return fma(a, b, c, Rounding::Nearest);
+    }
+    if rounding == Rounding::Down {
+        return directed_fma(a ^ SIGN, b, c ^ SIGN, Rounding::Up) ^ SIGN;
+    }
+    let near = host(a).mul_add(host(b), host(c));
+    let error = if near.is_infinite() {
+        if near > 0.0 { -1 } else { 1 }
+    } else {
+        let (a, b) = (Scaled::of(a), Scaled::of(b));
+        let product = Scaled { units: a.units * b.units, exponent: a.exponent + b.exponent };
+        product.plus(Scaled::of(c)).plus(Scaled::of(near.to_bits() ^ SIGN)).units
+    };
+    redirect(near, error, rounding).to_bits()
+}
+
+/// `units * 2^exponent`.
+#[derive(Clone, Copy)]
+struct Scaled {
+    units: i128,
+    exponent: i32,
+}
+
+impl Scaled {
+    fn of(finite: u64) -> Self {
+        let field = (finite >> 52 & 0x7ff) as i32;
+        let magnitude = i128::from(finite & ((1 << 52) - 1)) | i128::from(field != 0) << 52;
+        Self { units: if finite & SIGN != 0 { -magnitude } else { magnitude }, exponent: field.max(1) - 1075 }
+    }
+
+    /// The sum to 124 bits. What is shifted out sets the last bit, which keeps the order against any f64.
+    fn plus(self, other: Self) -> Self {
+        if self.units == 0 || other.units == 0 {
+            return if self.units == 0 { other } else { self };
+        }
+        let top = |x: Self| x.exponent + x.units.unsigned_abs().ilog2() as i32;
+        let exponent = top(self).max(top(other)) - 124;
+        let align = |x: Self| match x.exponent - exponent {
+            left @ 0.. => x.units << left,
+            right => {
+                let right = (-right).min(127);
+                x.units >> right | i128::from(x.units.trailing_zeros() < right as u32)
+            }
+        };
+        Self { units: align(self) + align(other), exponent }
+    }
+}

@@ -1,0 +1,89 @@
+//! f16 and bf16 arithmetic, which always rounds to nearest. `format` is one of those two. Every NaN produced is [`NAN`].
+
+use crate::common::two_sum;
+use crate::convert::{narrow, widen};
+use crate::{FloatCompare, FloatFormat, Rounding, f32 as single};
+
+pub const SIGN: u16 = 1 << 15;
+pub const NAN: u16 = 0x7fff;
+
+#[inline(always)]
+fn host(format: FloatFormat, x: u16) -> f32 {
+    f32::from_bits(widen(x.into(), format))
+}
+
+#[inline(always)]
+fn nearest(format: FloatFormat, x: f32) -> u16 {
+    narrow(x.to_bits(), format, Rounding::Nearest, false) as u16
+}
+
+/// Applies an f32 operation whose result needs no rounding.
+#[inline(always)]
+fn as_single<const N: usize>(format: FloatFormat, operands: [u16; N], op: impl Fn([u32; N]) -> u32) -> u16 {
+    nearest(format, f32::from_bits(op(operands.map(|x| widen(x.into(), format)))))
+}
+
+/// Applies `op` to the low halves and to the high halves of packed pairs.
+#[inline(always)]
+pub fn pairwise<const N: usize>(pairs: [u32; N], op: impl Fn([u16; N]) -> u16) -> u32 {
+    u32::from(op(pairs.map(|x| x as u16))) | u32::from(op(pairs.map(|x| (x >> 16) as u16))) << 16
+}
+
+// An f32 has more than twice the bits of either format, so rounding a sum or product twice is harmless.
+#[inline(always)]
+pub fn add(format: FloatFormat, a: u16, b: u16) -> u16 {
+    nearest(format, host(format, a) + host(format, b))
+}
+
+#[inline(always)]
+pub fn mul(format: FloatFormat, a: u16, b: u16) -> u16 {
+    nearest(format, host(format, a) * host(format, b))
+}
+
+#[inline(always)]
+pub fn fma(format: FloatFormat, a: u16, b: u16, c: u16) -> u16 {
+    let (a, b, c) = (host(format, a), host(format, b), host(format, c));
+    let odd = if format == FloatFormat::F16 {
+        let (near, error) = two_sum(a * b, c);
+        single::round_to_odd(near, error)
+    } else {
+        let (near, error) = single::near_sum(f64::from(a) * f64::from(b), c.into());
+        single::round_to_odd(near, error)
+    };
+    nearest(format, odd)
+}
+
+/// With `propagate_nan`, a NaN operand gives NaN; otherwise it loses to a number.
+#[inline(always)]
+pub fn min(format: FloatFormat, a: u16, b: u16, propagate_nan: bool) -> u16 {
+    as_single(format, [a, b], |[a, b]| if propagate_nan { single::min_nan(a, b) } else { single::min(a, b) })
+}
+
+/// With `propagate_nan`, a NaN operand gives NaN; otherwise it loses to a number.
+#[inline(always)]
+pub fn max(format: FloatFormat, a: u16, b: u16, propagate_nan: bool) -> u16 {
+    as_single(format, [a, b], |[a, b]| if propagate_nan { single::max_nan(a, b) } else { single::max(a, b) })
+}
+
+#[inline(always)]
+pub fn compare(format: FloatFormat, compare: FloatCompare, a: u16, b: u16) -> bool {
+    compare.holds(host(format, a), host(format, b))
+}
+
+/// Flushes a subnormal to a zero of its sign.
+#[inline(always)]
+pub fn ftz(format: FloatFormat, x: u16) -> u16 {
+    if x & !SIGN < 1 << format.fraction_bits() { x & SIGN } else { x }
+}
+
+/// Clamps to [+0, 1]; NaN gives +0.
+#[inline(always)]
+pub fn sat(format: FloatFormat, x: u16) -> u16 {
+    as_single(format, [x], |[x]| single::sat(x))
+}
+
+/// Clamps what is negative to +0, and keeps NaN.
+#[inline(always)]
+pub fn relu(format: FloatFormat, x: u16) -> u16 {
+    max(format, x, 0, true)
+}
