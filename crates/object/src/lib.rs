@@ -1,10 +1,20 @@
 //! The files that hold GPU code: cubins, and the fatbins that wrap them inside host programs.
 //!
 //! [`Cubin`] describes a module by what it means. Reading gives one and writing takes one, so nothing outside this
-//! crate knows about ELF sections.
+//! crate knows about ELF sections. Reading never trusts a size or an index, and the memory that it takes is
+//! proportional to the file.
 
 mod arch;
+mod container;
+mod error;
+mod fatbin;
+mod format;
 mod model;
+mod read;
+mod write;
 
 pub use arch::Arch;
+pub use container::{Format, cubins_in, image_size};
+pub use error::Error;
+pub use fatbin::{Entry, EntryKind, Fatbin};
 pub use model::*;

@@ -39,6 +39,31 @@ impl Cubin {
             Symbol::Undefined(index) => &self.undefined[index].name,
         }
     }
+
+    /// Each function or variable that takes a function's address, with that function.
+    pub(crate) fn function_references(&self) -> Vec<(Symbol, Symbol)> {
+        let in_code =
+            self.functions.iter().enumerate().map(|(index, function)| (Symbol::Function(index), &function.relocations));
+        let in_data =
+            self.variables.iter().enumerate().map(|(index, variable)| (Symbol::Variable(index), &variable.relocations));
+        let mut references = Vec::new();
+        for (taker, relocations) in in_code.chain(in_data) {
+            for relocation in relocations {
+                let is_function = match relocation.symbol {
+                    Symbol::Function(_) => true,
+                    Symbol::Variable(_) => false,
+                    Symbol::Undefined(index) => self.undefined[index].space.is_none(),
+                };
+                // An address inside a function is where a call returns to.
+                if is_function && relocation.addend == 0 && !relocation.kind.is_call() {
+                    references.push((taker, relocation.symbol));
+                }
+            }
+        }
+        references.sort_unstable();
+        references.dedup();
+        references
+    }
 }
 
 /// An index into one of a [`Cubin`]'s lists. Reading only gives indices that are in range.
@@ -95,6 +120,8 @@ pub struct Function {
     pub indirect_branches: Vec<IndirectBranch>,
     /// The functions that this one calls, other than its inner ones. It includes `vprintf` and its like.
     pub calls: Vec<Symbol>,
+    /// It may also call any function whose address is taken. Only the linker needs to know.
+    pub calls_through_pointers: bool,
     /// The calls that go to `vprintf` and its like.
     pub system_calls: Vec<u32>,
     /// Banks that only this function sees, such as bank 2 with its jump tables.
@@ -251,4 +278,12 @@ impl RelocationKind {
     pub const IMMEDIATE_LOW: Self = Self(56);
     /// `R_CUDA_ABS32_HI_32`: the same immediate, for the high half.
     pub const IMMEDIATE_HIGH: Self = Self(57);
+    /// `R_CUDA_ABS47_34`: the target of an absolute call before sm_90.
+    pub const CALL_SM70: Self = Self(58);
+    /// `R_CUDA_ABS55_16_34`: the target of an absolute call from sm_90 on.
+    pub const CALL_SM90: Self = Self(75);
+
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::CALL_SM70 | Self::CALL_SM90)
+    }
 }
