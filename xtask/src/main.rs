@@ -1,3 +1,64 @@
-//! Project tooling.
+//! Project tooling, run as `cargo xtask TASK`.
 
-fn main() {}
+mod install_check;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::Parser;
+use xtask::{process, root, toolkit};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install NVIDIA's tools into .vendor/, and run the tests that compare with them.
+    Vendor {
+        #[command(flatten)]
+        subject: Subject,
+        /// Run only the tests whose names contain one of these.
+        filters: Vec<String>,
+    },
+    /// Install the last commit with `cargo install` into target/installed/, and try that copy outside the checkout.
+    InstallCheck,
+}
+
+#[derive(clap::Args)]
+struct Subject {
+    /// Use this `warpsmith` command instead of making a release build.
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+}
+
+impl Subject {
+    fn binary(self) -> Result<PathBuf> {
+        if let Some(binary) = self.binary {
+            return Ok(std::path::absolute(binary)?);
+        }
+        process::run(cargo().args(["build", "--release", "--locked", "--package", "warpsmith"]))?;
+        Ok(target_folder().join("release/warpsmith"))
+    }
+}
+
+fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.current_dir(root());
+    command
+}
+
+fn target_folder() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Vendor { subject, filters } => {
+            toolkit::install()?;
+            // Naming the workspace keeps the features, and so the compiled crates, of `cargo test --workspace`.
+            let mut test = cargo();
+            test.args(["test", "--workspace", "--locked", "--test", "vendor", "--"]).args(filters);
+            process::run(test.env("WARPSMITH_BINARY", subject.binary()?))
+        }
+        Task::InstallCheck => install_check::run(),
+    }
+}

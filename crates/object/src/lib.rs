@@ -11,6 +11,7 @@ mod fatbin;
 mod format;
 mod model;
 mod read;
+mod relocation;
 mod write;
 
 pub use arch::Arch;
@@ -18,3 +19,4 @@ pub use container::{Format, cubins_in, image_size};
 pub use error::Error;
 pub use fatbin::{Entry, EntryKind, Fatbin};
 pub use model::*;
+pub use relocation::{Relocation, RelocationKind};

@@ -2,7 +2,7 @@
 //!
 //! Every offset in a [`Function`] counts bytes from the start of that function's code.
 
-use crate::Arch;
+use crate::{Arch, Relocation};
 
 /// One module of machine code.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -252,38 +252,4 @@ pub struct Undefined {
     pub name: String,
     /// The space of a variable, or `None` for a function.
     pub space: Option<Space>,
-}
-
-/// A place that receives the address of `symbol`, plus `addend`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Relocation {
-    pub offset: u32,
-    pub kind: RelocationKind,
-    pub symbol: Symbol,
-    pub addend: i64,
-}
-
-/// An `R_CUDA_*` number: which address is meant, and which bits receive it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RelocationKind(pub u32);
-
-impl RelocationKind {
-    /// `R_CUDA_64`: eight bytes of data that hold the address in the symbol's own space.
-    pub const ADDRESS: Self = Self(2);
-    /// `R_CUDA_G64`: eight bytes of data that hold the generic address.
-    pub const GENERIC_ADDRESS: Self = Self(4);
-    /// `R_CUDA_ABS32_32`: the 32-bit immediate of a 128-bit instruction, for a shared address.
-    pub const IMMEDIATE: Self = Self(55);
-    /// `R_CUDA_ABS32_LO_32`: the same immediate, for the low half of an address.
-    pub const IMMEDIATE_LOW: Self = Self(56);
-    /// `R_CUDA_ABS32_HI_32`: the same immediate, for the high half.
-    pub const IMMEDIATE_HIGH: Self = Self(57);
-    /// `R_CUDA_ABS47_34`: the target of an absolute call before sm_90.
-    pub const CALL_SM70: Self = Self(58);
-    /// `R_CUDA_ABS55_16_34`: the target of an absolute call from sm_90 on.
-    pub const CALL_SM90: Self = Self(75);
-
-    pub fn is_call(self) -> bool {
-        matches!(self, Self::CALL_SM70 | Self::CALL_SM90)
-    }
 }
