@@ -61,7 +61,7 @@ pub fn rsq(x: u32) -> u32 {
     // One step on the exact residual costs far less than a square root and a division in f64.
     let root = x * guess;
     let residual = (-x.mul_add(guess, -root)).mul_add(guess, (-root).mul_add(guess, 1.0));
-    let refined = guess.mul_add(residual * residual.mul_add(0.375, 0.5), guess);
+    let refined = guess.mul_add(residual.mul_add(0.5, residual * residual * 0.375), guess);
     if refined.is_nan() { canonical(guess) } else { refined.to_bits() }
 }
 
