@@ -5,6 +5,7 @@
 
 pub mod analysis;
 mod builder;
+pub mod builtins;
 mod function;
 mod memory;
 mod module;
