@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::inputs::files_ending;
 use crate::{process, root, vendor_folder};
 
 /// Names a CUDA 12.9 toolkit to use instead of installing one.
@@ -95,7 +96,10 @@ pub fn build(source: &Path, arch: &str, flags: &[&str]) -> Result<Build> {
     let workloads = root().join("workloads");
     let mut key = DefaultHasher::new();
     let text = fs::read(source).with_context(|| format!("cannot read {}", source.display()))?;
-    (text, fs::read(workloads.join("workload.h"))?, flags).hash(&mut key);
+    (text, flags).hash(&mut key);
+    for header in files_ending(&workloads, ".h")? {
+        fs::read(header)?.hash(&mut key);
+    }
     let (ptx, cubin) = (format!("{name}.ptx"), format!("{name}.cubin"));
     let folder = cached(&format!("{name}-{arch}-{:016x}", key.finish()), |folder| {
         let kept = tempfile::tempdir_in(folder)?;
