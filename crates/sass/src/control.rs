@@ -3,7 +3,8 @@
 pub struct Control {
     /// Cycles before the warp may issue its next instruction, 0 to 15.
     pub stall: u8,
-    /// The scheduler should prefer another warp next. The word holds the inverse of this.
+    /// The scheduler should prefer another warp next. A stall of 0 or above 11 needs this, and a reused operand
+    /// rules it out. The word holds its inverse.
     pub yields: bool,
     /// The counter that stays raised until the results are written.
     pub write_counter: Option<u8>,

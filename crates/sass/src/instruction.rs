@@ -80,8 +80,31 @@ impl Instruction {
             (LoadGlobal | LoadGeneric, 2) | (AtomicGlobal | AtomicGeneric | QuerySpace, 3) | (CopyAsync, 4) => 2,
             (StoreGlobal | StoreGeneric | ReduceGlobal | CacheControl, 1) => 2,
             (LoadMatrix, 0) | (StoreMatrix, 3) => 1 << self.get::<MatrixCount>() as u32,
-            (FloatMatrixMulAdd | IntMatrixMulAdd | DoubleMatrixMulAdd, 0..=3) => self.fragment_width(slot),
-            (TextureSample | TextureLoad | TextureGather, 0 | 1 | 3 | 4) => self.texture_width(slot),
+            (FloatMatrixMulAdd | IntMatrixMulAdd | DoubleMatrixMulAdd | BitMatrixMulAdd, 0..=3) => {
+                self.fragment_width(slot)
+            }
+            (QuadMatrixMulAdd, _) => 2,
+            (GroupFloatMatrixMulAdd | GroupIntMatrixMulAdd | GroupBitMatrixMulAdd, 0..=3) => match slot {
+                1 | 2 => 4,
+                _ => self.get::<Columns>().0 / if self.has(FloatType::F16) { 4 } else { 2 },
+            },
+            (TextureSample | TextureLoad | TextureGather | TextureGradient | TextureInfo, 0 | 1 | 3 | 4) => {
+                self.texture_width(slot)
+            }
+            (SurfaceLoad, 0) | (SurfaceStore, 1) | (StoreAsync, 3) => data(),
+            (SurfaceReduce, 1) | (ReduceAsync, 3) => atomic(),
+            (SurfaceLoad, 2) | (SurfaceStore | SurfaceReduce, 0) => match self.get() {
+                SurfaceShape::D1 | SurfaceShape::Buffer => 1,
+                SurfaceShape::D2 | SurfaceShape::Array1D => 2,
+                SurfaceShape::D3 | SurfaceShape::Array2D => 3,
+            },
+            (TransactionInit, 0 | 4) | (TransactionArrive | StoreAsync | ReduceAsync | TensorMapControl, 0) => 2,
+            (BulkCopy | BulkReduce, 0) => 2,
+            (BulkCopy | BulkReduce, 1) => pair_if(self.has(BulkDirection::GlobalToShared)),
+            (BulkCopy | BulkReduce, 3) | (BulkPrefetch, 0 | 2) => 2,
+            (TensorLoad | TensorPrefetch, 0) => 3 + self.get::<TensorRank>() as u32,
+            (TensorStore | TensorReduce, 0) => 2 + self.get::<TensorRank>() as u32,
+            (TensorLoad | TensorPrefetch | TensorStore | TensorReduce, 1 | 3) => 2,
             (BranchIndirect | Call | Return, 2) | (LoadAddress, 0) => 2,
             _ => 1,
         }
@@ -98,6 +121,7 @@ impl Instruction {
         let (source_bits, result_bits) = match self.op {
             Op::FloatMatrixMulAdd => (float_bits(self.modifiers.source()), float_bits(self.get())),
             Op::IntMatrixMulAdd => (self.get::<IntType>().bits(), 32),
+            Op::BitMatrixMulAdd => (1, 32),
             _ => (64, 64),
         };
         let bits = match slot {
@@ -109,19 +133,47 @@ impl Instruction {
     }
 
     fn texture_width(&self, slot: usize) -> u32 {
-        let channels = self.operands[6].value.count_ones();
-        let coordinates = match self.get() {
-            Dimension::D1 => 1,
-            Dimension::D2 | Dimension::Array1D => 2,
-            Dimension::D3 | Dimension::Cube | Dimension::Array2D => 3,
-            Dimension::ArrayCube => 4,
+        let count = |flag| u32::from(self.has(flag));
+        let results = self.operands[6].value.count_ones();
+        let results = if self.has(FloatType::F16) { results.div_ceil(2) } else { results };
+        let first_results = if self.has(FloatType::F16) { 1 } else { 2 };
+        let (axes, layers) = match self.get() {
+            Dimension::D1 => (1, 0),
+            Dimension::D2 => (2, 0),
+            Dimension::D3 | Dimension::Cube => (3, 0),
+            Dimension::Array1D => (1, 1),
+            Dimension::Array2D => (2, 1),
+            Dimension::ArrayCube => (3, 1),
         };
-        let level = matches!(self.get(), LevelMode::Bias | LevelMode::Explicit);
-        match slot {
-            0 => channels.min(2),
-            1 => channels.saturating_sub(2),
-            3 => coordinates,
-            _ => u32::from(level) + u32::from(self.has(Flag::Offsets)) + u32::from(self.has(Flag::DepthCompare)),
+        let handle = u32::from(self.operands[5].kind == OperandKind::Gpr);
+        let level = u32::from(matches!(self.get(), LevelMode::Bias | LevelMode::Explicit));
+        let options = level + count(Flag::Offsets) + count(Flag::DepthCompare) + count(Flag::Multisample);
+        let (mut a, mut b) = match self.op {
+            Op::TextureInfo => (handle + 1, 0),
+            Op::TextureGradient => (handle + axes + layers.max(count(Flag::Offsets)), 2 * axes),
+            _ => (axes + layers, handle + options),
+        };
+        if self.has(Flag::SplitArguments) {
+            (a, b) = ((a + b).div_ceil(2), (a + b) / 2);
         }
+        match slot {
+            0 => results.min(first_results),
+            1 => results.saturating_sub(first_results),
+            3 => a,
+            _ => b,
+        }
+    }
+}
+
+/// Lists the slots by name, for messages about an instruction that has no text because no form fits it.
+impl std::fmt::Display for Instruction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} (modifiers {:#x})", self.op, self.modifiers.0)?;
+        for (name, operand) in self.op.slots().iter().zip(self.operands) {
+            let flags = [(operand.is_inverted(), "!"), (operand.is_negated(), "-"), (operand.is_absolute(), "abs ")];
+            let flags: String = flags.iter().filter(|(set, _)| *set).map(|(_, text)| *text).collect();
+            write!(f, " {name}={flags}{:?}({:#x})", operand.kind, operand.value)?;
+        }
+        Ok(())
     }
 }

@@ -6,15 +6,18 @@
 mod arch;
 mod control;
 mod error;
+mod form;
 mod instruction;
 mod modifiers;
 mod op;
 mod operand;
 mod target;
+mod volta;
 
 pub use arch::{Arch, DriverConstants, Limits};
 pub use control::Control;
 pub use error::Error;
+pub use form::Spelling;
 pub use instruction::{Instruction, MAX_OPERANDS};
 pub use modifiers::*;
 pub use op::Op;

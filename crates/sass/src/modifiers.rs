@@ -126,12 +126,12 @@ choices! {
     /// What a shared access multiplies its base register by.
     AddressScale in 9 { X1, X4, X8, X16 }
     /// `CompareStore` (`CAST`) stores like `CompareSwap`, but returns 1 if it stored and 0 if not.
-    /// `Count` (`POPC.INC`) adds 1 for each active lane and reads no data.
-    AtomicOp in 8 { Add, Min, Max, Increment, Decrement, And, Or, Xor, Exchange, CompareSwap, CompareStore, Count }
+    /// `Count` (`POPC.INC`) adds 1 for each active lane and reads no data. `Arrive` is sm_80's `mbarrier.arrive`.
+    AtomicOp in 8 { Add, Min, Max, Increment, Decrement, And, Or, Xor, Exchange, CompareSwap, CompareStore, Count, Arrive }
     /// The f32 types flush subnormals. The wide vectors take two or four registers.
     AtomicType in 7 { U32, S32, U64, S64, F32, F16x2, F64, Bf16x2, B128, F32x2, F32x4, F16x4, F16x8, Bf16x4, Bf16x8 }
     Space in 8 { Global, Local, Shared, ClusterShared }
-    CacheOp in 8 { PrefetchL1, PrefetchL2, WriteBack, Invalidate, InvalidateAll, Reset, ResetL2, DemoteL2 }
+    CacheOp in 8 { PrefetchL1, PrefetchL2, WriteBack, Invalidate, InvalidateAll, Reset, ResetL2, DemoteL2, PromoteL2 }
 
     ShuffleMode in 8 { Index, Up, Down, Butterfly }
     VoteMode in 8 { All, Any, Equal }
@@ -147,12 +147,59 @@ choices! {
     MatrixShape in 8 {
         M16N8K8, M16N8K16, M16N8K4, M16N8K32, M16N8K64, M16N8K128, M16N8K256, M8N8K4, M8N8K16, M8N8K32, M8N8K128
     }
+    /// Which part of Volta's `HMMA.884` this is.
+    MatrixStep in 7 { First, Second, Third, Fourth }
     /// How many 8 by 8 matrices move.
     MatrixCount in 7 { One, Two, Four }
 
-    Dimension in 7 { D1, D2, D3, Cube, Array1D, Array2D, ArrayCube }
+    Dimension in 9 { D1, D2, D3, Cube, Array1D, Array2D, ArrayCube }
     /// Where a texture's level of detail comes from.
     LevelMode in 8 { Automatic, Zero, Bias, Explicit }
+    /// What `TXQ` gives: width, height, depth and levels; the format and sample count; a sample's position.
+    TextureQuery in 8 { Dimensions, Format, SamplePosition }
+    /// What a surface access does out of range: clamp the coordinates, read zero and write nothing, or trap.
+    OutOfRange in 9 { Clamp, Ignore, Trap }
+    /// A surface's `Dimension`, in a field apart from `MemSize` and `AtomicType`.
+    SurfaceShape in 10 { D1, D2, D3, Array1D, Array2D, Buffer }
+
+    /// What an arrival adds to a transaction barrier, where `n` is its operand: one arrival and `n` expected bytes,
+    /// one arrival (`A1T0`), one expected byte (`A0T1`), `n` expected bytes (`A0TR`), `n` completed bytes (`A0TX`),
+    /// or `n` arrivals (`ART0`).
+    Arrival in 8 { OneAndExpect, One, ExpectOne, Expect, Complete, Count }
+    /// Where a bulk copy reads and writes.
+    BulkDirection in 9 { GlobalToShared, SharedToGlobal, SharedToShared }
+    TensorRank in 10 { One, Two, Three, Four, Five }
+}
+
+/// N of a warpgroup's matrix product: a multiple of 8, up to 256.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Columns(pub u32);
+
+impl Modifier for Columns {
+    fn placed(self) -> (u128, u128) {
+        (((1 << FIELD_BITS) - 1) << Self::SHIFT, u128::from(self.0 / 8 - 1) << Self::SHIFT)
+    }
+}
+
+impl Choice for Columns {
+    const SHIFT: u32 = 8 * FIELD_BITS;
+
+    fn from_index(index: usize) -> Self {
+        Columns(8 * (index as u32 + 1))
+    }
+}
+
+impl<A: Modifier, B: Modifier> Modifier for (A, B) {
+    fn placed(self) -> (u128, u128) {
+        let (first, second) = (self.0.placed(), self.1.placed());
+        (first.0 | second.0, first.1 | second.1)
+    }
+}
+
+impl<T: Modifier> Modifier for Option<T> {
+    fn placed(self) -> (u128, u128) {
+        self.map_or((0, 0), T::placed)
+    }
 }
 
 /// Marks a type as that of the sources: `Source(FloatType::F64)`.
@@ -253,6 +300,55 @@ pub enum Flag {
     DepthCompare,
     /// `.NODEP`.
     NoDependence,
+    /// The other of two encodings that mean the same, such as `[R2+URZ]` for `[R2]`.
+    Alternate,
+    /// Before sm_90, a descriptor that is not the kernel's default one.
+    ExplicitDescriptor,
+    /// `LDS.U`: a hint that the lanes may share addresses.
+    SameAddressHint,
+    /// `BRA.U.ANY`: all active lanes jump if any would. `R2UR.OR`: `p` is only ever set.
+    Any,
+    /// `HFMA2.OOB`: PTX's `fma.oob`.
+    OutOfBounds,
+    /// `BMOV.PQUAD`: the mask grows to whole quads.
+    WholeQuads,
+    /// `NANOSLEEP.SYNCS`: a transaction barrier may end the sleep.
+    WakeOnBarrier,
+    /// `TEX.SCR`: the arguments, at most four, are split evenly between `a` and `b`, with the odd one in `a`.
+    SplitArguments,
+    /// `.NDV`: the lanes of a quad are taken to be converged.
+    NoDivergence,
+    /// `TLD.MS`: the last argument is a sample's index.
+    Multisample,
+    /// `TLD.CL`: coordinates are clamped.
+    Clamp,
+    /// `.BA`: a surface's x coordinate counts bytes.
+    ByteAddress,
+    /// `SUST.P`: converts the channels, as many as `MemSize` has words, to the surface's format.
+    Formatted,
+    /// `SURED.SD32`: the surface's format says whether it is signed.
+    SignFromSurface,
+    /// Of two 8-bit float matrices, the second has the other format.
+    MixedFormats,
+    NegateA,
+    NegateB,
+    TransposeA,
+    TransposeB,
+    /// `gsb0`: the last warpgroup product of a group.
+    EndsGroup,
+    /// `SYNCS.TRYWAIT`: may wait a while for the phase to end.
+    TryWait,
+    /// `SYNCS.RED`: gives no result, and may reach another block's barrier.
+    NoResult,
+    /// `SYNCS.OPTOUT`: later phases expect that many fewer arrivals.
+    OptOut,
+    /// `SYNCS.TMASK`: PTX's `.noComplete`.
+    NoComplete,
+    /// `ARRIVES.TRANSCNT`: counts as a finished transaction, not as an arrival.
+    Transaction,
+    Multicast,
+    /// `.IM2COL`.
+    ImageToColumns,
 }
 
 impl Modifier for Flag {

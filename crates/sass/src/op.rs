@@ -82,6 +82,8 @@ ops! {
     IntMinMax(d; a, b, minimum),
     /// `VIADDMNMX`: `IntMinMax` of `a + b` and `c`; `b` may be negated.
     IntAddMinMax(d; a, b, c, minimum),
+    /// `VIMNMX3`: `IntMinMax` of three.
+    IntMinMax3(d; a, b, c, minimum),
     /// `IABS`.
     IntAbs(d; a),
     /// `VABSDIFF`: `|a - b| + c`. `IntType` (S32, U32).
@@ -179,7 +181,7 @@ ops! {
     LoadShared(d; base, uniform, offset),
     /// `LDL`. `MemSize`, `Eviction`.
     LoadLocal(d; base, uniform, offset),
-    /// `LDC`, `ULDC`: reads `constant`, `index` bytes further on (RZ or URZ if none). The offset is signed. `MemSize`.
+    /// `LDC`, `ULDC`: reads `constant`, `index` bytes further on (RZ or URZ if none). The sum wraps at 64 KB. `MemSize`.
     LoadConstant(d; constant, index),
     /// `STG`. As `LoadGlobal`.
     StoreGlobal(; base, uniform, offset, data),
@@ -215,6 +217,8 @@ ops! {
     MemoryFence(;),
     /// `CCTL`. `CacheOp`.
     CacheControl(; base, uniform, offset),
+    /// `CCTLL`: `CacheControl` on local memory.
+    LocalCacheControl(; base, uniform, offset),
     /// `ERRBAR`: waits for the faults of earlier accesses.
     ErrorBarrier(;),
     /// `CGAERRBAR`: `ErrorBarrier` for a cluster's shared memory.
@@ -227,15 +231,88 @@ ops! {
     IntMatrixMulAdd(d; a, b, c, metadata, selector),
     /// `DMMA`. `MatrixShape`, `Rounding`.
     DoubleMatrixMulAdd(d; a, b, c),
+    /// `BMMA`: adds to `c` the count of ones in the `BoolOp` (And, Xor) of rows and columns. `MatrixShape`.
+    BitMatrixMulAdd(d; a, b, c),
+    /// `HMMA.884`: one `MatrixStep` of PTX's `mma.m8n8k4`, on pairs of registers. `FloatType` of `d`, `Source(FloatType)`
+    /// of `c`; `TransposeA` if `a` is column-major, and `TransposeB` if `b` is row-major.
+    QuadMatrixMulAdd(d; a, b, c),
+    /// `HGMMA`, `QGMMA`: starts PTX's `wgmma`. `descriptors` is four uniform registers, a pair for A and a pair for B.
+    /// A is in the four registers `a` unless that is RZ. `c` is added if the uniform predicate `accumulate` holds.
+    /// `Columns`, `FloatType` of `d` and `c`, `Source(FloatType)`, `MixedFormats`, `NegateA`, `NegateB`, `TransposeA`,
+    /// `TransposeB`, `Sparse`, `EndsGroup`.
+    GroupFloatMatrixMulAdd(d; a, descriptors, c, accumulate, metadata, selector),
+    /// `IGMMA`: as `GroupFloatMatrixMulAdd`, with the types of `IntMatrixMulAdd`.
+    GroupIntMatrixMulAdd(d; a, descriptors, c, accumulate, metadata, selector),
+    /// `BGMMA`: as `GroupFloatMatrixMulAdd`, with the arithmetic of `BitMatrixMulAdd`.
+    GroupBitMatrixMulAdd(d; a, descriptors, c, accumulate, metadata, selector),
+    /// `WARPGROUP.ARRIVE`: PTX's `wgmma.fence`.
+    GroupArrive(;),
+    /// `WARPGROUP.DEPBAR`: waits until at most `count` groups of products are running.
+    GroupWait(; count),
 
     /// `TEX`: samples a texture. The channels in `mask` go, in order, two to `d` and the rest to `e`. `a` holds the
     /// array index and coordinates, `b` the level, offsets and depth. The handle is in a uniform register from sm_90
-    /// on, and before that in a constant. `Dimension`, `LevelMode`, `Offsets`, `DepthCompare`.
+    /// on. Before that it is in a constant, or `handle` is RZ and it leads `b`. `SplitArguments`,
+    /// `Dimension`, `LevelMode`, `Offsets`, `DepthCompare`.
     TextureSample(d, e, p; a, b, handle, mask),
     /// `TLD`: as `TextureSample`, at integer coordinates.
     TextureLoad(d, e, p; a, b, handle, mask),
     /// `TLD4`: as `TextureSample`, giving channel `Part` of four texels.
     TextureGather(d, e, p; a, b, handle, mask),
+    /// `TXD`: as `TextureSample`, with each coordinate's two derivatives in `b`. A handle in a register leads `a`.
+    TextureGradient(d, e, p; a, b, handle, mask),
+    /// `TXQ`: the `TextureQuery` for level `a`; `b` is RZ and `p` PT. A handle in a register leads `a`.
+    TextureInfo(d, e, p; a, b, handle, mask),
+    /// `SULD`. `SurfaceShape`, `MemSize`, `ByteAddress`, `OutOfRange`, `Order`, `Scope`. `handle` is a uniform
+    /// register from sm_90 on, and before that a constant or a register.
+    SurfaceLoad(d, p; coordinates, handle),
+    /// `SUST`. As `SurfaceLoad`, and `Formatted`.
+    SurfaceStore(; coordinates, data, handle),
+    /// `SURED`. As `SurfaceLoad`, with `AtomicOp` and `AtomicType`.
+    SurfaceReduce(; coordinates, data, handle),
+
+    /// `SYNCS.EXCH.64`: swaps a pair of uniform registers with shared memory, which is how a transaction barrier
+    /// (PTX's `mbarrier`) is set up. `base` is RZ.
+    TransactionInit(d; base, uniform, offset, data),
+    /// `SYNCS.ARRIVE`: `d` is the barrier's 64 bits beforehand. `Arrival`, `NoResult`, `OptOut`, `NoComplete`.
+    TransactionArrive(d; base, uniform, offset, data),
+    /// `SYNCS.PHASECHK`: whether the phase whose parity is bit 31 of `data` has ended. `TryWait`.
+    TransactionTest(p; base, uniform, offset, data),
+    /// `SYNCS.CCTL.IV`: PTX's `mbarrier.inval`.
+    TransactionInvalidate(; base, uniform, offset),
+    /// `ARRIVES.LDGSTSBAR`: arrives on a transaction barrier once the thread's `CopyAsync`s are done. `Transaction`.
+    CopyArrive(; base, uniform, offset),
+    /// `STAS`: PTX's `st.async`. `base` is a pair: the address, then its barrier's. `MemSize`.
+    StoreAsync(; base, uniform, offset, data),
+    /// `REDAS`: PTX's `red.async`, addressed as `StoreAsync`. `AtomicOp`, `AtomicType`.
+    ReduceAsync(; base, uniform, offset, data),
+    /// `UBLKCP`: PTX's `cp.async.bulk`, on uniform registers. `to` and `from` are pairs: a global address, or a shared
+    /// address and then its barrier's. `size` counts 16 bytes, with the `Multicast` mask in its upper half.
+    /// `policy` is a descriptor or URZ. `BulkDirection`.
+    BulkCopy(; to, from, size, policy),
+    /// `UBLKRED`: as `BulkCopy`. `AtomicOp`, `AtomicType`.
+    BulkReduce(; to, from, size, policy),
+    /// `UBLKPF`.
+    BulkPrefetch(; from, size, policy),
+    /// `UTMALDG`: PTX's `cp.async.bulk.tensor` to shared memory. `arguments` is the shared address, the barrier's and
+    /// the `TensorRank` coordinates; `map` is a pair. `extra` holds what `Multicast` and `ImageToColumns` need, or is URZ.
+    TensorLoad(; arguments, map, extra, policy),
+    /// `UTMASTG`: `arguments` is the shared address and the coordinates.
+    TensorStore(; arguments, map, extra, policy),
+    /// `UTMAREDG`: as `TensorStore`. `AtomicOp`.
+    TensorReduce(; arguments, map, extra, policy),
+    /// `UTMAPF`: as `TensorLoad`, into L2.
+    TensorPrefetch(; arguments, map, extra, policy),
+    /// `UTMACCTL`. `CacheOp` (PrefetchL1, Invalidate).
+    TensorMapControl(; map),
+    /// `UTMACMDFLUSH`: closes a group of bulk copies, and holds its counter until they are done.
+    CommitBulk(;),
+    /// `FENCE.VIEW.ASYNC`: PTX's `fence.proxy.async`. `Space` (Global, Shared).
+    AsyncFence(;),
+    /// `UCGABAR_ARV`: PTX's `barrier.cluster.arrive`.
+    ClusterArrive(;),
+    /// `UCGABAR_WAIT`.
+    ClusterWait(;),
 
     /// `SHFL`: PTX's `shfl.sync` among the active lanes. `ShuffleMode`.
     Shuffle(d, p; a, lane, clamp),
@@ -247,7 +324,7 @@ ops! {
     WarpReduce(d; a),
 
     /// `BRA`: the lanes where the guard and `condition` hold jump. `BranchMode`; `mask` is URZ unless the mode tests
-    /// a uniform register, which may be inverted.
+    /// a uniform register, which may be inverted, or is `Uniform` and tests a uniform predicate. `Any`.
     Branch(; target, condition, mask),
     /// `BRX`, `BRXU`: jumps to `target` (usually 0) plus the signed pair `a`.
     BranchIndirect(; target, condition, a),
@@ -256,7 +333,8 @@ ops! {
     Call(; target, condition, a),
     /// `RET.REL.NODEC`: jumps as `Call` does.
     Return(; target, condition, a),
-    /// `LEPC`: the address of `target` in a pair. Before sm_90 the target is this instruction.
+    /// `LEPC`: the address of `target` in a pair. Before sm_90 `target` is the immediate 0, and the
+    /// address is this instruction's.
     LoadAddress(d; target),
     /// `EXIT`.
     Exit(; condition),
@@ -287,6 +365,22 @@ ops! {
     BarrierResult(d, p;),
     /// `DEPBAR.LE`: waits until `counter` is at most `count`, and each counter in the mask `others` is zero.
     WaitCounter(; counter, count, others),
+    /// `ELECT`: sets `p` in one of the active lanes where `condition` holds, and puts its number in the uniform `d`.
+    Elect(d, p; condition),
+    /// `USETMAXREG.TRY_ALLOC`: asks for `count` registers a thread; the uniform `p` says whether they were granted.
+    GrowRegisters(p; count),
+    /// `USETMAXREG.DEALLOC`.
+    ShrinkRegisters(; count),
+    /// `RPCMOV`: reads the low or `High` word of where the thread will resume.
+    ReadResumeAddress(d;),
+    /// `RPCMOV`: writes it.
+    WriteResumeAddress(; a),
+    /// `PREEXIT`: PTX's `griddepcontrol.launch_dependents`.
+    ReleaseDependents(;),
+    /// `ACQBULK`: PTX's `griddepcontrol.wait`.
+    AwaitPrerequisites(;),
+    /// `PMTRIG`: PTX's `pmevent.mask`.
+    ProfilerEvent(; events, condition),
     /// `NOP`.
     Nop(;),
 }

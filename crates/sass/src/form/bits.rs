@@ -1,0 +1,243 @@
+//! Instructions to words and back.
+
+use super::{BANK, Code, Field, Form, SWIZZLES};
+use crate::{Control, Flag, Instruction, Modifiers, Operand, OperandKind, Target};
+
+const GUARD_AT: u32 = 12;
+const CONTROL_AT: u32 = 105;
+const REUSE_AT: u32 = 122;
+const NO_COUNTER: u8 = 7;
+/// The guard and the control code, which every form has.
+pub(super) const COMMON_BITS: u128 = 0xf << GUARD_AT | 0x1ffff << CONTROL_AT;
+
+/// Why an instruction is not of a form. Later variants came closer to fitting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Mismatch {
+    Kinds,
+    Modifiers,
+    Filler(usize),
+    Flags(usize),
+    Range(usize),
+    Combination,
+    Guard,
+    Control,
+}
+
+impl Mismatch {
+    pub fn explain(self, instruction: &Instruction) -> String {
+        let name = |slot: usize| instruction.op.slots()[slot];
+        match self {
+            Mismatch::Kinds => "no form takes these kinds of operand".into(),
+            Mismatch::Modifiers => "no form has these modifiers".into(),
+            Mismatch::Filler(slot) => format!("operand `{}` is unused here, and must hold its filler", name(slot)),
+            Mismatch::Flags(slot) => format!("operand `{}` cannot take its sign, swizzle or reuse flag", name(slot)),
+            Mismatch::Range(slot) => format!("operand `{}` does not fit", name(slot)),
+            Mismatch::Combination => "these modifiers and operands do not go together".into(),
+            Mismatch::Guard => "the guard is in the wrong predicate file".into(),
+            Mismatch::Control => format!(
+                "{:?} is illegal: counters are 0 to 5, a stall of 0 or 12 to 15 must yield, and a reuse must not",
+                instruction.control
+            ),
+        }
+    }
+}
+
+fn is_legal(control: Control, word: u128) -> bool {
+    let stalls = if control.yields { 0..=15 } else { 1..=11 };
+    let counter = |counter: Option<u8>| counter.is_none_or(|counter| counter < 6);
+    stalls.contains(&control.stall)
+        && counter(control.write_counter)
+        && counter(control.read_counter)
+        && control.wait_mask < 64
+        && !(control.yields && word >> REUSE_AT != 0)
+}
+
+fn encode_control(control: Control) -> u128 {
+    let code = u32::from(control.stall)
+        | u32::from(!control.yields) << 4
+        | u32::from(control.write_counter.unwrap_or(NO_COUNTER)) << 5
+        | u32::from(control.read_counter.unwrap_or(NO_COUNTER)) << 8
+        | u32::from(control.wait_mask) << 11;
+    u128::from(code) << CONTROL_AT
+}
+
+fn decode_control(word: u128) -> Control {
+    let code = (word >> CONTROL_AT) as u32;
+    let counter = |at: u32| Some((code >> at) as u8 & 7).filter(|&counter| counter != NO_COUNTER);
+    Control {
+        stall: code as u8 & 15,
+        yields: code & 16 == 0,
+        write_counter: counter(5),
+        read_counter: counter(8),
+        wait_mask: (code >> 11) as u8 & 63,
+    }
+}
+
+fn sign_extend(value: u64, width: u32) -> i64 {
+    (value << (64 - width)) as i64 >> (64 - width)
+}
+
+impl Field {
+    #[inline]
+    fn encode(&self, operand: Operand, pc: u32) -> Result<u128, Mismatch> {
+        let slot = usize::from(self.slot);
+        let width = self.bits.width();
+        let unsigned = |value: u32| (u64::from(value) >> width == 0).then_some(u64::from(value));
+        let signed = |value: i64| (sign_extend(value as u64, width) == value).then_some(value as u64);
+        let value = operand.value;
+        let number = match self.code {
+            // An offset from an index register may be negative.
+            Code::Unsigned if self.kind == OperandKind::Constant => unsigned(value).or(signed((value as i32).into())),
+            Code::Unsigned => unsigned(value),
+            Code::Signed => signed((value as i32).into()),
+            Code::Complement => unsigned(value).map(|value| !value),
+            Code::Words => unsigned(value / 4).filter(|_| value.is_multiple_of(4)),
+            Code::Relative { shift } => {
+                let distance = i64::from(value as i32) - i64::from(pc) - i64::from(Target::INSTRUCTION_BYTES);
+                signed(distance >> shift).filter(|_| distance.trailing_zeros() >= shift.into())
+            }
+        };
+        let mut word = self.bits.place(number.ok_or(Mismatch::Range(slot))?);
+        if self.kind == OperandKind::Constant {
+            word |= BANK.place(Some(operand.bank.into()).filter(|&bank| bank < 32).ok_or(Mismatch::Range(slot))?);
+        }
+        if operand.flags & !Operand::DESCRIPTOR != 0 {
+            for (bit, flag) in self.flags() {
+                match (operand.flags & flag, bit) {
+                    (0, _) => {}
+                    (_, 0) => return Err(Mismatch::Flags(slot)),
+                    _ => word |= 1 << bit,
+                }
+            }
+        }
+        match operand.swizzle as u64 {
+            0 => Ok(word),
+            swizzle if self.swizzles >> swizzle & 1 == 1 => Ok(word | self.swizzle.place(swizzle)),
+            _ => Err(Mismatch::Flags(slot)),
+        }
+    }
+
+    #[inline]
+    fn decode(&self, word: u128, pc: u32, default: Operand) -> Option<Operand> {
+        let number = self.bits.read(word);
+        let signed = || sign_extend(number, self.bits.width());
+        let value = match self.code {
+            Code::Unsigned => number as u32,
+            Code::Signed => signed() as u32,
+            Code::Complement => self.bits.read(!word) as u32,
+            Code::Words => u32::try_from(number * 4).ok()?,
+            Code::Relative { shift } => {
+                i32::try_from((signed() << shift) + i64::from(pc) + i64::from(Target::INSTRUCTION_BYTES)).ok()? as u32
+            }
+        };
+        let mut operand = Operand::new(self.kind, value).with_flags(default.flags & Operand::DESCRIPTOR);
+        if self.kind == OperandKind::Constant {
+            operand.bank = BANK.read(word) as u8;
+        }
+        for (bit, flag) in self.flags() {
+            if bit != 0 && word >> bit & 1 == 1 {
+                operand.flags |= flag;
+            }
+        }
+        if self.swizzles != 0 {
+            let swizzle = self.swizzle.read(word) as usize;
+            operand.swizzle = SWIZZLES.get(swizzle).filter(|_| self.swizzles >> swizzle & 1 == 1)?.0;
+        }
+        Some(operand)
+    }
+}
+
+impl Form {
+    /// Each operand's kind in one number, so that most forms are ruled out by one comparison.
+    #[inline]
+    pub fn signature(operands: &[Operand]) -> u64 {
+        operands
+            .iter()
+            .fold(0, |all, operand| all << 8 | operand.kind as u64 | u64::from(operand.flags & Operand::DESCRIPTOR))
+    }
+
+    /// The instruction must have this form's signature.
+    #[inline]
+    pub fn encode(&self, instruction: &Instruction, pc: u32) -> Result<u128, Mismatch> {
+        let mut modifiers = instruction.modifiers.0 & !self.variable_modifiers;
+        if self.is_redundant(instruction) {
+            modifiers &= !Modifiers::NONE.with(Flag::Alternate).0;
+        }
+        if modifiers != self.fixed_modifiers {
+            return Err(Mismatch::Modifiers);
+        }
+        let mut word = self.fixed_bits;
+        for choice in &self.choices {
+            word |= choice.selected(instruction).ok_or(Mismatch::Modifiers)?.word;
+        }
+        for slot in 0..self.op.slots().len() {
+            if self.encoded_slots >> slot & 1 == 0 && instruction.operands[slot] != self.defaults[slot] {
+                return Err(Mismatch::Filler(slot));
+            }
+        }
+        for field in &self.fields {
+            word |= field.encode(instruction.operands[usize::from(field.slot)], pc)?;
+        }
+        if self.constraint.is_some_and(|holds| !holds(instruction)) {
+            return Err(Mismatch::Combination);
+        }
+        let guard = instruction.guard;
+        let either_file = guard.is_hardwired() && guard.value == 7;
+        if !(either_file || guard.kind == self.guard_kind() && guard.value < 7) {
+            return Err(Mismatch::Guard);
+        }
+        if !is_legal(instruction.control, word) {
+            return Err(Mismatch::Control);
+        }
+        let guard = guard.value | u32::from(guard.is_inverted()) << 3;
+        Ok(word | u128::from(guard) << GUARD_AT | encode_control(instruction.control))
+    }
+
+    #[inline]
+    pub fn decode(&self, word: u128, pc: u32) -> Option<Instruction> {
+        if word & !self.variable_bits != self.fixed_bits {
+            return None;
+        }
+        let mut instruction = self.blank();
+        for choice in &self.choices {
+            let bits = word & choice.word_mask;
+            instruction.modifiers.0 |= choice.options.iter().find(|option| option.word == bits)?.modifiers;
+        }
+        for field in &self.fields {
+            let operand = &mut instruction.operands[usize::from(field.slot)];
+            *operand = field.decode(word, pc, *operand)?;
+        }
+        let guard = (word >> GUARD_AT) as u32 & 15;
+        if guard != 7 {
+            let predicate = Operand::new(self.guard_kind(), guard & 7);
+            instruction.guard = if guard < 8 { predicate } else { predicate.inverted() };
+        }
+        instruction.control = decode_control(word);
+        self.mark_if_redundant(&mut instruction);
+        let valid = is_legal(instruction.control, word) && self.constraint.is_none_or(|holds| holds(&instruction));
+        valid.then_some(instruction)
+    }
+
+    /// An instruction of this form before its fields and choices are filled in.
+    pub(super) fn blank(&self) -> Instruction {
+        Instruction {
+            op: self.op,
+            guard: Operand::PT,
+            modifiers: Modifiers(self.fixed_modifiers),
+            operands: self.defaults,
+            control: Control::default(),
+        }
+    }
+
+    pub(super) fn mark_if_redundant(&self, instruction: &mut Instruction) {
+        instruction.modifiers = instruction.modifiers.with_if(self.is_redundant(instruction), Flag::Alternate);
+    }
+
+    fn is_redundant(&self, instruction: &Instruction) -> bool {
+        self.redundant_slot.is_some_and(|slot| instruction.operands[slot] == self.defaults[slot])
+    }
+
+    fn guard_kind(&self) -> OperandKind {
+        if self.uniform_guard { OperandKind::UniformPredicate } else { OperandKind::Predicate }
+    }
+}

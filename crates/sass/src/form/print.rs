@@ -1,0 +1,214 @@
+//! Instructions to text.
+
+use super::{Field, Form, SWIZZLES, Style, Suffix, Token, float::Format, names};
+use crate::{Instruction, Operand, OperandKind, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spelling {
+    /// As nvdisasm prints it, which loses a few bits: NaN payloads, and the descriptor before sm_90.
+    Plain,
+    /// The same, but for what it takes to parse back to the same word.
+    Exact,
+    /// `Exact`, with each target that is an instruction's offset as the label `.L_<offset>`.
+    Labelled,
+}
+
+struct Printer<'a> {
+    form: &'a Form,
+    instruction: &'a Instruction,
+    pc: u32,
+    spelling: Spelling,
+    out: &'a mut String,
+    has_operand: bool,
+}
+
+impl Form {
+    /// Appends the instruction, which must be of this form.
+    pub fn print(&self, instruction: &Instruction, pc: u32, spelling: Spelling, out: &mut String) {
+        let mut printer = Printer { form: self, instruction, pc, spelling, out, has_operand: false };
+        if instruction.guard.is_inverted() || !instruction.guard.is_hardwired() {
+            printer.out.push_str(if instruction.guard.is_inverted() { "@!" } else { "@" });
+            printer.value(instruction.guard, Style::Plain);
+            printer.out.push(' ');
+        }
+        printer.out.push_str(self.mnemonic);
+        printer.tokens(&self.tokens);
+    }
+}
+
+impl Printer<'_> {
+    fn tokens(&mut self, mut tokens: &[Token]) {
+        while let Some((&token, rest)) = tokens.split_first() {
+            let skipped = self.token(token, rest);
+            tokens = &rest[usize::from(skipped)..];
+        }
+    }
+
+    /// Returns how many of the tokens after it are done with.
+    fn token(&mut self, token: Token, rest: &[Token]) -> u8 {
+        let plain = self.spelling == Spelling::Plain;
+        match token {
+            Token::Text(text) => self.out.push_str(text),
+            Token::Next => self.out.push_str(if std::mem::replace(&mut self.has_operand, true) { ", " } else { " " }),
+            Token::Choice { index, dotted } => self.choice(index, dotted),
+            Token::Operand { field, suffixes } => {
+                self.operand(&self.form.fields[usize::from(field)], &rest[..usize::from(suffixes)]);
+                return suffixes;
+            }
+            Token::Optional { plain: plain_slots, exact, length } => {
+                let slots = if plain { plain_slots } else { exact };
+                let mut pairs = self.instruction.operands.iter().zip(&self.form.defaults).enumerate();
+                if pairs.all(|(slot, (operand, default))| slots >> slot & 1 == 0 || operand == default) {
+                    return length;
+                }
+            }
+            Token::ExactOnly { length } => return if plain { length } else { 0 },
+            Token::Alias { pick, texts } => self.out.push_str(texts[pick(self.instruction)]),
+            Token::Address { base, suffix, uniform, offset, omit_base } => {
+                let offset_bits = self.form.fields[usize::from(offset)].bits;
+                let (uniform, offset) = (uniform.map(|field| self.of(field)), self.of(offset).value);
+                let alone = uniform.is_none() && offset == 0;
+                let base = base.map(|field| self.of(field));
+                let base = base.filter(|base| alone || !base.is_hardwired() || !omit_base(self.instruction));
+                self.out.push('[');
+                if let Some(base) = base {
+                    self.value(base, Style::Plain);
+                    match suffix {
+                        Suffix::Text(text) => self.out.push_str(text),
+                        Suffix::Choice(index) => self.choice(index, true),
+                    }
+                }
+                if let Some(uniform) = uniform {
+                    self.out.push_str(if base.is_some() { "+" } else { "" });
+                    self.value(uniform, Style::Plain);
+                }
+                if base.is_none() && uniform.is_none() && plain {
+                    self.hex(offset_bits.read(offset_bits.place(offset.into())) as u32);
+                } else if offset != 0 {
+                    self.out.push_str(if base.is_some() || uniform.is_some() { "+" } else { "" });
+                    self.signed(offset as i32);
+                }
+                self.out.push(']');
+            }
+            Token::IndexedConstant { constant, index } => self.constant(self.of(constant), Some(self.of(index))),
+        }
+        0
+    }
+
+    fn of(&self, field: u8) -> Operand {
+        self.instruction.operands[usize::from(self.form.fields[usize::from(field)].slot)]
+    }
+
+    fn choice(&mut self, index: u8, dotted: bool) {
+        let text = self.form.choices[usize::from(index)].selected(self.instruction).map_or("", |option| &option.text);
+        if dotted && !text.is_empty() {
+            self.out.push('.');
+        }
+        self.out.push_str(text);
+    }
+
+    fn operand(&mut self, field: &Field, suffixes: &[Token]) {
+        let operand = self.instruction.operands[usize::from(field.slot)];
+        if operand.is_inverted() {
+            let predicate = matches!(operand.kind, OperandKind::Predicate | OperandKind::UniformPredicate);
+            self.out.push(if predicate { '!' } else { '~' });
+        }
+        if operand.is_negated() {
+            self.out.push('-');
+        }
+        let bar = if operand.is_absolute() { "|" } else { "" };
+        self.out.push_str(bar);
+        self.value(operand, field.style);
+        self.tokens(suffixes);
+        let swizzle = SWIZZLES[operand.swizzle as usize].1;
+        let (inside, outside) = if operand.kind == OperandKind::Gpr { ("", swizzle) } else { (swizzle, "") };
+        for text in [inside, bar, if operand.is_reused() { ".reuse" } else { "" }, outside] {
+            self.out.push_str(text);
+        }
+    }
+
+    fn value(&mut self, operand: Operand, style: Style) {
+        let value = operand.value;
+        let mut register = |prefix: &str, hardwired: char| {
+            self.out.push_str(prefix);
+            if operand.is_hardwired() { self.out.push(hardwired) } else { digits(value, 10, self.out) }
+        };
+        match (operand.kind, style) {
+            (OperandKind::Gpr, _) => register("R", 'Z'),
+            (OperandKind::UniformGpr, _) => register("UR", 'Z'),
+            (OperandKind::Predicate, _) => register("P", 'T'),
+            (OperandKind::UniformPredicate, _) => register("UP", 'T'),
+            (OperandKind::Barrier, _) if value < 16 => register("B", 'B'),
+            (OperandKind::Barrier, _) => self.out.push_str(names::THREAD_STATE[value as usize - 16]),
+            (OperandKind::Special, _) => self.out.push_str(&names::special(value).unwrap_or_default()),
+            (OperandKind::Constant, Style::BankAndIndex) => {
+                self.hex(operand.bank.into());
+                self.out.push_str(", ");
+                self.hex(value / 4);
+            }
+            (OperandKind::Constant, _) => self.constant(operand, None),
+            (OperandKind::Target, _) if self.spelling == Spelling::Labelled && is_labelled(value) => {
+                self.out.push_str(".L_");
+                digits(value, 16, self.out);
+            }
+            (_, Style::Distance) => self.signed(value.wrapping_sub(self.pc + Target::INSTRUCTION_BYTES) as i32),
+            (OperandKind::Target, _) | (_, Style::Signed) => self.signed(value as i32),
+            (_, Style::F32) => Format::F32.print(value, self.spelling, self.out),
+            (_, Style::F64) => Format::F64High.print(value, self.spelling, self.out),
+            (_, Style::F16Pair | Style::Bf16Pair) => {
+                let format = if style == Style::F16Pair { Format::F16 } else { Format::Bf16 };
+                format.print(value >> 16, self.spelling, self.out);
+                self.out.push_str(", ");
+                format.print(value & 0xffff, self.spelling, self.out);
+            }
+            (_, Style::Counter) => register("SB", 'B'),
+            (_, Style::CounterSet) => {
+                let counters = (0..6).rev().filter(|counter| value >> counter & 1 == 1);
+                let counters: Vec<_> = counters.map(|counter| counter.to_string()).collect();
+                self.out.push_str(&format!("{{{}}}", counters.join(",")));
+            }
+            (_, Style::Plain | Style::BankAndIndex) => self.hex(value),
+        }
+    }
+
+    fn constant(&mut self, constant: Operand, index: Option<Operand>) {
+        let offset = i32::from(constant.value as i16);
+        self.out.push_str("c[");
+        self.hex(constant.bank.into());
+        self.out.push_str("][");
+        let index = index.filter(|&index| offset == 0 || index != Operand::RZ);
+        if let Some(index) = index {
+            self.value(index, Style::Plain);
+        }
+        if index.is_none() || offset != 0 {
+            self.out.push_str(if index.is_some() { "+" } else { "" });
+            self.signed(offset);
+        }
+        self.out.push(']');
+    }
+
+    fn signed(&mut self, value: i32) {
+        if value < 0 {
+            self.out.push('-');
+        }
+        self.hex(value.unsigned_abs());
+    }
+
+    fn hex(&mut self, value: u32) {
+        self.out.push_str("0x");
+        digits(value, 16, self.out);
+    }
+}
+
+fn is_labelled(target: u32) -> bool {
+    target as i32 >= 0 && target.is_multiple_of(Target::INSTRUCTION_BYTES)
+}
+
+/// Several times faster than `write!`, which would be most of a disassembly's time.
+#[inline]
+fn digits(value: u32, radix: u32, out: &mut String) {
+    if value >= radix {
+        digits(value / radix, radix, out);
+    }
+    out.push(b"0123456789abcdef"[(value % radix) as usize].into());
+}

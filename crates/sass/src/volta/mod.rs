@@ -1,0 +1,34 @@
+//! The 128-bit encoding of Volta, Turing, Ampere, Ada and Hopper, as found by probing nvdisasm 12.9.
+//!
+//! The tables hold what compute code uses. Graphics instructions, and modifiers that ptxas has no way to write, are
+//! left out, so such words are unknown.
+
+mod asynchronous;
+mod convert;
+mod float;
+mod flow;
+mod integer;
+mod matrix;
+mod memory;
+mod operands;
+mod texture;
+mod warp;
+
+use crate::Op;
+use crate::form::{Builder, Row};
+
+pub(crate) const TABLES: [&[Row]; 9] = [
+    integer::ROWS,
+    float::ROWS,
+    convert::ROWS,
+    memory::ROWS,
+    flow::ROWS,
+    warp::ROWS,
+    matrix::ROWS,
+    texture::ROWS,
+    asynchronous::ROWS,
+];
+
+const fn row(op: Op, opcode: u16, describe: fn(&mut Builder) -> &mut Builder) -> Row {
+    Row { op, opcode, describe }
+}
