@@ -10,7 +10,7 @@ use crate::format::EM_CUDA;
 use crate::{Cubin, EntryKind, Fatbin, fatbin};
 
 /// Where nvcc puts code that is ready to load, and code that is still to be linked.
-pub(crate) const LINKED_SECTION: &[u8] = b".nv_fatbin";
+const LINKED_SECTION: &[u8] = b".nv_fatbin";
 pub(crate) const RELOCATABLE_SECTION: &[u8] = b"__nv_relfatbin";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,16 +62,22 @@ pub(crate) fn fatbins_in_sections<'a>(bytes: &'a [u8], names: &[&[u8]]) -> Resul
     match Format::of(bytes) {
         Format::Fatbin => Fatbin::parse_all(bytes, &mut fatbins)?,
         Format::Host => {
-            let damaged = |error| Error::damaged("host file", error);
-            let sections =
-                FileHeader64::<LE>::parse(bytes).and_then(|header| header.sections(LE, bytes)).map_err(damaged)?;
-            for (_, section) in names.iter().filter_map(|name| sections.section_by_name(LE, name)) {
-                Fatbin::parse_all(section.data(LE, bytes).map_err(damaged)?, &mut fatbins)?;
+            for name in names {
+                Fatbin::parse_all(host_section(bytes, name)?, &mut fatbins)?;
             }
         }
         Format::Cubin | Format::Archive | Format::Text => {}
     }
     Ok(fatbins)
+}
+
+/// The contents of a section of a host file, which are empty if it has no such section.
+pub(crate) fn host_section<'a>(bytes: &'a [u8], name: &[u8]) -> Result<&'a [u8]> {
+    let find = || match FileHeader64::<LE>::parse(bytes)?.sections(LE, bytes)?.section_by_name(LE, name) {
+        Some((_, section)) => section.data(LE, bytes),
+        None => Ok(&[][..]),
+    };
+    find().map_err(|error| Error::damaged("host file", error))
 }
 
 pub(crate) fn archive_members(bytes: &[u8]) -> Result<Vec<&[u8]>> {

@@ -35,6 +35,7 @@ pub mod symbol {
     /// The type of a variable in a relocatable module.
     pub const VARIABLE: u8 = 13;
     // Bits of `st_other`.
+    pub const INTERNAL: u8 = 0x01;
     pub const MANAGED: u8 = 0x04;
     pub const KERNEL: u8 = 0x10;
     pub const SPACE_MASK: u8 = 0xe0;

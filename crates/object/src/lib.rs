@@ -1,4 +1,4 @@
-//! The files that hold GPU code: cubins, and the fatbins that wrap them inside host programs.
+//! The files that hold GPU code: cubins, the fatbins that wrap them inside host programs, and their linker.
 //!
 //! [`Cubin`] describes a module by what it means. Reading gives one and writing takes one, so nothing outside this
 //! crate knows about ELF sections. Reading never trusts a size or an index, and the memory that it takes is
@@ -9,6 +9,7 @@ mod container;
 mod error;
 mod fatbin;
 mod format;
+mod link;
 mod model;
 mod read;
 mod relocation;
@@ -18,5 +19,6 @@ pub use arch::Arch;
 pub use container::{Format, cubins_in, image_size};
 pub use error::Error;
 pub use fatbin::{Entry, EntryKind, Fatbin};
+pub use link::{LinkError, Linker};
 pub use model::*;
 pub use relocation::{Relocation, RelocationKind};

@@ -25,6 +25,8 @@ pub struct Cubin {
 
 /// The bank that holds the variables of [`Space::Constant`].
 pub const VARIABLE_BANK: u8 = 3;
+/// The bank that holds a function's own constants and jump tables.
+pub const FUNCTION_BANK: u8 = 2;
 
 impl Cubin {
     /// The functions that the host can launch.
@@ -55,7 +57,11 @@ impl Cubin {
                     Symbol::Undefined(index) => self.undefined[index].space.is_none(),
                 };
                 // An address inside a function is where a call returns to.
-                if is_function && relocation.addend == 0 && !relocation.kind.is_call() {
+                if is_function
+                    && relocation.addend == 0
+                    && !relocation.kind.is_call()
+                    && !relocation.is_in_function_bank()
+                {
                     references.push((taker, relocation.symbol));
                 }
             }

@@ -1,7 +1,7 @@
 //! Relocations, and the bits that each kind patches.
 
-use crate::Symbol;
 use crate::error::{Error, Result};
+use crate::{FUNCTION_BANK, Symbol, VARIABLE_BANK};
 
 /// A place that receives the address of `symbol`, plus `addend`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,13 +65,32 @@ impl RelocationKind {
         })
     }
 
+    pub(crate) fn is_bank_offset(self) -> bool {
+        self.names_bank() || self == Self::IMMEDIATE_16
+    }
+
+    /// ptxas has three more kinds for the address of a function, in case several GPUs must agree on it.
+    pub(crate) fn without_unified(self) -> Self {
+        match self.0 {
+            102 => Self::ADDRESS,
+            112 => Self::IMMEDIATE_LOW,
+            113 => Self::IMMEDIATE_HIGH,
+            _ => self,
+        }
+    }
+
     /// Whether the instruction names a constant bank beside the offset.
-    pub(crate) fn names_bank(self) -> bool {
+    fn names_bank(self) -> bool {
         matches!(self, Self::CONSTANT_WORD | Self::CONSTANT_BYTE | Self::CONSTANT_BYTE_UNIFORM)
     }
 }
 
 impl Relocation {
+    /// An offset in a constant bank that names a function counts from the start of that function's own constants.
+    pub(crate) fn is_in_function_bank(&self) -> bool {
+        self.kind.is_bank_offset() && matches!(self.symbol, Symbol::Function(_))
+    }
+
     /// Patches `bytes`, the code, bank or value that this belongs to, given the symbol's address.
     pub fn apply(&self, bytes: &mut [u8], address: u64) -> Result<()> {
         let pieces =
@@ -81,7 +100,8 @@ impl Relocation {
             self.set_bits(bytes, to, width, value >> from)?;
         }
         if self.kind.names_bank() {
-            self.set_bits(bytes, 54, 5, crate::VARIABLE_BANK.into())?;
+            let bank = if self.is_in_function_bank() { FUNCTION_BANK } else { VARIABLE_BANK };
+            self.set_bits(bytes, 54, 5, bank.into())?;
         }
         Ok(())
     }

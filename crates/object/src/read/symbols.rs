@@ -50,6 +50,9 @@ impl Reader<'_> {
         let name = self.text(self.symbols.symbol_name(LE, entry))?;
         match (section, role) {
             (_, Some(Role::Code(function))) => self.read_function(function, name, entry).map(Some),
+            (_, Some(Role::Bank { function: Some(function), .. })) if self.cubin.relocatable => {
+                Ok(Some(Target { offset: entry.st_value(LE), ..Target::at_start(Symbol::Function(function)) }))
+            }
             (_, Some(Role::Ignored | Role::Bank { .. })) => Ok(None),
             (Some(section), Some(role)) => self.read_variable(name, entry, Some(section), role).map(Some),
             (Some(_), None) => Err(damaged(format_args!("the section of {name} does not exist"))),

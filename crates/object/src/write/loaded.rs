@@ -25,6 +25,8 @@ pub struct Loaded<'a> {
     /// By function.
     pub code: Vec<usize>,
     pub parameter_banks: Vec<Option<usize>>,
+    /// Each function that has constants of its own, with their section.
+    pub function_banks: Vec<(usize, usize)>,
     /// By variable: its section and its symbol's value. A common variable has none.
     pub variables: Vec<Option<(usize, u64)>>,
     pub reserved_shared: Option<usize>,
@@ -101,7 +103,8 @@ impl<'a> Loaded<'a> {
         }
         for (index, function) in cubin.functions.iter().enumerate() {
             for bank in function.constant_banks.iter().filter(|bank| bank.bank != 0) {
-                self.add_bank(cubin, Some(index), bank);
+                let part = self.add_bank(cubin, Some(index), bank);
+                self.function_banks.push((index, part));
             }
         }
     }

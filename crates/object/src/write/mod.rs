@@ -124,7 +124,7 @@ fn relocation_section<'a>(
     for relocation in &group.entries {
         data.extend(u64::from(relocation.offset).to_le_bytes());
         data.extend(relocation.kind.0.to_le_bytes());
-        data.extend(symbols.index(relocation.symbol).to_le_bytes());
+        data.extend(symbols.target(relocation).to_le_bytes());
         if group.with_addends {
             data.extend(relocation.addend.to_le_bytes());
         }

@@ -5,7 +5,7 @@ use elf::elf::{STB_GLOBAL, STB_LOCAL, STB_WEAK, STT_FUNC, STT_NOTYPE, STT_OBJECT
 use super::elf_file::{ElfSymbol, Place};
 use super::loaded::Loaded;
 use crate::format::symbol;
-use crate::{Cubin, Linkage, Space, Symbol};
+use crate::{Cubin, Linkage, Relocation, Space, Symbol};
 
 /// Indices into the symbol table.
 #[derive(Default)]
@@ -13,6 +13,8 @@ pub struct Symbols {
     functions: Vec<u32>,
     variables: Vec<u32>,
     undefined: Vec<u32>,
+    /// By function: the symbol of its own constants.
+    function_banks: Vec<u32>,
     /// By function: the first of its inner functions, which follow one another.
     pub first_inner: Vec<u32>,
     /// By function: the section of its bank 0.
@@ -60,6 +62,13 @@ impl Symbols {
         }
     }
 
+    pub fn target(&self, relocation: &Relocation) -> u32 {
+        match relocation.symbol {
+            Symbol::Function(index) if relocation.is_in_function_bank() => self.function_banks[index],
+            symbol => self.index(symbol),
+        }
+    }
+
     pub fn plan<'a>(
         cubin: &'a Cubin,
         loaded: &Loaded<'a>,
@@ -70,6 +79,7 @@ impl Symbols {
         let mut table = Table(Vec::new());
         let mut symbols = Self {
             functions: vec![0; cubin.functions.len()],
+            function_banks: vec![0; cubin.functions.len()],
             variables: vec![0; cubin.variables.len()],
             undefined: vec![0; cubin.undefined.len()],
             ..Self::default()
@@ -90,6 +100,16 @@ impl Symbols {
                 let (value, size) = (inner.offset.into(), inner.size.into());
                 table.add(ElfSymbol { place: place(code), value, size, ..named(&inner.name, STB_LOCAL, STT_FUNC) });
             }
+        }
+        for &(function, part) in loaded.function_banks.iter().filter(|_| cubin.relocatable) {
+            let size = loaded.parts[part].section.data.len() as u64;
+            symbols.function_banks[function] = table.add(ElfSymbol {
+                name: (format!("{}.const_opt.0.{size}", cubin.functions[function].name).into(), ""),
+                other: symbol::CONSTANT | symbol::INTERNAL,
+                place: place(part),
+                size,
+                ..named("", STB_LOCAL, symbol::VARIABLE)
+            });
         }
         for wanted in [STB_LOCAL, STB_WEAK, STB_GLOBAL] {
             symbols.add_definitions(cubin, loaded, first_loaded, wanted, &mut table);
