@@ -1,1 +1,49 @@
 //! A virtual GPU as a safe Rust API.
+//!
+//! A [`Device`] has memory and loads [`Module`]s. A [`Context`] on it has [`Stream`]s, which run [`Work`] in order.
+//! Everything here is a cheap handle that any thread may clone and use.
+//!
+//! ```no_run
+//! use warpsmith_device::{Config, Device, MemoryKind, Shape};
+//!
+//! let device = Device::new(Config::default())?;
+//! let kernel = device.load_module(&std::fs::read("fill.ptx")?)?.kernel("fill")?;
+//! let context = device.create_context();
+//! let out = context.allocate(MemoryKind::Device, 128, "out")?;
+//! context.launch(&kernel, Shape::new([1, 1, 1], [32, 1, 1]), &[&out.to_le_bytes()])?;
+//! let mut result = [0; 128];
+//! context.read(out, &mut result)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod array;
+mod capture;
+mod context;
+mod device;
+mod error;
+mod graph;
+mod image;
+mod kernel;
+mod launch;
+mod memory;
+mod module;
+mod queue;
+mod services;
+mod stream;
+mod transfer;
+mod work;
+
+pub use array::{Array, ArrayShape, ChannelKind, Texel};
+pub use capture::CaptureInfo;
+pub use context::{Context, Limit};
+pub use device::{Config, Device};
+pub use error::{Error, Result, Status};
+pub use graph::{Graph, Node, Schedule, UpdateFailure};
+pub use image::Image;
+pub use kernel::{Kernel, KernelSettings};
+pub use launch::{Launch, Shape};
+pub use memory::{Advice, Buffer, Location, MemoryInfo, MemoryKind, Pool};
+pub use module::{Module, Variable};
+pub use stream::{Event, Stream};
+pub use transfer::{Fill, Place, Transfer};
+pub use work::Work;

@@ -1,6 +1,9 @@
 //! The `warpsmith` command.
 
 mod commands;
+mod environment;
+mod gpu_options;
+mod supervisor;
 
 use std::path::Path;
 use std::process::ExitCode;

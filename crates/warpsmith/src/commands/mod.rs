@@ -1,12 +1,27 @@
 //! One module per command. Each has an `Args` and a `run(Args) -> anyhow::Result<ExitCode>`.
 
+mod gpus;
+mod run;
+mod with;
+
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Run a program, and its children, on a virtual GPU
+    Run(run::Args),
+    /// Run a build with warpsmith's compiler in place of NVIDIA's
+    With(with::Args),
+    /// List the GPU profiles, or print one as TOML to edit
+    Gpus(gpus::Args),
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Run(args) => run::run(args),
+            Self::With(args) => with::run(args),
+            Self::Gpus(args) => gpus::run(args),
+        }
     }
 }

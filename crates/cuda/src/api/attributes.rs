@@ -1,0 +1,120 @@
+//! Device attributes, and `cudaDeviceProp`, which is mostly the same values laid end to end.
+//!
+//! A feature that warpsmith refuses is reported as absent, so that programs which ask first take their other path.
+
+use profile::{Profile, WARP_SIZE};
+
+/// The last attribute of CUDA 12.9. Those up to it that have no row are 0.
+const LAST_ATTRIBUTE: u32 = 143;
+pub const MAX_LINEAR_TEXELS: u32 = 1 << 28;
+/// The sizes of `cudaDeviceProp` before and since CUDA 12.
+pub const OLD_PROPERTIES_SIZE: usize = 728;
+pub const PROPERTIES_SIZE: usize = 1032;
+
+/// The number of an attribute and its value.
+#[derive(Clone, Copy)]
+enum Row {
+    /// Also an `int` of the structure.
+    Int(u32, u32),
+    /// Also a `size_t` of the structure.
+    Size(u32, u32),
+    /// Only an attribute.
+    Extra(u32, u32),
+}
+
+/// In the order of the structure's fields, from `sharedMemPerBlock` on.
+#[rustfmt::skip]
+fn rows(profile: &Profile) -> Vec<Row> {
+    use Row::{Extra, Int, Size};
+    let Profile { core, launch, memory, arch, .. } = profile;
+    let (block, grid, since) = (launch.block, launch.grid, |sm| u32::from(arch.sm >= sm));
+    vec![
+        Size(8, launch.shared), Int(12, launch.registers), Int(10, WARP_SIZE),
+        Size(11, i32::MAX as u32),                                   // memPitch
+        Int(1, launch.threads),
+        Int(2, block[0]), Int(3, block[1]), Int(4, block[2]),
+        Int(5, grid[0]), Int(6, grid[1]), Int(7, grid[2]),
+        Int(13, core.clock_mhz * 1000), Size(9, memory.constant), Int(75, arch.sm / 10), Int(76, arch.sm % 10),
+        Size(14, 512), Size(51, 32),                                 // textureAlignment, texturePitchAlignment
+        Int(15, 1), Int(16, core.count),                             // deviceOverlap
+        Int(17, 0), Int(18, 0), Int(19, 1), Int(20, 0),              // timeout, integrated, canMapHostMemory, mode
+        Int(21, 131072), Int(77, 32768), Int(69, MAX_LINEAR_TEXELS), // maxTexture1D, Mipmap, Linear
+        Int(22, 131072), Int(23, 65536),                             // maxTexture2D
+        Int(73, 32768), Int(74, 32768),                              // maxTexture2DMipmap
+        Int(70, 131072), Int(71, 65000), Int(72, 2097120),           // maxTexture2DLinear
+        Int(45, 32768), Int(46, 32768), Extra(44, 1),                // maxTexture2DGather
+        Int(24, 16384), Int(25, 16384), Int(26, 16384),              // maxTexture3D
+        Int(47, 8192), Int(48, 8192), Int(49, 32768),                // maxTexture3DAlt
+        Int(52, 32768),                                              // maxTextureCubemap
+        Int(42, 32768), Int(43, 2048),                               // maxTexture1DLayered
+        Int(27, 32768), Int(28, 32768), Int(29, 2048),               // maxTexture2DLayered
+        Int(53, 32768), Int(54, 2046),                               // maxTextureCubemapLayered
+        Int(55, 32768), Int(56, 131072), Int(57, 65536),             // maxSurface1D, 2D
+        Int(58, 16384), Int(59, 16384), Int(60, 16384),              // maxSurface3D
+        Int(61, 32768), Int(62, 2048),                               // maxSurface1DLayered
+        Int(63, 32768), Int(64, 32768), Int(65, 2048),               // maxSurface2DLayered
+        Int(66, 32768), Int(67, 32768), Int(68, 2046),               // maxSurfaceCubemap, Layered
+        Size(30, 512), Int(31, 1), Int(32, 0),                       // surfaceAlignment, concurrentKernels, ECC
+        Int(33, 1), Int(34, 0), Int(50, 0), Int(35, 0),              // PCI bus, device, domain; tccDriver
+        Int(40, 2), Int(41, 1),                                      // asyncEngineCount, unifiedAddressing
+        Int(36, memory.clock_mhz * 1000), Int(37, memory.bus_bits), Int(38, memory.l2),
+        Int(108, memory.l2 / 8 * 5 * since(80)),                     // persistingL2CacheMaxSize
+        Int(39, core.threads),
+        Int(78, 1), Int(79, 1), Int(80, 1),                          // stream priorities, global and local L1
+        Size(81, core.shared), Int(82, core.registers),
+        Int(83, 1), Int(84, 0), Int(85, 0), Int(86, 0),              // managedMemory, multi-GPU board, host atomics
+        Int(87, core.f32_per_f64),
+        Int(88, 0), Int(89, 1), Int(90, 1),                          // pageable and concurrent access, preemption
+        Int(91, 1), Int(95, 1), Int(96, 0),                          // registered pointers, cooperative launches
+        Size(97, launch.shared_opt_in),
+        Int(100, 0), Int(101, 0),                                    // host page tables, direct managed access
+        Int(106, core.blocks),
+        Int(109, (1 << 27) * since(80)),                             // accessPolicyMaxWindowSize
+        Size(111, profile.reserved_shared()),
+        Int(99, 1), Int(112, 0), Int(113, 0), Int(114, 0),           // hostRegister, sparse, read-only, timelines
+        Int(115, 1),                                                 // memoryPoolsSupported
+        Int(116, 0), Int(117, 0), Int(118, 0),                       // GPUDirect RDMA
+        Int(119, 0), Int(121, 0), Int(125, 0),                       // pool handles, deferred mapping, IPC events
+        Int(120, u32::from(launch.cluster > 1)), Int(129, 0),        // clusterLaunch, unifiedFunctionPointers
+        Extra(126, 1),                                               // memory synchronisation domains
+        Extra(131, u32::MAX), Extra(134, u32::MAX),                  // no NUMA ids
+    ]
+}
+
+/// The value of a `CUdevice_attribute` or `cudaDeviceAttr`, which have the same numbers.
+pub fn attribute(profile: &Profile, number: u32) -> Option<u32> {
+    let mut rows = rows(profile).into_iter().map(|(Row::Int(n, v) | Row::Size(n, v) | Row::Extra(n, v))| (n, v));
+    let listed = rows.find_map(|(listed, value)| (listed == number).then_some(value));
+    listed.or((1..=LAST_ATTRIBUTE).contains(&number).then_some(0))
+}
+
+/// It differs between profiles, because programs key their caches by it.
+pub fn uuid(profile: &Profile) -> [u8; 16] {
+    let mut uuid = *b"warpsmith\0\0\0\0\0\0\0";
+    profile.name.bytes().enumerate().for_each(|(index, byte)| uuid[9 + index % 7] ^= byte);
+    uuid
+}
+
+/// The bytes of a `cudaDeviceProp`.
+pub fn properties(profile: &Profile) -> Vec<u8> {
+    const NAME: usize = 256;
+    const LUID_AND_MASK: usize = 12;
+    let mut bytes: Vec<u8> = profile.product.bytes().take(NAME - 1).collect();
+    bytes.resize(NAME, 0);
+    bytes.extend(uuid(profile));
+    bytes.extend([0; LUID_AND_MASK]);
+    let mut push = |field: &[u8]| {
+        bytes.resize(bytes.len().next_multiple_of(field.len()), 0);
+        bytes.extend(field);
+    };
+    push(&profile.memory.size.to_ne_bytes());
+    for row in rows(profile) {
+        match row {
+            Row::Int(_, value) => push(&value.to_ne_bytes()),
+            Row::Size(_, value) => push(&u64::from(value).to_ne_bytes()),
+            Row::Extra(..) => {}
+        }
+    }
+    bytes.resize(PROPERTIES_SIZE, 0);
+    bytes
+}

@@ -1,0 +1,64 @@
+//! The names and descriptions of error codes, and the runtime's last error.
+
+use std::ffi::{CStr, CString, c_char};
+use std::sync::LazyLock;
+
+use device::{Result, Status};
+use rustc_hash::FxHashMap;
+
+use crate::abi::Out;
+use crate::call::{Api, Call, Context, LAST_ERROR};
+use crate::entry_points::Registry;
+use crate::process;
+
+/// A row has a number, its names in the two APIs or `-`, and, if we can give that error, the description that
+/// programs and their tests expect.
+static ERRORS: LazyLock<FxHashMap<i32, Vec<CString>>> = LazyLock::new(|| {
+    let row = |line: &str| {
+        let (number, texts) = line.split_once('\t')?;
+        Some((number.parse().ok()?, texts.split('\t').filter_map(|text| CString::new(text).ok()).collect()))
+    };
+    include_str!("../errors.tsv").lines().filter_map(row).collect()
+});
+
+pub fn register(registry: &mut Registry) {
+    registry.add_plain("cudaGetLastError", take_last_error as *const ());
+    registry.add_plain("cudaPeekAtLastError", peek_at_last_error as *const ());
+    registry.add_plain("cudaGetErrorName", runtime_text::<false> as *const ());
+    registry.add_plain("cudaGetErrorString", runtime_text::<true> as *const ());
+    registry.add_plain("cuGetErrorName", driver_text::<false> as *const ());
+    registry.add_plain("cuGetErrorString", driver_text::<true> as *const ());
+}
+
+fn text(api: Api, code: i32, description: bool) -> Option<&'static CStr> {
+    let row = ERRORS.get(&code)?;
+    let name = Some(&row[usize::from(api == Api::Driver)]).filter(|name| name.as_bytes() != b"-")?;
+    Some(row.get(2).filter(|_| description).unwrap_or(name))
+}
+
+extern "C" fn runtime_text<const DESCRIPTION: bool>(code: i32) -> *const c_char {
+    text(Api::Runtime, code, DESCRIPTION).unwrap_or(c"unrecognized error code").as_ptr()
+}
+
+/// It is not an ordinary handler, because it must work after a fork.
+extern "C" fn driver_text<const DESCRIPTION: bool>(code: i32, out: Out<*const c_char>) -> i32 {
+    let text = text(Api::Driver, code, DESCRIPTION);
+    let written = out.set(text.map_or(std::ptr::null(), CStr::as_ptr));
+    if written.is_ok() && text.is_some() { 0 } else { Status::InvalidValue as i32 }
+}
+
+/// A kernel's fault cannot be cleared.
+fn lasting_error() -> Result<()> {
+    process::check_not_forked()?;
+    Context::current().map_or(Ok(()), |context| context.check())
+}
+
+extern "C" fn peek_at_last_error() -> i32 {
+    lasting_error().map_or_else(|error| Call::RUNTIME.code(error.status), |()| LAST_ERROR.get())
+}
+
+extern "C" fn take_last_error() -> i32 {
+    let code = peek_at_last_error();
+    LAST_ERROR.set(0);
+    code
+}

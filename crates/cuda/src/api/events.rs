@@ -1,0 +1,64 @@
+//! Events.
+
+use device::{Error, Event, Result, Status, Work};
+
+use super::{check_flags, streams};
+use crate::abi::Out;
+use crate::call::Call;
+use crate::entry_points::Registry;
+use crate::handles::{Handle, Table};
+
+const DISABLE_TIMING: u32 = 2;
+const INTERPROCESS: u32 = 4;
+/// During a capture, the record or the wait becomes a node of the graph.
+const EXTERNAL: u32 = 1;
+
+pub static EVENTS: Table<Entry> = Table::new(Status::InvalidHandle);
+
+#[derive(Clone)]
+pub struct Entry {
+    pub event: Event,
+    /// The id of the context that it was created in.
+    pub context: u64,
+    timed: bool,
+}
+
+pub fn register(registry: &mut Registry) {
+    registry.add("cudaEventCreate", |call, out| create(call, out, 0));
+    registry.add("cudaEventCreateWithFlags cuEventCreate", create);
+    registry.add("cudaEventDestroy cuEventDestroy cuEventDestroy_v2", |_: Call, event| EVENTS.remove(event).map(drop));
+    registry.add("cudaEventRecord cuEventRecord", |call, event, stream| record(call, event, stream, 0));
+    registry.add("cudaEventRecordWithFlags cuEventRecordWithFlags", record);
+    registry.add("cudaStreamWaitEvent cuStreamWaitEvent", wait);
+    registry.add("cudaEventSynchronize cuEventSynchronize", |_: Call, event| EVENTS.get(event)?.event.synchronize());
+    registry.add("cudaEventQuery cuEventQuery", |_: Call, event| streams::ready(EVENTS.get(event)?.event.is_done()?));
+    registry.add("cudaEventElapsedTime cudaEventElapsedTime_v2 cuEventElapsedTime cuEventElapsedTime_v2", elapsed);
+}
+
+fn create(call: Call, out: Out<Handle>, flags: u32) -> Result<()> {
+    let (context, timed) = (call.context()?.id(), flags & DISABLE_TIMING == 0);
+    check_flags(flags, if timed { 0b011 } else { 0b111 })?;
+    if flags & INTERPROCESS != 0 {
+        return Err(Error::unsupported("an interprocess event"));
+    }
+    out.create(|| Ok(EVENTS.add(Entry { event: Event::default(), context, timed })))
+}
+
+pub fn record(call: Call, event: Handle, stream: Handle, flags: u32) -> Result<()> {
+    check_flags(flags, EXTERNAL)?;
+    let (stream, Entry { event, context, .. }) = (call.stream(stream)?, EVENTS.get(event)?);
+    Status::InvalidHandle.unless(context == stream.context().id(), "the event belongs to another context")?;
+    if flags == EXTERNAL { stream.submit(Work::Record(event)) } else { stream.record(&event) }
+}
+
+fn wait(call: Call, stream: Handle, event: Handle, flags: u32) -> Result<()> {
+    check_flags(flags, EXTERNAL)?;
+    let (stream, event) = (call.stream(stream)?, EVENTS.get(event)?.event);
+    if flags == EXTERNAL { stream.submit(Work::Wait(event)) } else { stream.wait(&event) }
+}
+
+fn elapsed(_: Call, milliseconds: Out<f32>, start: Handle, end: Handle) -> Result<()> {
+    let (start, end) = (EVENTS.get(start)?, EVENTS.get(end)?);
+    Status::InvalidHandle.unless(start.timed && end.timed, "an event was created without timing")?;
+    milliseconds.set((end.event.seconds_since(&start.event)? * 1000.0) as f32)
+}

@@ -1,0 +1,58 @@
+//! The handlers, by topic. Each module's `register` names the entry points that it serves.
+
+// Handlers have the parameters of the C functions.
+#![allow(clippy::too_many_arguments)]
+
+mod arrays;
+mod attributes;
+mod contexts;
+mod copies;
+mod devices;
+mod driver_copies;
+mod errors;
+mod events;
+mod fills;
+mod kernels;
+mod launches;
+mod lookup;
+mod memory;
+mod modules;
+mod pointers;
+mod pools;
+mod registration;
+mod streams;
+
+use device::{Result, Status};
+
+use crate::entry_points::Registry;
+
+pub fn register(registry: &mut Registry) {
+    let topics = [
+        arrays::register,
+        contexts::register,
+        copies::register,
+        devices::register,
+        driver_copies::register,
+        errors::register,
+        events::register,
+        fills::register,
+        kernels::register,
+        launches::register,
+        lookup::register,
+        memory::register,
+        modules::register,
+        pointers::register,
+        pools::register,
+        registration::register,
+        streams::register,
+    ];
+    topics.into_iter().for_each(|register| register(registry));
+}
+
+fn check_flags(flags: u32, known: u32) -> Result<()> {
+    Status::InvalidValue.unless(flags & !known == 0, "an unknown flag is set")
+}
+
+fn unknown<T>(what: &'static str) -> Result<T> {
+    Err(Status::InvalidValue.because(what))
+}

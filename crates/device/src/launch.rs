@@ -1,0 +1,186 @@
+//! Launches: checked against the GPU's limits when they are made, and explained when they fault.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use exec::{Fault, FaultKind};
+
+use crate::kernel::{readable, volume};
+use crate::services::Session;
+use crate::{Context, Error, Kernel, Limit, MemoryKind, Result, Status};
+
+const GRID_WORKSPACE_BYTES: u64 = 16;
+
+/// The size of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared: u64,
+    /// Blocks per cluster.
+    pub cluster: Option<[u32; 3]>,
+    /// All blocks are resident at once, and may use the grid's barrier.
+    pub cooperative: bool,
+}
+
+impl Shape {
+    pub fn new(grid: [u32; 3], block: [u32; 3]) -> Shape {
+        Shape { grid, block, dynamic_shared: 0, cluster: None, cooperative: false }
+    }
+}
+
+/// A launch that the GPU accepts.
+#[derive(Clone)]
+pub struct Launch {
+    kernel: Kernel,
+    shape: Shape,
+    parameters: Arc<[u8]>,
+}
+
+impl Launch {
+    /// The `parameters` are laid out as [`Kernel::pack`] does it.
+    pub fn new(kernel: &Kernel, mut shape: Shape, parameters: Vec<u8>) -> Result<Launch> {
+        shape.cluster = shape.cluster.or_else(|| kernel.required_cluster());
+        check(kernel, &shape, parameters.len()).map_err(|error| {
+            error.status.because(format!("cannot launch {}: {error}", readable(&kernel.function().name)))
+        })?;
+        kernel.module.0.prepared(kernel.index)?;
+        Ok(Launch { kernel: kernel.clone(), shape, parameters: parameters.into() })
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    pub fn parameters(&self) -> &[u8] {
+        &self.parameters
+    }
+
+    pub(crate) fn perform(&self, context: &Context) -> Result<()> {
+        let Launch { kernel, shape, parameters } = self;
+        let (device, module, function) = (context.device(), &kernel.module.0, kernel.function());
+        let prepared = module.prepared(kernel.index)?;
+        let workspace = || context.allocate_buffer(MemoryKind::Device, GRID_WORKSPACE_BYTES, "the grid's barrier");
+        let workspace = shape.cooperative.then(workspace).transpose()?;
+        let session = Session::new(context, &module.image.cubin);
+        let started = Instant::now();
+        let outcome = device.0.executor.run(&exec::Launch {
+            program: &prepared.program,
+            memory: &device.0.space.memory,
+            host: &session,
+            grid: shape.grid,
+            block: shape.block,
+            cluster: shape.cluster,
+            parameters,
+            constant_banks: &prepared.banks,
+            static_shared_bytes: function.shared_size,
+            dynamic_shared_bytes: shape.dynamic_shared as u32,
+            reserved_shared_bytes: module.image.cubin.arch.reserved_shared(),
+            local_bytes: function.stack_size.max(context.limit(Limit::Stack) as u32),
+            multiprocessors: device.profile().core.count,
+            resident_blocks: kernel.resident_blocks(volume(shape.block), shape.dynamic_shared),
+            grid_workspace: workspace.as_ref().map(|workspace| workspace.address()),
+            grid_id: context.0.launches.fetch_add(1, Ordering::Relaxed) + 1,
+        });
+        device.record(|| {
+            report::Event::Launch(report::Launch {
+                kernel: function.name.clone(),
+                pid: device.0.pid,
+                code: module.image.code,
+                grid: shape.grid,
+                block: shape.block,
+                registers: function.registers,
+                shared_bytes: function.shared_size + shape.dynamic_shared as u32,
+                warp_instructions: outcome.as_ref().map_or(0, |counts| counts.warp_instructions),
+                host_seconds: started.elapsed().as_secs_f64(),
+            })
+        });
+        outcome.map(drop).map_err(|fault| self.explain(&fault, &session))
+    }
+
+    fn explain(&self, fault: &Fault, session: &Session) -> Error {
+        let (module, name) = (&self.kernel.module.0, &self.kernel.function().name);
+        let mut message = format!("kernel {}", readable(name));
+        if let Some((function, offset)) = module.locate(fault.pc) {
+            if function.name != *name {
+                message += &format!(", in {}", readable(&function.name));
+            }
+            let files = &module.image.cubin.source_files;
+            let source = function.line_at(offset).and_then(|line| Some((files.get(line.file as usize)?, line.line)));
+            message += &source.map_or(format!(" at offset {offset:#x}"), |(file, line)| format!(" at {file}:{line}"));
+        }
+        let detail = session.detail(fault).map_or(String::new(), |detail| format!(": {detail}"));
+        status(&fault.kind).because(format!("{message}, {fault}{detail}"))
+    }
+}
+
+fn status(fault: &FaultKind) -> Status {
+    match fault {
+        FaultKind::OutOfBounds(_) | FaultKind::StackOverflow { .. } => Status::IllegalAddress,
+        FaultKind::Misaligned(_) => Status::MisalignedAddress,
+        FaultKind::InvalidSpace(_) => Status::InvalidAddressSpace,
+        FaultKind::InvalidPc(_) => Status::InvalidPc,
+        FaultKind::IllegalInstruction(_) => Status::IllegalInstruction,
+        FaultKind::Unsupported(_) => Status::NotSupported,
+        FaultKind::Trap => Status::LaunchFailed,
+        FaultKind::Assertion => Status::Assert,
+        FaultKind::Deadlock(_) => Status::LaunchTimeout,
+        FaultKind::OutOfResources(_) => Status::LaunchOutOfResources,
+    }
+}
+
+/// Refuses with a message that is only formatted when needed.
+macro_rules! require {
+    ($condition:expr, $status:ident, $($message:tt)*) => {
+        if !$condition {
+            return Err(Status::$status.because(format!($($message)*)));
+        }
+    };
+}
+
+fn check(kernel: &Kernel, shape: &Shape, parameter_bytes: usize) -> Result<()> {
+    let &Shape { grid, block, dynamic_shared, .. } = shape;
+    let (limits, function, threads) = (&kernel.profile().launch, kernel.function(), volume(block));
+    for (what, size, most) in [("grid", grid, limits.grid), ("block", block, limits.block)] {
+        let within = (0..3).all(|axis| (1..=most[axis]).contains(&size[axis]));
+        require!(within, InvalidConfiguration, "its {what} is {size:?}, but must be from [1, 1, 1] to {most:?}");
+    }
+    let most = limits.threads;
+    require!(threads <= most, InvalidConfiguration, "a block has {threads} threads, but the GPU allows {most}");
+    let most = kernel.declared_threads();
+    require!(threads <= most, InvalidValue, "a block has {threads} threads, but its launch bounds allow {most}");
+    let required = function.bounds.required_threads.unwrap_or(block);
+    require!(block == required, InvalidValue, "its block is {block:?}, but it was compiled for {required:?}");
+    let most = kernel.max_dynamic_shared();
+    let fits = dynamic_shared <= most.into();
+    require!(fits, InvalidValue, "it asks for {dynamic_shared} bytes of dynamic shared memory, but may have {most}");
+    let (resident, registers) = (kernel.resident_blocks(threads, dynamic_shared), function.registers);
+    require!(resident > 0, LaunchOutOfResources, "{threads} threads of {registers} registers do not fit in one block");
+    let (stack, most) = (function.stack_size, limits.local);
+    require!(stack <= most, InvalidValue, "a thread needs {stack} bytes of local memory, but may have {most}");
+    let wanted = function.parameter_size() as usize;
+    require!(parameter_bytes == wanted, InvalidValue, "its parameters have {wanted} bytes, not {parameter_bytes}");
+    let blocks = volume(grid);
+    let together = !shape.cooperative || blocks <= resident;
+    require!(together, CooperativeLaunchTooLarge, "it has {blocks} blocks, but only {resident} can run at once");
+    check_cluster(kernel, shape)
+}
+
+fn check_cluster(kernel: &Kernel, shape: &Shape) -> Result<()> {
+    let Some(cluster) = shape.cluster else {
+        return Status::InvalidClusterSize
+            .unless(!kernel.function().bounds.explicit_cluster, "it needs a cluster shape");
+    };
+    let (grid, required, most) =
+        (shape.grid, kernel.required_cluster().unwrap_or(cluster), kernel.max_cluster_blocks());
+    require!(cluster == required, InvalidClusterSize, "its cluster is {cluster:?}, but must be {required:?}");
+    require!(volume(cluster) <= most, InvalidClusterSize, "its cluster is {cluster:?}, but may have {most} blocks");
+    let divides = (0..3).all(|axis| grid[axis].is_multiple_of(cluster[axis]));
+    require!(divides, InvalidClusterSize, "its cluster {cluster:?} does not divide its grid {grid:?}");
+    Ok(())
+}

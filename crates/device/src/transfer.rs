@@ -1,0 +1,219 @@
+//! Copies and fills of one to three dimensions, checked when they are made and performed later.
+//!
+//! An extent is bytes per row, rows per slice, and slices.
+
+use std::sync::Arc;
+
+use exec::Allocation;
+
+use crate::{Device, MemoryKind, Result, Status, Stream, Work};
+
+/// An asynchronous copy from the program's own memory returns at once up to this size, and waits beyond it.
+const STAGING_LIMIT: u64 = 1 << 20;
+
+/// Where the rows of a copy or fill lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    address: u64,
+    /// Bytes between rows.
+    pitch: u64,
+    /// Rows between slices.
+    rows: u64,
+    may_be_pageable: bool,
+}
+
+impl Place {
+    /// Memory of any kind that the device knows.
+    pub fn device(address: u64) -> Place {
+        Place { address, pitch: 0, rows: 0, may_be_pageable: false }
+    }
+
+    /// Memory that the device knows, or else the program's own.
+    ///
+    /// # Safety
+    ///
+    /// If the device does not know the address, every row must be valid host memory whenever the copy runs.
+    pub unsafe fn anywhere(address: u64) -> Place {
+        Place { may_be_pageable: true, ..Place::device(address) }
+    }
+
+    /// The same place with `pitch` bytes between rows and `rows` rows between slices.
+    pub fn pitched(self, pitch: u64, rows: u64) -> Place {
+        Place { pitch, rows, ..self }
+    }
+
+    /// Moves the start by bytes, rows and slices.
+    pub fn offset(self, by: [u64; 3]) -> Place {
+        Place { address: self.address.saturating_add(self.distance(by)), ..self }
+    }
+
+    pub fn address(self) -> u64 {
+        self.address
+    }
+
+    pub fn pitch(self) -> u64 {
+        self.pitch
+    }
+
+    /// Saturates, so that an absurd distance fails the bounds check.
+    fn distance(self, [x, y, z]: [u64; 3]) -> u64 {
+        z.saturating_mul(self.rows).saturating_add(y).saturating_mul(self.pitch).saturating_add(x)
+    }
+}
+
+/// A checked place.
+#[derive(Clone)]
+struct End {
+    place: Place,
+    start: *mut u8,
+    holder: Holder,
+}
+
+// SAFETY: the pointer is into memory that the holder keeps alive, or that the maker of the place vouched for.
+unsafe impl Send for End {}
+// SAFETY: as above; like a GPU, we leave it to the program to order its accesses.
+unsafe impl Sync for End {}
+
+#[derive(Clone)]
+enum Holder {
+    Known { kind: MemoryKind, _alive: Arc<Allocation> },
+    Staged { _alive: Arc<Vec<u8>> },
+    Pageable,
+}
+
+impl End {
+    fn new(device: &Device, place: Place, extent: [u64; 3]) -> Result<End> {
+        let [width, height, depth] = extent;
+        let pageable = End { place, start: place.address as *mut u8, holder: Holder::Pageable };
+        if extent.contains(&0) {
+            return Ok(pageable);
+        }
+        let one_row = height == 1 && depth == 1;
+        Status::InvalidPitch.unless(one_row || width <= place.pitch, "a row is wider than its pitch")?;
+        Status::InvalidValue.unless(depth == 1 || height <= place.rows, "a slice has more rows than its memory")?;
+        let span = place.distance([width, height - 1, depth - 1]);
+        let space = &device.0.space;
+        let known = space.with_info(place.address, |info| info.kind);
+        let hosts = place.may_be_pageable && place.address != 0 && !space.memory.is_device_address(place.address);
+        if known.is_none() && hosts && place.address.saturating_add(span) < isize::MAX as u64 {
+            return Ok(pageable);
+        }
+        let (allocation, start) = space.memory.range(place.address, span)?;
+        Ok(End {
+            place,
+            start,
+            holder: Holder::Known { kind: known.unwrap_or(MemoryKind::Device), _alive: allocation },
+        })
+    }
+
+    fn kind(&self) -> Option<MemoryKind> {
+        if let Holder::Known { kind, .. } = self.holder { Some(kind) } else { None }
+    }
+
+    fn is_hosts(&self) -> bool {
+        !matches!(self.kind(), Some(MemoryKind::Device | MemoryKind::Managed))
+    }
+
+    fn rows(&self, extent: [u64; 3]) -> impl Iterator<Item = *mut u8> {
+        let [_, height, depth] = if extent.contains(&0) { [0; 3] } else { extent };
+        let row = move |y, z| self.start.wrapping_add(self.place.distance([0, y, z]) as usize);
+        (0..depth).flat_map(move |z| (0..height).map(move |y| row(y, z)))
+    }
+}
+
+/// A copy.
+#[derive(Clone)]
+pub struct Transfer {
+    target: End,
+    source: End,
+    extent: [u64; 3],
+}
+
+impl Transfer {
+    pub fn new(device: &Device, target: Place, source: Place, extent: [u64; 3]) -> Result<Transfer> {
+        Ok(Transfer { target: End::new(device, target, extent)?, source: End::new(device, source, extent)?, extent })
+    }
+
+    pub(crate) fn perform(&self) {
+        for (target, source) in self.target.rows(self.extent).zip(self.source.rows(self.extent)) {
+            // SAFETY: both ends were checked for this extent.
+            unsafe { target.copy_from(source, self.extent[0] as usize) };
+        }
+    }
+
+    /// Reads the source now, so that the program may reuse it.
+    fn staged(self, bytes: u64) -> Transfer {
+        let mut staging = vec![0; bytes as usize];
+        let place = Place::device(0).pitched(self.extent[0], self.extent[1]);
+        let staging = End { place, start: staging.as_mut_ptr(), holder: Holder::Staged { _alive: Arc::new(staging) } };
+        Transfer { target: staging.clone(), source: self.source, extent: self.extent }.perform();
+        Transfer { source: staging, ..self }
+    }
+}
+
+/// Sets memory to a repeated value.
+#[derive(Clone)]
+pub struct Fill {
+    target: End,
+    value: u32,
+    value_size: u32,
+    extent: [u64; 3],
+}
+
+impl Fill {
+    /// Repeats the low `value_size` bytes of `value`; that size is 1, 2 or 4.
+    pub fn new(device: &Device, target: Place, value: u32, value_size: u32, extent: [u64; 3]) -> Result<Fill> {
+        Status::InvalidValue.unless(matches!(value_size, 1 | 2 | 4), "a fill's value has 1, 2 or 4 bytes")?;
+        let aligned = (target.address | target.pitch | extent[0]).is_multiple_of(value_size.into());
+        Status::InvalidValue.unless(aligned, "the memory is not aligned for the value")?;
+        let target = End::new(device, target, extent).map_err(|error| Status::InvalidValue.because(error.message))?;
+        Ok(Fill { target, value, value_size, extent })
+    }
+
+    /// The arguments that made it: place, value, the value's size, and extent.
+    pub fn parts(&self) -> (Place, u32, u32, [u64; 3]) {
+        (self.target.place, self.value, self.value_size, self.extent)
+    }
+
+    pub(crate) fn perform(&self) {
+        let count = (self.extent[0] / u64::from(self.value_size)) as usize;
+        for row in self.target.rows(self.extent) {
+            // SAFETY: the end was checked for this extent.
+            unsafe {
+                match self.value_size {
+                    1 => row.write_bytes(self.value as u8, count),
+                    2 => (0..count).for_each(|i| row.cast::<u16>().add(i).write_unaligned(self.value as u16)),
+                    _ => (0..count).for_each(|i| row.cast::<u32>().add(i).write_unaligned(self.value)),
+                }
+            }
+        }
+    }
+}
+
+/// These wait exactly where CUDA's page "API synchronization behavior" lets a program rely on it.
+impl Stream {
+    /// Copies as `cudaMemcpy` does, or as `cudaMemcpyAsync` does.
+    pub fn copy(&self, mut transfer: Transfer, asynchronous: bool) -> Result<()> {
+        let Transfer { target, source, extent } = &transfer;
+        if extent.contains(&0) || asynchronous && self.capture_info().is_some() {
+            return self.submit(Work::Copy(transfer));
+        }
+        let bytes = extent.iter().fold(1, |bytes: u64, &size| bytes.saturating_mul(size));
+        let within_device = [target, source].iter().all(|end| end.kind() == Some(MemoryKind::Device));
+        let pageable_source = source.kind().is_none();
+        let pageable = target.kind().is_none() || pageable_source && bytes > STAGING_LIMIT;
+        if !asynchronous && !within_device || pageable || target.is_hosts() && source.is_hosts() {
+            return self.submit_and_wait(Work::Copy(transfer));
+        }
+        if pageable_source {
+            transfer = transfer.staged(bytes);
+        }
+        self.submit(Work::Copy(transfer))
+    }
+
+    /// Fills as `cudaMemset` does, or as `cudaMemsetAsync` does.
+    pub fn fill(&self, fill: Fill, asynchronous: bool) -> Result<()> {
+        let waits = !asynchronous && fill.target.kind().is_some_and(|kind| kind != MemoryKind::Device);
+        if waits { self.submit_and_wait(Work::Fill(fill)) } else { self.submit(Work::Fill(fill)) }
+    }
+}

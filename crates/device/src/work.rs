@@ -1,0 +1,45 @@
+//! The things that a stream or a graph node can do.
+
+use std::sync::Arc;
+
+use crate::{Buffer, Context, Event, Fill, Launch, Result, Schedule, Transfer};
+
+/// One step of a stream, or one node of a graph.
+#[derive(Clone)]
+pub enum Work {
+    Nothing,
+    Launch(Launch),
+    Copy(Transfer),
+    Fill(Fill),
+    /// A function of the program. It runs even after a fault, and is told of it.
+    Host(Arc<dyn Fn(Result<()>) + Send + Sync>),
+    /// Gives memory to the context, until it is freed.
+    Allocate(Arc<Buffer>),
+    Free(u64),
+    Record(Event),
+    /// Waits for the event's latest record, as it is when this is submitted.
+    Wait(Event),
+    Graph(Schedule),
+}
+
+impl Work {
+    /// Does the work, once all that it depends on is done.
+    pub(crate) fn perform(&self, context: &Context) -> Result<()> {
+        let owners = &context.device().0.owners;
+        match (self, context.check()) {
+            (Work::Host(function), status) => {
+                context.0.services.flush(context);
+                function(status);
+            }
+            (_, Err(_)) => {}
+            (Work::Launch(launch), _) => launch.perform(context)?,
+            (Work::Copy(transfer), _) => transfer.perform(),
+            (Work::Fill(fill), _) => fill.perform(),
+            (Work::Allocate(buffer), _) => _ = owners.adopt(context, buffer.clone()),
+            (&Work::Free(address), _) => owners.release(address)?,
+            // These became dependencies and other work when they were submitted.
+            (Work::Nothing | Work::Record(_) | Work::Wait(_) | Work::Graph(_), _) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! `warpsmith run`: runs a program, and its children, on a virtual GPU.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::io::{Write, stderr};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use cuda::Settings;
+use report::{Journal, Statistics};
+
+use crate::environment::{Compiler, Libraries, not_started, shadow_toolkit};
+use crate::gpu_options::GpuOptions;
+use crate::supervisor;
+
+/// How many messages of child processes are repeated before the summary.
+const REPEATED_MESSAGES: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Fail if no kernel was launched
+    #[arg(long)]
+    require_launches: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    gpu: GpuOptions,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let device::Config { profile, threads, .. } = args.gpu.config()?;
+    let mut command = shadow_toolkit(&args.command[0], Compiler::Nvidia)?;
+    command.args(&args.command[1..]);
+    let libraries = Libraries::provide()?;
+    libraries.load_into(&mut command);
+    libraries.link_into(&mut command);
+
+    let folder = supervisor::private_folder().context("cannot create a temporary folder")?;
+    let journal = Journal::create(folder.path()).context("cannot start the record of the run")?;
+    let settings = Settings { profile, threads, keeps_launches: args.gpu.wants_statistics() };
+    settings.pass_to(&mut command, folder.path()).context("cannot pass the settings to the program")?;
+
+    let ended = match supervisor::run(&mut command) {
+        Ok(ended) => ended,
+        Err(error) => return Ok(not_started(&args.command[0], &error)),
+    };
+    let (statistics, summary) = journal.read(&settings.profile).context("cannot read the record of the run")?;
+    drop(folder);
+
+    let mut lines = swallowed_messages(&statistics, ended.pid);
+    lines.extend(ended.signal_name().map(|name| format!("{} was killed: {name}", args.command[0].display())));
+    let mut failed = statistics.faults.iter().chain(&statistics.refusals).any(|problem| problem.fails_run);
+    if let Err(error) = args.gpu.write_statistics(&statistics) {
+        lines.push(format!("error: {error:#}"));
+        failed = true;
+    }
+    if args.require_launches && summary.launches == 0 {
+        lines.push("error: no kernel was launched, and --require-launches was given".into());
+        failed = true;
+    }
+    lines.push(summary.to_string());
+    for line in lines {
+        // The status must get out even if nobody reads standard error.
+        let _ = writeln!(stderr(), "warpsmith: {line}");
+    }
+    Ok(ended.exit_code(failed))
+}
+
+/// The first messages of the program's children, whose output a test runner may have hidden.
+fn swallowed_messages(statistics: &Statistics, program: u32) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let problems = statistics.faults.iter().chain(&statistics.refusals);
+    let distinct = problems.filter(|problem| problem.pid != program && seen.insert(&problem.message));
+    distinct.take(REPEATED_MESSAGES).map(|problem| format!("in process {}: {}", problem.pid, problem.message)).collect()
+}
