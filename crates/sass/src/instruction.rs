@@ -91,6 +91,9 @@ impl Instruction {
             (TextureSample | TextureLoad | TextureGather | TextureGradient | TextureInfo, 0 | 1 | 3 | 4) => {
                 self.texture_width(slot)
             }
+            (TextureSample | TextureLoad | TextureGather | TextureGradient | TextureInfo, 5) => {
+                pair_if(self.operands[5].kind == OperandKind::UniformGpr)
+            }
             (SurfaceLoad, 0) | (SurfaceStore, 1) | (StoreAsync, 3) => data(),
             (SurfaceReduce, 1) | (ReduceAsync, 3) => atomic(),
             (SurfaceLoad, 2) | (SurfaceStore | SurfaceReduce, 0) => match self.get() {

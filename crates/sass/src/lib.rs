@@ -11,6 +11,7 @@ mod instruction;
 mod modifiers;
 mod op;
 mod operand;
+mod registers;
 mod target;
 mod volta;
 
@@ -22,4 +23,5 @@ pub use instruction::{Instruction, MAX_OPERANDS};
 pub use modifiers::*;
 pub use op::Op;
 pub use operand::{Operand, OperandKind, SpecialRegister, Swizzle};
+pub use registers::{Access, RegisterFile};
 pub use target::Target;

@@ -302,6 +302,8 @@ pub enum Flag {
     NoDependence,
     /// The other of two encodings that mean the same, such as `[R2+URZ]` for `[R2]`.
     Alternate,
+    /// An unused register field holds RZ, not zero, which changes nothing.
+    FilledGap,
     /// Before sm_90, a descriptor that is not the kernel's default one.
     ExplicitDescriptor,
     /// `LDS.U`: a hint that the lanes may share addresses.

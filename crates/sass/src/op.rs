@@ -43,6 +43,8 @@ macro_rules! ops {
 ops! {
     /// `MOV`, `UMOV`.
     Move(d; a),
+    /// `MOV` with a mask: only the lanes whose place in their quad is a bit of `lanes`.
+    MoveInQuad(d; a, lanes),
     /// `SEL`: `if condition { a } else { b }`.
     Select(d; a, b, condition),
     /// `PRMT`: picks four of the eight bytes of `b:a`, as PTX's `prmt d, a, b, selector`. `PermuteMode`.
@@ -126,6 +128,9 @@ ops! {
     FloatSet(d; a, b, combine),
     /// `FSEL`: `if condition { a } else { b }`, bit for bit but for the signs. `FlushToZero`.
     FloatSelect(d; a, b, condition),
+    /// `FSWZADD.NDV`: two bits of `pattern` for each lane of a quad, the first lane's highest, pick `a + b`, `a - b`,
+    /// `b - a` or `b`.
+    QuadAdd(d; a, b, pattern),
     /// `FCHK`: set if `a / b` needs the slow path of division.
     FloatCheckDivide(p; a, b),
     /// `MUFU`. `Function`; `FloatType` (F32, or F16 and Bf16 on the half that `Part` names).
@@ -251,7 +256,7 @@ ops! {
     GroupWait(; count),
 
     /// `TEX`: samples a texture. The channels in `mask` go, in order, two to `d` and the rest to `e`. `a` holds the
-    /// array index and coordinates, `b` the level, offsets and depth. The handle is in a uniform register from sm_90
+    /// array index and coordinates, `b` the level, offsets and depth. The handle is in a uniform pair from sm_90
     /// on. Before that it is in a constant, or `handle` is RZ and it leads `b`. `SplitArguments`,
     /// `Dimension`, `LevelMode`, `Offsets`, `DepthCompare`.
     TextureSample(d, e, p; a, b, handle, mask),

@@ -97,6 +97,7 @@ impl Field {
                 signed(distance >> shift).filter(|_| distance.trailing_zeros() >= shift.into())
             }
         };
+        let number = number.filter(|_| !(self.real && operand.is_hardwired()));
         let mut word = self.bits.place(number.ok_or(Mismatch::Range(slot))?);
         if self.kind == OperandKind::Constant {
             word |= BANK.place(Some(operand.bank.into()).filter(|&bank| bank < 32).ok_or(Mismatch::Range(slot))?);
@@ -143,7 +144,7 @@ impl Field {
             let swizzle = self.swizzle.read(word) as usize;
             operand.swizzle = SWIZZLES.get(swizzle).filter(|_| self.swizzles >> swizzle & 1 == 1)?.0;
         }
-        Some(operand)
+        Some(operand).filter(|operand| !(self.real && operand.is_hardwired()))
     }
 }
 

@@ -304,6 +304,7 @@ impl Builder {
         }
         let flags = field.flags().into_iter().filter(|&(bit, _)| bit != 0).fold(0, |all, (bit, _)| all | 1 << bit);
         let bank = if field.kind == OperandKind::Constant { BANK.mask() } else { 0 };
+        debug_assert!(!self.exists || self.form.variable_bits & flags == 0, "{name} of {:?} overlaps", self.form.op);
         self.form.variable_bits |= field.bits.mask() | field.swizzle.mask() | flags | bank;
         self.form.encoded_slots |= 1 << slot;
         self.form.fields.push(Field { slot: slot as u8, ..field });
@@ -318,6 +319,14 @@ impl Builder {
     fn slot(&self, name: &str) -> usize {
         let slot = self.form.op.slots().iter().position(|&slot| slot == name);
         slot.unwrap_or_else(|| panic!("{:?} has no slot `{name}`", self.form.op))
+    }
+
+    pub fn op(&self) -> Op {
+        self.form.op
+    }
+
+    pub fn mnemonic(&self) -> &'static str {
+        self.form.mnemonic
     }
 
     /// Bits 9 to 11 of the opcode, which select the kinds of operand.

@@ -117,7 +117,7 @@ pub(crate) enum Style {
     F64,
     F16Pair,
     Bf16Pair,
-    /// A target as its distance from the next instruction.
+    /// A target as its distance from the next instruction, or an offset that keeps its sign even with no base.
     Distance,
     /// A constant as its bank and its index in words: `0x0, 0x58`.
     BankAndIndex,
@@ -125,6 +125,8 @@ pub(crate) enum Style {
     Counter,
     /// `{5,1,0}`.
     CounterSet,
+    /// What each lane of a quad does, in two bits: `ZPPNPPNP`.
+    QuadPattern,
 }
 
 /// Where one operand lies. The flags name their bit, or are zero where the form lacks them.
@@ -142,6 +144,10 @@ pub(crate) struct Field {
     pub swizzle: Bits,
     /// The swizzles allowed, a bit for each.
     pub swizzles: u8,
+    /// RZ or URZ is not allowed.
+    pub real: bool,
+    /// nvdisasm writes a space between a constant's brackets, as it does wherever a part may be selected.
+    pub spaced: bool,
 }
 
 const SWIZZLES: [(Swizzle, &str); 5] = [
@@ -151,6 +157,8 @@ const SWIZZLES: [(Swizzle, &str); 5] = [
     (Swizzle::High, ".H1_H1"),
     (Swizzle::NegateHigh, ".H0_NH1"),
 ];
+
+const QUAD_STEPS: [&str; 4] = ["PP", "PN", "NP", "ZP"];
 
 /// Where a constant's bank lies, in every form.
 const BANK: Bits = Bits { runs: [(54, 5), (0, 0)] };

@@ -1,6 +1,6 @@
 //! Text to instructions, by matching a form's tokens with backtracking.
 
-use super::{Field, Form, SWIZZLES, Style, Suffix, Token, float::Format, names};
+use super::{Field, Form, QUAD_STEPS, SWIZZLES, Style, Suffix, Token, float::Format, names};
 use crate::{Instruction, Operand, OperandKind, Target};
 
 /// What is left of the text, and what has been read so far.
@@ -173,6 +173,8 @@ impl Parser<'_> {
                 expect(text, ",")?;
                 high << 16 | format.parse(atom(text))?
             }
+            (_, Style::QuadPattern) => (0..4)
+                .try_fold(0, |all, _| Some(all << 2 | QUAD_STEPS.iter().position(|step| eat(text, step))? as u32))?,
             (_, Style::Counter) => word(text).strip_prefix("SB")?.parse().ok()?,
             (_, Style::CounterSet) => {
                 let (counters, rest) = text.trim_start().strip_prefix('{')?.split_once('}')?;

@@ -1,6 +1,6 @@
 //! Instructions to text.
 
-use super::{Field, Form, SWIZZLES, Style, Suffix, Token, float::Format, names};
+use super::{Field, Form, QUAD_STEPS, SWIZZLES, Style, Suffix, Token, float::Format, names};
 use crate::{Instruction, Operand, OperandKind, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,16 +65,20 @@ impl Printer<'_> {
             Token::ExactOnly { length } => return if plain { length } else { 0 },
             Token::Alias { pick, texts } => self.out.push_str(texts[pick(self.instruction)]),
             Token::Address { base, suffix, uniform, offset, omit_base } => {
-                let offset_bits = self.form.fields[usize::from(offset)].bits;
+                let offset_field = self.form.fields[usize::from(offset)];
                 let (uniform, offset) = (uniform.map(|field| self.of(field)), self.of(offset).value);
                 let alone = uniform.is_none() && offset == 0;
                 let base = base.map(|field| self.of(field));
-                let base = base.filter(|base| alone || !base.is_hardwired() || !omit_base(self.instruction));
+                // Plain text drops the scale of a lone RZ.
+                let bare = plain && uniform.is_none() && matches!(suffix, Suffix::Choice(_));
+                let omitted = omit_base(self.instruction) || bare;
+                let base = base.filter(|base| alone || !base.is_hardwired() || !omitted);
                 self.out.push('[');
                 if let Some(base) = base {
                     self.value(base, Style::Plain);
                     match suffix {
                         Suffix::Text(text) => self.out.push_str(text),
+                        Suffix::Choice(_) if bare && base.is_hardwired() => {}
                         Suffix::Choice(index) => self.choice(index, true),
                     }
                 }
@@ -82,15 +86,15 @@ impl Printer<'_> {
                     self.out.push_str(if base.is_some() { "+" } else { "" });
                     self.value(uniform, Style::Plain);
                 }
-                if base.is_none() && uniform.is_none() && plain {
-                    self.hex(offset_bits.read(offset_bits.place(offset.into())) as u32);
+                if base.is_none() && uniform.is_none() && plain && offset_field.style != Style::Distance {
+                    self.hex(offset_field.bits.read(offset_field.bits.place(offset.into())) as u32);
                 } else if offset != 0 {
                     self.out.push_str(if base.is_some() || uniform.is_some() { "+" } else { "" });
                     self.signed(offset as i32);
                 }
                 self.out.push(']');
             }
-            Token::IndexedConstant { constant, index } => self.constant(self.of(constant), Some(self.of(index))),
+            Token::IndexedConstant { constant, index } => self.constant(self.of(constant), Some(self.of(index)), "]["),
         }
         0
     }
@@ -118,7 +122,11 @@ impl Printer<'_> {
         }
         let bar = if operand.is_absolute() { "|" } else { "" };
         self.out.push_str(bar);
-        self.value(operand, field.style);
+        if operand.kind == OperandKind::Constant && field.spaced {
+            self.constant(operand, None, "] [");
+        } else {
+            self.value(operand, field.style);
+        }
         self.tokens(suffixes);
         let swizzle = SWIZZLES[operand.swizzle as usize].1;
         let (inside, outside) = if operand.kind == OperandKind::Gpr { ("", swizzle) } else { (swizzle, "") };
@@ -146,10 +154,15 @@ impl Printer<'_> {
                 self.out.push_str(", ");
                 self.hex(value / 4);
             }
-            (OperandKind::Constant, _) => self.constant(operand, None),
+            (OperandKind::Constant, _) => self.constant(operand, None, "]["),
             (OperandKind::Target, _) if self.spelling == Spelling::Labelled && is_labelled(value) => {
                 self.out.push_str(".L_");
                 digits(value, 16, self.out);
+            }
+            (_, Style::Distance)
+                if value == self.pc + Target::INSTRUCTION_BYTES && self.spelling == Spelling::Plain =>
+            {
+                self.out.pop();
             }
             (_, Style::Distance) => self.signed(value.wrapping_sub(self.pc + Target::INSTRUCTION_BYTES) as i32),
             (OperandKind::Target, _) | (_, Style::Signed) => self.signed(value as i32),
@@ -161,6 +174,7 @@ impl Printer<'_> {
                 self.out.push_str(", ");
                 format.print(value & 0xffff, self.spelling, self.out);
             }
+            (_, Style::QuadPattern) => self.out.extend([6, 4, 2, 0].map(|at| QUAD_STEPS[value as usize >> at & 3])),
             (_, Style::Counter) => register("SB", 'B'),
             (_, Style::CounterSet) => {
                 let counters = (0..6).rev().filter(|counter| value >> counter & 1 == 1);
@@ -171,11 +185,11 @@ impl Printer<'_> {
         }
     }
 
-    fn constant(&mut self, constant: Operand, index: Option<Operand>) {
+    fn constant(&mut self, constant: Operand, index: Option<Operand>, brackets: &str) {
         let offset = i32::from(constant.value as i16);
         self.out.push_str("c[");
         self.hex(constant.bank.into());
-        self.out.push_str("][");
+        self.out.push_str(brackets);
         let index = index.filter(|&index| offset == 0 || index != Operand::RZ);
         if let Some(index) = index {
             self.value(index, Style::Plain);

@@ -12,8 +12,11 @@ pub const ROWS: &[Row] = &[
         f.address("base", (None, Some(uniform_gpr(24)), offset()), |_| true, |f| f).operand("data", uniform_gpr(32))
     }),
     row(TransactionArrive, 0x9a7, |f| {
-        hopper(f, "SYNCS").text(".ARRIVE.TRANS64").flag(74, "RED", Flag::NoResult).flag(75, "OPTOUT", Flag::OptOut);
-        barrier_address(f.choice(84..87, ARRIVALS).flag(73, "TMASK", Flag::NoComplete).d()).operand("data", gpr(32))
+        hopper(f, "SYNCS")
+            .text(".ARRIVE.TRANS64")
+            .choice(73..75, &[(0, "", None), (1, "TMASK", Some(Flag::NoComplete)), (2, "RED", Some(Flag::NoResult))])
+            .flag(75, "OPTOUT", Flag::OptOut);
+        barrier_address(f.choice(84..87, ARRIVALS).d()).operand("data", gpr(32))
     }),
     row(TransactionTest, 0x5a7, |f| {
         hopper(f, "SYNCS").text(".PHASECHK.TRANS64").set(70).flag(72, "TRYWAIT", Flag::TryWait);
@@ -46,7 +49,9 @@ pub const ROWS: &[Row] = &[
     row(TensorStore, 0x3b5, |f| tensor(columns(rank(unit(f, "UTMASTG"))), false)),
     row(TensorReduce, 0x3b6, |f| tensor(columns(rank(unit(f, "UTMAREDG"))).choice(87..90, &ATOMIC_OPS[..8]), false)),
     row(TensorPrefetch, 0x5b8, |f| tensor(rank(unit(f, "UTMAPF").text(".L2")), false)),
-    row(TensorPrefetch, 0x3b8, |f| tensor(columns(rank(unit(f, "UTMAPF").text(".L2"))), true)),
+    row(TensorPrefetch, 0x3b8, |f| {
+        tensor(rank(unit(f, "UTMAPF").text(".L2")).text(".IM2COL").set(82).implies(Flag::ImageToColumns), true)
+    }),
     row(TensorMapControl, 0x9b9, |f| {
         pointer(
             unit(f, "UTMACCTL").choice(82, &[(0, "IV", CacheOp::Invalidate), (1, "PF", CacheOp::PrefetchL1)]),
@@ -65,7 +70,7 @@ pub const ROWS: &[Row] = &[
     row(ClusterWait, 0xdc7, |f| unit(f, "UCGABAR_WAIT")),
 ];
 
-const ARRIVALS: &[(u64, &str, Arrival)] = &[
+const ARRIVALS: Options<Arrival> = &[
     (0, "", Arrival::OneAndExpect),
     (1, "A1T0", Arrival::One),
     (2, "A0T1", Arrival::ExpectOne),
@@ -74,13 +79,13 @@ const ARRIVALS: &[(u64, &str, Arrival)] = &[
     (5, "ART0", Arrival::Count),
 ];
 
-const DIRECTIONS: &[(u64, &str, BulkDirection)] = {
+const DIRECTIONS: Options<BulkDirection> = {
     use BulkDirection::*;
     &[(1, "S.G", GlobalToShared), (2, "G.S", SharedToGlobal), (3, "S.S", SharedToShared)]
 };
 
 /// A bulk reduction has no vectors: the paired types stand for their elements.
-const BULK_TYPES: &[(u64, &str, AtomicType)] = &[
+const BULK_TYPES: Options<AtomicType> = &[
     (0, "", AtomicType::U32),
     (1, "S32", AtomicType::S32),
     (2, "U64", AtomicType::U64),
@@ -111,7 +116,9 @@ fn remote(f: &mut Builder) -> &mut Builder {
     } else {
         f.fix(64..70, 63)
     };
-    f.next().address("base", (Some(gpr(24)), uniform, offset()), |_| false, |f| f.text(".64")).operand("data", gpr(32))
+    f.next()
+        .address("base", (Some(real(gpr(24))), uniform, offset()), |_| false, |f| f.text(".64"))
+        .operand("data", gpr(32))
 }
 
 fn pointer<'a>(f: &'a mut Builder, name: &str, at: u8) -> &'a mut Builder {

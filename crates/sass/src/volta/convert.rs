@@ -16,9 +16,9 @@ pub const ROWS: &[Row] = &[
     row(FloatRound, 0x113, |f| round(f, &[Float::F64])),
     row(IntToFloatFast, 0x045, |f| {
         f.since(Arch::SM86).alu("I2FP", ANY_B).text(".F32").fix(75..78, 2).fix(84..86, 2);
-        f.choice(74, &[(1, "S32", S32), (0, "U32", U32)])
-            .choice(78..80, &[(0, "", Rounding::Nearest), (3, "RZ", Rounding::Zero)]);
-        f.d().b("a", BITS)
+        let kind = signedness(f, &[(1, "S32", S32), (0, "U32", U32)]);
+        f.choice(78..80, &[(0, "", Rounding::Nearest), (3, "RZ", Rounding::Zero)]);
+        f.d().b("a", kind)
     }),
     row(FloatPack, 0x03e, float_pack),
     row(FloatToIntPack, 0x043, |f| {
@@ -30,13 +30,19 @@ pub const ROWS: &[Row] = &[
         f.since(Arch::SM75).alu("I2I", ANY_B).choice(76..78, NARROW_INTS).text(".S32.SAT").d().b("a", INT)
     }),
     row(IntPack, 0x039, |f| {
-        f.since(Arch::SM72).alu("I2IP", NO_IMMEDIATE_C);
+        f.since(Arch::SM72).alu("I2IP", ANY_B);
         let (types, suffix): (&[_], _) = f.fork(&[
             (NARROW_INTS, None),
             (&[(6, "U4", U4), (7, "S4", S4)], Some((2, ".24"))),
             (&[(4, "U2", U2), (5, "S2", S2)], Some((3, ".28"))),
         ]);
-        f.choice(76..79, types).text(".S32.SAT").set(74).d().a("a", INT).b("b", INT).c("c", INT);
+        f.choice(76..79, types)
+            .text(".S32.SAT")
+            .added_in(Arch::SM90, |f| f.set(74))
+            .d()
+            .a("a", INT)
+            .b("b", INT)
+            .c("c", INT);
         match suffix {
             Some((code, text)) => f.since(Arch::SM75).fix(72..74, code).text(text),
             None => f,
@@ -44,7 +50,7 @@ pub const ROWS: &[Row] = &[
     }),
 ];
 
-const NARROW_INTS: &[(u64, &str, IntType)] = &[(0, "U8", U8), (1, "S8", S8), (2, "U16", U16), (3, "S16", S16)];
+const NARROW_INTS: Options<IntType> = &[(0, "U8", U8), (1, "S8", S8), (2, "U16", U16), (3, "S16", S16)];
 
 /// A float type's code and its name.
 fn float_code(float: Float) -> (u64, &'static str) {
@@ -72,7 +78,7 @@ fn float_source(f: &mut Builder, float: Float) -> &mut Builder {
         Float::F64 => f.b("a", F64.uncached()),
         _ => {
             f.only_if(!f.has_immediate() && (float == Float::F16 || f.arch >= Arch::SM90));
-            f.b("a", F32.uncached()).suffix(|f| f.flag(60, "H1", Part::Second))
+            f.b("a", F32.uncached().with_parts()).suffix(|f| f.flag(60, "H1", Part::Second))
         }
     }
 }
@@ -87,6 +93,7 @@ fn float_to_float(f: &mut Builder, wide: bool) -> &mut Builder {
     let from = float_type(f, FLOATS, 84, true);
     let has_bfloat = f.arch >= if from == Float::F32 { Arch::SM80 } else { Arch::SM90 };
     f.only_if(to != from && wide == [to, from].contains(&Float::F64) && (to != Float::Bf16 || has_bfloat));
+    f.only_if(!f.has_immediate() || to != Float::F16);
     float_source(f.implies((to, Source(from))).rounding().d(), from)
 }
 
@@ -99,6 +106,14 @@ fn float_to_int(f: &mut Builder, wide: bool) -> &mut Builder {
     float_source(integer_rounding(f).flag(77, "NTZ", Flag::NanToZero).d(), from)
 }
 
+/// Takes a signed type and an unsigned one. An immediate is written as its type says.
+fn signedness(f: &mut Builder, types: &[(u64, &'static str, IntType); 2]) -> Kind {
+    let (types, kind) =
+        if f.has_immediate() { f.fork(&[(&types[..1], INT), (&types[1..], BITS)]) } else { (&types[..], BITS) };
+    f.choice(74, types);
+    kind
+}
+
 fn int_to_float(f: &mut Builder, wide: bool) -> &mut Builder {
     let to = float_type(f.alu("I2F", ANY_B), FLOATS, 75, false);
     let (size, types) = f.fork(&[
@@ -109,13 +124,8 @@ fn int_to_float(f: &mut Builder, wide: bool) -> &mut Builder {
     ]);
     f.only_if(wide == (size == 3 || to == Float::F64) && (to != Float::Bf16 || f.arch >= Arch::SM90));
     f.only_if(size == 2 || !f.has_immediate()).implies(to).fix(84..86, size);
-    // An immediate is written as signed or unsigned by the type.
-    let (types, kind) = match f.has_immediate() {
-        true if f.maybe() => (&types[1..], BITS),
-        true => (&types[..1], INT),
-        false => (&types[..], BITS),
-    };
-    f.choice(74, types).rounding().d().b("a", kind.uncached());
+    let kind = signedness(f, &types).uncached();
+    f.rounding().d().b("a", if size < 2 { kind.with_parts() } else { kind });
     match size {
         0 => f.choice(60..62, BYTES),
         1 => f.flag(60, "H1", Part::Second),
@@ -130,7 +140,7 @@ fn round<'a>(f: &'a mut Builder, types: &[Float]) -> &'a mut Builder {
 
 /// The source `c`, half of which fills the top of a packed result.
 fn merged(f: &mut Builder) -> &mut Builder {
-    f.c("c", BITS).flag(72, "H1", Part::Second)
+    f.c("c", BITS.with_parts()).flag(72, "H1", Part::Second)
 }
 
 fn float_pack(f: &mut Builder) -> &mut Builder {
@@ -148,7 +158,11 @@ fn float_pack(f: &mut Builder) -> &mut Builder {
         .alu("F2FP", if has_c { NO_IMMEDIATE_C } else { ANY_B })
         .fix(Bits::split(78..79, 89..91), code)
         .implies(mode);
-    f.flag(77, "SATFINITE", Flag::SaturateFinite).flag(75, "RELU", Flag::Relu);
+    f.when(!matches!(mode, PackB | UnpackB), |f| f.flag(77, "SATFINITE", Flag::SaturateFinite)).flag(
+        75,
+        "RELU",
+        Flag::Relu,
+    );
     let named = f.arch >= Arch::SM89;
     let halves = [(0, if named { "F16" } else { "" }, F16), (1, "BF16", Bf16)];
     let results: &[_] = match mode {
@@ -164,14 +178,15 @@ fn float_pack(f: &mut Builder) -> &mut Builder {
         UnpackBMergeC => f.set(73).text(".F16").implies(Source(F16)),
         _ => f.when(named, |f| f.text(".F32")),
     };
-    f.text(name).choice(79..81, &[(0, "", Rounding::Nearest), (3, "RZ", Rounding::Zero)]).d();
+    let roundings = [(0, "", Rounding::Nearest), (3, "RZ", Rounding::Zero)];
+    f.text(name).choice(79..81, &roundings[..if matches!(mode, PackAB | MergeC | PackB) { 2 } else { 1 }]).d();
     if matches!(mode, PackAB | PackABMergeC) {
         f.a("a", BARE_F32)
     } else {
         f.fix(24..32, 255)
     };
     f.only_if(!(packed && f.has_immediate()))
-        .b("b", BARE_F32)
+        .b("b", if mode == UnpackB { BITS.with_parts() } else { BARE_F32 })
         .when(mode == UnpackB, |f| f.flag(88, "H1", Part::Second));
     if has_c { merged(f) } else { f.fix(64..72, 255) }
 }

@@ -2,7 +2,7 @@
 
 use super::operands::*;
 use super::row;
-use crate::form::{Bits, Builder, Row};
+use crate::form::{Bits, Builder, Field, Row, Style};
 use crate::{Op::*, *};
 
 pub const ROWS: &[Row] = &[
@@ -27,6 +27,15 @@ pub const ROWS: &[Row] = &[
             .test("combine")
     }),
     row(FloatSelect, 0x008, |f| f.alu("FSEL", ANY_B).flush().d().a("a", F32).b("b", F32).test("condition")),
+    row(QuadAdd, 0x822, |f| {
+        f.name("FSWZADD")
+            .text(".NDV")
+            .set(77)
+            .d()
+            .operand("a", Field { reuse: 122, ..gpr(24) })
+            .operand("b", Field { reuse: 124, ..gpr(64) });
+        f.operand("pattern", Field { style: Style::QuadPattern, ..unsigned(32..40) })
+    }),
     row(FloatCheckDivide, 0x102, |f| f.alu("FCHK", ANY_B).p().a("a", F32.uncached()).b("b", F32.uncached())),
     row(Transcendental, 0x108, |f| {
         use Function::*;
@@ -44,7 +53,7 @@ pub const ROWS: &[Row] = &[
         let hopper = [(1, "F16", FloatType::F16), (2, "BF16", FloatType::Bf16)];
         f.only_if(!f.has_immediate()).since(Arch::SM75);
         f.choice(72..74, if f.arch >= Arch::SM90 { &hopper } else { &[(2, "F16", FloatType::F16)] });
-        f.d().b("a", F32.uncached()).suffix(|f| f.flag(60, "H1", Part::Second))
+        f.d().b("a", F32.uncached().with_parts()).suffix(|f| f.flag(60, "H1", Part::Second))
     }),
     row(DoubleAdd, 0x029, |f| f.alu("DADD", ANY_C).rounding().d().a("a", F64).c("b", F64)),
     row(DoubleMul, 0x028, |f| f.alu("DMUL", ANY_B).rounding().d().a("a", F64).b("b", F64)),
@@ -59,12 +68,11 @@ pub const ROWS: &[Row] = &[
             .test("combine")
     }),
     row(HalfAdd, 0x030, |f| {
-        let kind = if f.alu("HADD2", ANY_C).switch(78, ".F32", Flag::WideResult) {
-            halves(f.only_if(!f.has_immediate()), false)
-        } else {
-            bfloat(f, 85, Arch::SM90)
-        };
-        saturate(f.flush()).d().a("a", kind).wide("b", kind, 124)
+        let wide = f.alu("HADD2", ANY_C).switch(78, ".F32", Flag::WideResult);
+        let kind = if wide { halves(f.only_if(!f.has_immediate()), false) } else { bfloat(f, 85, Arch::SM90) };
+        // From sm_86 on this is only a conversion, and its first source is always -RZ.
+        let first = if wide && f.arch >= Arch::SM86 { kind.without_absolute().uncached() } else { kind };
+        saturate(f.flush()).d().a("a", first).wide("b", kind, 124)
     }),
     row(HalfMul, 0x032, |f| {
         let kind = bfloat(f.alu("HMUL2", ANY_B), 85, Arch::SM90);
@@ -72,12 +80,13 @@ pub const ROWS: &[Row] = &[
     }),
     row(HalfMulAdd, 0x031, |f| {
         let kind = bfloat(f.alu("HFMA2", ANY_B_OR_C), 85, Arch::SM80);
-        half_multiply_add(f, kind)
+        let out_of_bounds = f.arch >= Arch::SM90;
+        half_multiply_add(f, kind, out_of_bounds)
     }),
     row(HalfMulAdd, 0x035, |f| {
         f.since(Arch::SM80).alu("HFMA2", ANY_B_OR_C).text(".MMA").implies(Flag::MatrixPipe);
         let bfloat = f.arch >= Arch::SM90 && f.switch(85, ".BF16_V2", Flag::Bfloat);
-        half_multiply_add(f, Kind::halves(bfloat, 0))
+        half_multiply_add(f, Kind::halves(bfloat, 0), false)
     }),
     row(HalfMinMax, 0x040, |f| {
         let kind = bfloat(f.since(Arch::SM80).alu("HMNMX2", ANY_B), 85, Arch::SM80);
@@ -95,7 +104,7 @@ pub const ROWS: &[Row] = &[
     }),
 ];
 
-const SCALES: &[(u64, &str, Scale)] = {
+const SCALES: Options<Scale> = {
     use Scale::*;
     &[
         (4, "", One),
@@ -108,7 +117,7 @@ const SCALES: &[(u64, &str, Scale)] = {
     ]
 };
 
-const FUNCTIONS: &[(u64, &str, Function)] = &[
+const FUNCTIONS: Options<Function> = &[
     (0, "COS", Function::Cos),
     (1, "SIN", Function::Sin),
     (2, "EX2", Function::Exp2),
@@ -130,7 +139,7 @@ fn saturate(f: &mut Builder) -> &mut Builder {
     f.flag(77, "SAT", Flag::Saturate)
 }
 
-const SUBNORMALS: &[(u64, &str, Option<Flag>)] = &[
+const SUBNORMALS: Options<Option<Flag>> = &[
     (0, "", None),
     (2, "FTZ", Some(Flag::FlushToZero)),
     (1, "FMZ", Some(Flag::ZeroTimesAnything)),
@@ -156,8 +165,8 @@ fn bfloat(f: &mut Builder, bit: u8, since: Arch) -> Kind {
     halves(f, bfloat)
 }
 
-fn half_multiply_add(f: &mut Builder, kind: Kind) -> &mut Builder {
-    f.choice(Bits::split(76..77, 80..81), &SUBNORMALS[..if f.arch >= Arch::SM90 { 4 } else { 3 }]);
+fn half_multiply_add(f: &mut Builder, kind: Kind, out_of_bounds: bool) -> &mut Builder {
+    f.choice(Bits::split(76..77, 80..81), &SUBNORMALS[..3 + usize::from(out_of_bounds)]);
     // With RELU the word has a predicate that turns it on.
     if f.arch >= Arch::SM80 && f.switch(79, ".RELU", Flag::Relu) {
         f.fix(87..91, 7)

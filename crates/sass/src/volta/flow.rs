@@ -75,7 +75,7 @@ pub const ROWS: &[Row] = &[
     }),
     row(WarpSync, 0x148, |f| {
         f.before(Arch::SM90).alu("WARPSYNC", &[1, 4, 5]);
-        f.when(f.variant() == 1, |f| f.flag(86, "EXCLUSIVE", Flag::Exclusive));
+        f.when(f.variant() == 1 && f.arch >= Arch::SM80, |f| f.flag(86, "EXCLUSIVE", Flag::Exclusive));
         f.optional_condition().b("mask", BITS.uncached())
     }),
     row(WarpSync, 0x348, |f| {
@@ -120,7 +120,7 @@ pub const ROWS: &[Row] = &[
 /// The most that a counter can hold, so waiting for it is no wait.
 const NO_LIMIT: u32 = 63;
 
-const MODES: &[(u64, &str, BranchMode)] = {
+const MODES: Options<BranchMode> = {
     use BranchMode::*;
     &[(0, "", Plain), (1, "U", Uniform), (2, "DIV", Divergent), (3, "CONV", Convergent)]
 };
@@ -163,7 +163,7 @@ impl Builder {
 
 fn indirect_branch(f: &mut Builder, register: Field) -> &mut Builder {
     let target = Field { style: Style::Distance, ..target(f.arch) };
-    register_and_target(f.optional_condition(), register, target)
+    f.optional_condition().operand("a", register).text(" ").bare_operand("target", target)
 }
 
 fn call(f: &mut Builder, target: fn(Arch) -> Field) -> &mut Builder {
@@ -196,7 +196,7 @@ fn block_barrier(f: &mut Builder) -> &mut Builder {
     }
     let (id, threads) = (unsigned(54..58), unsigned(42..54));
     let (variant, id, threads) =
-        f.fork(&[(5, id, threads), (2, gpr(32), threads), (4, id, gpr(32)), (1, gpr(32), gpr(32))]);
+        f.fork(&[(5, id, threads), (2, gpr(32), threads), (4, id, real(gpr(32))), (1, gpr(32), gpr(32))]);
     f.fix(9..12, variant).operand("id", id).when(variant == 1, |f| f.require(|bar| bar.operands[0] == bar.operands[1]));
     if mode != Arrive && threads.kind == OperandKind::Immediate {
         f.optional(|f| f.operand("threads", threads));

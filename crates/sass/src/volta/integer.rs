@@ -11,6 +11,13 @@ const NOT_PT: u64 = 15;
 
 pub const ROWS: &[Row] = &[
     row(Move, 0x002, |f| f.alu("MOV", ANY_B).fix(72..76, 0xf).d().b("a", BITS)),
+    row(MoveInQuad, 0x002, |f| {
+        f.alu("MOV", ANY_B)
+            .d()
+            .b("a", BITS)
+            .operand("lanes", unsigned(72..76))
+            .require(|copy| copy.operands[2].value != 0xf)
+    }),
     row(Move, 0x882, |f| f.name("UMOV").uniform_datapath().d().operand("a", unsigned(32..64))),
     row(Move, 0xc82, |f| f.name("UMOV").uniform_datapath().set(UNIFORM_BIT).d().operand("a", uniform_gpr(32))),
     row(Select, 0x007, |f| f.either_alu("USEL", ANY_B).d().a("a", BITS).b("b", BITS).test("condition")),
@@ -22,11 +29,15 @@ pub const ROWS: &[Row] = &[
     }),
     row(PredicatesToRegister, 0x003, |f| {
         let (name, file) = datapath_names(f, ["P2R", "UP2UR"]);
-        f.alu(name, ANY_B).choice(76..78, BYTES).d().next().text(file).a("a", BITS).b("mask", BITS)
+        f.alu(name, ANY_B);
+        f.only_if(!f.uniform || f.has_immediate());
+        f.choice(76..78, BYTES).d().next().text(file).a("a", BITS);
+        f.b("mask", if f.arch >= Arch::SM90 || f.uniform { BITS } else { INT })
     }),
     row(RegisterToPredicates, 0x004, |f| {
         let (name, file) = datapath_names(f, ["R2P", "UR2UP"]);
-        f.alu(name, ANY_B).next().text(file).a("a", BITS).choice(76..78, BYTES);
+        f.alu(name, ANY_B);
+        f.only_if(!f.uniform || f.has_immediate()).next().text(file).a("a", BITS).choice(76..78, BYTES);
         if f.has_immediate() {
             f.default("mask", Operand::immediate(0xff)).optional(|f| f.b("mask", BITS))
         } else {
@@ -58,13 +69,15 @@ pub const ROWS: &[Row] = &[
         multiply_add(f, false)
     }),
     row(IntMulAddWide, 0x025, |f| multiply_add(f.either_alu("UIMAD", NO_IMMEDIATE_C).text(".WIDE"), true)),
-    row(IntMulAddHigh, 0x027, |f| multiply_add(f.alu("IMAD", NO_IMMEDIATE_C).text(".HI"), true)),
+    row(IntMulAddHigh, 0x027, |f| multiply_add(f.since(Arch::SM75).alu("IMAD", NO_IMMEDIATE_C).text(".HI"), true)),
     row(ShiftAdd, 0x011, |f| {
         let high = f.either_alu("ULEA", ANY_B_OR_IMMEDIATE_C).switch(80, ".HI", Flag::High);
         let extended = f.switch(74, ".X", Flag::Extended);
         let has_c = high && !f.switch(73, ".SX32", Flag::SignExtend);
         f.only_if(has_c || !f.c_is_wide());
-        f.d().optional_p().a("a", BITS.summand(extended)).b("b", BITS.summand(extended));
+        // The count lies where the sign of a third source would.
+        let b = if f.c_is_wide() { BITS } else { BITS.summand(extended) };
+        f.d().optional_p().a("a", BITS.summand(extended)).b("b", b);
         if has_c {
             f.c("c", BITS)
         } else {
@@ -77,10 +90,21 @@ pub const ROWS: &[Row] = &[
         f.either_alu("UISETP", ANY_B).choice(76..79, COMPARISONS).choice(73, SIGNEDNESS).bool_op(74);
         let extended = f.switch(72, ".EX", Flag::Extended);
         f.p().q().a("a", INT).b("b", INT).test("combine");
-        if extended { f.test_at("low", 68) } else { f.fix(68..72, PT) }
+        match extended {
+            true if f.arch < Arch::SM80 && !f.uniform => f.optional(|f| f.test_at("low", 68)),
+            true => f.test_at("low", 68),
+            false => f.fix(68..72, PT),
+        }
     }),
     row(IntMinMax, 0x017, |f| {
-        f.before(Arch::SM90).alu("IMNMX", ANY_B).choice(73, SIGNEDNESS).d().a("a", INT).b("b", INT).test("minimum")
+        f.since(Arch::SM72)
+            .before(Arch::SM90)
+            .alu("IMNMX", ANY_B)
+            .choice(73, SIGNEDNESS)
+            .d()
+            .a("a", INT)
+            .b("b", INT)
+            .test("minimum")
     }),
     row(IntMinMax, 0x048, |f| {
         extremum(f.alu("VIMNMX", ANY_B)).fix(81..84, PT).fix(84..87, PT).b("b", INT).test("minimum")
@@ -88,10 +112,10 @@ pub const ROWS: &[Row] = &[
     row(IntAddMinMax, 0x046, |f| {
         extremum(f.alu("VIADDMNMX", ANY_B_OR_C)).b("b", BITS.negatable()).c("c", BITS).test("minimum")
     }),
-    row(IntMinMax3, 0x00f, |f| extremum(f.alu("VIMNMX3", ANY_B)).b("b", INT).c("c", INT).test("minimum")),
+    row(IntMinMax3, 0x00f, |f| extremum(f.alu("VIMNMX3", ANY_B)).b("b", BITS).c("c", BITS).test("minimum")),
     row(IntAbs, 0x013, |f| f.alu("IABS", ANY_B).d().b("a", INT)),
     row(AbsDifference, 0x014, |f| {
-        f.alu("VABSDIFF", ANY_B_OR_C).choice(73, SIGNEDNESS).d().optional_p().a("a", INT).b("b", INT).c("c", INT)
+        f.alu("VABSDIFF", ANY_B_OR_C).choice(73, SIGNEDNESS).d().optional_p().a("a", BITS).b("b", BITS).c("c", BITS)
     }),
     row(AbsDifference4, 0x015, |f| {
         f.alu("VABSDIFF4", ANY_B_OR_C).choice(73, &[(0, "U8", IntType::U8), (1, "", IntType::S8)]);
@@ -106,11 +130,8 @@ pub const ROWS: &[Row] = &[
         } else {
             f.text(".4A").choice(73, &[(0, "U8", U8), (1, "S8", S8)]);
         }
-        f.choice(74, &[(0, "U8", Source(U8)), (1, "S8", Source(S8))])
-            .d()
-            .a("a", BITS)
-            .b("b", BITS)
-            .c("c", BITS.negatable())
+        let c = if f.arch >= Arch::SM75 { BITS.negatable() } else { BITS };
+        f.choice(74, &[(0, "U8", Source(U8)), (1, "S8", Source(S8))]).d().a("a", BITS).b("b", BITS).c("c", c)
     }),
     row(Logic3, 0x012, |f| {
         f.either_alu("ULOP3", ANY_B).text(".LUT").flag(80, "PAND", Flag::PredicateAnd).optional_p().d();
@@ -120,7 +141,7 @@ pub const ROWS: &[Row] = &[
         let (name, _) = datapath_names(f, ["PLOP3", "UPLOP3"]);
         f.name(name).text(".LUT").p().q().test("a").test_at("b", 77);
         if f.uniform || f.maybe() {
-            f.set(67).operand("c", tested(uniform_predicate(68), 68))
+            f.since(Arch::SM75).set(67).operand("c", tested(uniform_predicate(68), 68))
         } else {
             f.test_at("c", 68)
         };
@@ -128,7 +149,7 @@ pub const ROWS: &[Row] = &[
     }),
     row(PredicateLogic3, 0x21d, |f| {
         sign(f.name("PLOP3").text(".LUT").p().q().test("a"), "b", 32, 123).test_at("c", 68);
-        tables(f, Bits::split(64..67, 72..77))
+        tables(f, 72..80)
     }),
     row(PredicateLogic3, 0x21e, |f| {
         sign(sign(f.name("PLOP3").text(".LUT").p().q().test("a"), "b", 32, 123), "c", 64, 124);
@@ -166,7 +187,7 @@ pub const ROWS: &[Row] = &[
     row(FindLeadingOne, 0x0bd, |f| find_leading_one(f.uniform_datapath().alu("UFLO", ANY_B))),
 ];
 
-const COMPARISONS: &[(u64, &str, Compare)] = {
+const COMPARISONS: Options<Compare> = {
     use Compare::*;
     &[
         (1, "LT", Lt),
@@ -180,7 +201,7 @@ const COMPARISONS: &[(u64, &str, Compare)] = {
     ]
 };
 
-const PERMUTE_MODES: &[(u64, &str, PermuteMode)] = &[
+const PERMUTE_MODES: Options<PermuteMode> = &[
     (0, "", PermuteMode::Index),
     (1, "F4E", PermuteMode::Forward),
     (2, "B4E", PermuteMode::Backward),
@@ -239,5 +260,5 @@ fn tables(f: &mut Builder, first: impl Into<Bits>) -> &mut Builder {
 }
 
 fn find_leading_one(f: &mut Builder) -> &mut Builder {
-    f.choice(73, SIGNEDNESS).flag(74, "SH", Flag::ShiftAmount).d().optional_p().b("a", INT.uncached().invertible())
+    f.choice(73, SIGNEDNESS).flag(74, "SH", Flag::ShiftAmount).d().optional_p().b("a", BITS.uncached().invertible())
 }

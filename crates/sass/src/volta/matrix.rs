@@ -16,7 +16,7 @@ pub const ROWS: &[Row] = &[
         let count = if f.arch >= Arch::SM80 { 3 } else { 1 };
         f.only_if(!sparse || count == 3).choice(Bits::split(75..76, 78..79), &shapes[..count]).choice(76, RESULTS);
         f.choice(82..84, &[(0, "", Source(F16)), (1, "BF16", Source(Bf16)), (2, "TF32", Source(Tf32))][..count]);
-        sparsity(f.d().a("a", BITS.negatable()).b("b", BITS.negatable()).c("c", BITS), sparse)
+        sparsity(f.d().a("a", BITS.negatable()).b("b", BITS.negatable()).c("c", BITS.uncached()), sparse)
     }),
     row(FloatMatrixMulAdd, 0x27a, |f| {
         let sparse = f.only_if(f.arch == Arch::SM89).name("QMMA").switch(80, ".SP", Flag::Sparse);
@@ -34,7 +34,7 @@ pub const ROWS: &[Row] = &[
         f.since(Arch::SM80).name("DMMA");
         f.choice(76..78, if f.arch >= Arch::SM90 { &hopper } else { &[(0, "884", M8N8K4)] });
         let kind = super::operands::F64;
-        f.rounding().d().a("a", kind).b("b", kind).c("c", kind)
+        f.rounding().d().a("a", kind).b("b", kind).c("c", kind.uncached())
     }),
     row(BitMatrixMulAdd, 0x23d, |f| {
         let shapes = [(0, "88128", M8N8K128), (1, "168128", M16N8K128), (2, "168256", M16N8K256)];
@@ -55,13 +55,16 @@ pub const ROWS: &[Row] = &[
         f.choice(79..81, &[(0, "STEP0", First), (1, "STEP1", Second), (2, "STEP2", Third), (3, "STEP3", Fourth)]);
         f.require(|step| step.has(FloatType::F32) || step.has(Source(F16)) && (step.has(First) || step.has(Second)));
         f.d().a("a", BITS.negatable()).choice(73, &[(0, "ROW", None), (1, "COL", Some(Flag::TransposeA))]);
-        f.b("b", BITS.negatable()).choice(74, &[(1, "COL", None), (0, "ROW", Some(Flag::TransposeB))]).c("c", BITS)
+        f.b("b", BITS.negatable())
+            .choice(74, &[(1, "COL", None), (0, "ROW", Some(Flag::TransposeB))])
+            .c("c", BITS.uncached())
     }),
     row(GroupFloatMatrixMulAdd, 0x9f0, |f| {
         let sparse = group_start(f, "HGMMA");
         let tf32 = f.maybe();
         let k = if tf32 { 8 } else { 16 } << u32::from(sparse);
-        group_shape(f, 53..58, (1..=32).map(|n| (n - 1, n * 8)), k).fix(58..60, u64::from(sparse != tf32));
+        group_shape(f, 53..58, (1..=32).map(|n| (n - 1, n * 8)), k)
+            .fix(58..60, if sparse { 2 * u64::from(!tf32) } else { tf32.into() });
         f.choice(75, RESULTS);
         let halves = [(0, "", Source(F16)), (1, "BF16", Source(Bf16))];
         f.choice(76..78, if tf32 { &[(2, "TF32", Source(Tf32))] } else { &halves });
@@ -100,10 +103,10 @@ pub const ROWS: &[Row] = &[
     }),
 ];
 
-const RESULTS: &[(u64, &str, FloatType)] = &[(1, "F32", FloatType::F32), (0, "F16", F16)];
+const RESULTS: Options<FloatType> = &[(1, "F32", FloatType::F32), (0, "F16", F16)];
 
 /// The formats of two 8-bit float matrices.
-const BYTE_FORMATS: &[(u64, &str, (Source<FloatType>, Option<Flag>))] = &[
+const BYTE_FORMATS: Options<(Source<FloatType>, Option<Flag>)> = &[
     (0, "E4M3.E4M3", (Source(E4m3), None)),
     (1, "E5M2.E4M3", (Source(E5m2), Some(Flag::MixedFormats))),
     (2, "E4M3.E5M2", (Source(E4m3), Some(Flag::MixedFormats))),
@@ -111,7 +114,7 @@ const BYTE_FORMATS: &[(u64, &str, (Source<FloatType>, Option<Flag>))] = &[
 ];
 
 fn rows_and_columns(f: &mut Builder) -> &mut Builder {
-    f.d().a("a", BITS).text(".ROW").b("b", BITS).text(".COL").set(74).c("c", BITS)
+    f.d().a("a", BITS).text(".ROW").b("b", BITS).text(".COL").set(74).c("c", BITS.uncached())
 }
 
 fn sparsity(f: &mut Builder, sparse: bool) -> &mut Builder {
@@ -170,6 +173,7 @@ fn group_operands(f: &mut Builder, sparse: bool, signs: bool, transposes: bool) 
     f.when(transposes && !in_registers, |f| f.flag(61, "tnspA", Flag::TransposeA));
     f.when(transposes, |f| f.flag(62, "tnspB", Flag::TransposeB)).operand("c", gpr(64));
     f.optional(|f| f.operand("accumulate", Field { code: Code::Complement, ..tested(uniform_predicate(87), 87) }));
-    f.when(sparse, |f| f.operand("metadata", gpr(40)).when(signs, |f| f.operand("selector", unsigned(48..50))));
+    let selects = f.mnemonic() == "HGMMA";
+    f.when(sparse, |f| f.operand("metadata", gpr(40)).when(selects, |f| f.operand("selector", unsigned(48..50))));
     f.bare_choice(84..87, [(7, "", None), (0, ", gsb0", Some(Flag::EndsGroup))])
 }

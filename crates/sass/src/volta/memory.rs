@@ -2,7 +2,7 @@
 
 use super::operands::*;
 use super::row;
-use crate::form::{Bits, Builder, Field, Row};
+use crate::form::{Bits, Builder, Field, Row, Style};
 use crate::{Op::*, *};
 
 pub const ROWS: &[Row] = &[
@@ -25,11 +25,11 @@ pub const ROWS: &[Row] = &[
     }),
     row(LoadShared, 0x984, |f| {
         f.when(f.arch < Arch::SM80, |f| f.flag(76, "U", Flag::SameAddressHint)).name("LDS");
-        shared_address(size(f).d(), 32, 4)
+        shared_address(size(f).d(), 32)
     }),
-    row(StoreShared, 0x388, |f| shared_address(size(f.name("STS")), 64, 4).operand("data", gpr(32))),
-    row(LoadLocal, 0x983, |f| short_address(size(eviction(f.name("LDL"))).d(), 32, 4)),
-    row(StoreLocal, 0x387, |f| short_address(size(eviction(f.name("STL"))), 64, 4).operand("data", gpr(32))),
+    row(StoreShared, 0x388, |f| shared_address(size(f.name("STS")), 64).operand("data", gpr(32))),
+    row(LoadLocal, 0x983, |f| short_address(size(eviction(f.name("LDL"))).d(), 32)),
+    row(StoreLocal, 0x387, |f| short_address(size(eviction(f.name("STL"))), 64).operand("data", gpr(32))),
     row(LoadConstant, 0xb82, |f| {
         f.name("LDC").choice(73..76, &SIZES[..6]).d().indexed_constant(field(OperandKind::Constant, 38..54), gpr(24))
     }),
@@ -41,13 +41,7 @@ pub const ROWS: &[Row] = &[
             .operand("constant", field(OperandKind::Constant, 38..54))
     }),
     row(LoadConstant, 0xabb, |f| {
-        f.name("ULDC")
-            .uniform_datapath()
-            .since(Arch::SM90)
-            .set(UNIFORM_BIT)
-            .redundant("index")
-            .choice(73..76, &SIZES[..6])
-            .d();
+        f.name("ULDC").uniform_datapath().set(UNIFORM_BIT).redundant("index").choice(73..76, &SIZES[..6]).d();
         f.indexed_constant(field(OperandKind::Constant, 38..54), uniform_gpr(24))
     }),
     row(AtomicGlobal, 0x3a8, |f| atomic(f.name("ATOMG"), false)),
@@ -59,7 +53,9 @@ pub const ROWS: &[Row] = &[
     row(ReduceGlobal, 0x98e, |f| reduce(f, false)),
     row(ReduceGlobal, 0x9a6, |f| reduce(f, true)),
     row(AtomicShared, 0x38c, |f| {
-        shared_address(shared_type(f.name("ATOMS").choice(87..91, ATOMIC_OPS)).d(), 64, 4).operand("data", gpr(32))
+        shared_type(f.name("ATOMS").choice(87..91, ATOMIC_OPS));
+        let uniform = optional_uniform(f, 64);
+        scaled_address(f.when(uniform.is_none(), unused_swap).d(), uniform).operand("data", gpr(32))
     }),
     row(AtomicShared, 0x38d, |f| {
         shared_type(f.name("ATOMS").choice(87..89, COMPARING_OPS)).d();
@@ -84,10 +80,8 @@ pub const ROWS: &[Row] = &[
     }),
     row(CopyAsync, 0xfae, copy_async),
     row(CommitCopies, 0x9af, |f| f.since(Arch::SM80).name("LDGDEPBAR")),
-    row(LoadMatrix, 0x83b, |f| short_address(matrices(f.since(Arch::SM75).name("LDSM")).d(), 32, 4)),
-    row(StoreMatrix, 0x844, |f| {
-        short_address(matrices(f.since(Arch::SM90).name("STSM")), 64, 4).operand("data", gpr(32))
-    }),
+    row(LoadMatrix, 0x83b, |f| short_address(matrices(f.since(Arch::SM75).name("LDSM")).d(), 32)),
+    row(StoreMatrix, 0x844, |f| short_address(matrices(f.since(Arch::SM90).name("STSM")), 64).operand("data", gpr(32))),
     row(TransposeMatrix, 0x23a, |f| f.since(Arch::SM75).name("MOVM").text(".16.MT88").d().operand("a", gpr(24))),
     row(MemoryFence, 0x992, |f| {
         use Scope::*;
@@ -114,12 +108,12 @@ pub const ROWS: &[Row] = &[
     row(ClusterErrorBarrier, 0x5ab, |f| f.since(Arch::SM90).name("CGAERRBAR")),
 ];
 
-pub const SIZES: &[(u64, &str, MemSize)] = {
+pub const SIZES: Options<MemSize> = {
     use MemSize::*;
     &[(4, "", B32), (5, "64", B64), (0, "U8", U8), (1, "S8", S8), (2, "U16", U16), (3, "S16", S16), (6, "128", B128)]
 };
 
-pub const ATOMIC_OPS: &[(u64, &str, AtomicOp)] = &[
+pub const ATOMIC_OPS: Options<AtomicOp> = &[
     (0, "ADD", AtomicOp::Add),
     (1, "MIN", AtomicOp::Min),
     (2, "MAX", AtomicOp::Max),
@@ -131,14 +125,14 @@ pub const ATOMIC_OPS: &[(u64, &str, AtomicOp)] = &[
     (8, "EXCH", AtomicOp::Exchange),
 ];
 
-const COMPARING_OPS: &[(u64, &str, (AtomicOp, Option<Flag>))] = &[
+const COMPARING_OPS: Options<(AtomicOp, Option<Flag>)> = &[
     (0, "CAS", (AtomicOp::CompareSwap, None)),
     (1, "CAST", (AtomicOp::CompareStore, None)),
     (3, "CAST.SPIN", (AtomicOp::CompareStore, Some(Flag::Spin))),
 ];
 
 /// Before sm_90, integers and floats share an opcode.
-const ATOMIC_TYPES: &[(u64, &str, AtomicType)] = &[
+const ATOMIC_TYPES: Options<AtomicType> = &[
     (0, "", AtomicType::U32),
     (1, "S32", AtomicType::S32),
     (2, "64", AtomicType::U64),
@@ -148,12 +142,12 @@ const ATOMIC_TYPES: &[(u64, &str, AtomicType)] = &[
     (6, "F64.RN", AtomicType::F64),
 ];
 
-pub const HOPPER_INTEGER_TYPES: &[(u64, &str, AtomicType)] = {
+pub const HOPPER_INTEGER_TYPES: Options<AtomicType> = {
     use AtomicType::*;
     &[(0, "", U32), (1, "S32", S32), (2, "64", U64), (3, "S64", S64), (4, "128", B128)]
 };
 
-const HOPPER_FLOAT_TYPES: &[(u64, &str, AtomicType)] = &[
+const HOPPER_FLOAT_TYPES: Options<AtomicType> = &[
     (9, "F32.FTZ.RN", AtomicType::F32),
     (15, "F64.RN", AtomicType::F64),
     (0, "F16x2.RN", AtomicType::F16x2),
@@ -166,7 +160,7 @@ const HOPPER_FLOAT_TYPES: &[(u64, &str, AtomicType)] = &[
     (11, "F32x4.FTZ.RN", AtomicType::F32x4),
 ];
 
-const CACHE_OPS: &[(u64, &str, CacheOp)] = &[
+const CACHE_OPS: Options<CacheOp> = &[
     (0, "PF1", CacheOp::PrefetchL1),
     (1, "PF2", CacheOp::PrefetchL2),
     (2, "WB", CacheOp::WriteBack),
@@ -209,6 +203,7 @@ fn prefetch(f: &mut Builder, at: u8) -> &mut Builder {
 pub enum Access {
     Load,
     Store,
+    Atomic,
 }
 
 pub fn order(f: &mut Builder, access: Access) -> &mut Builder {
@@ -237,7 +232,12 @@ pub fn order(f: &mut Builder, access: Access) -> &mut Builder {
             (3, "CONSTANT.SYS", (Constant, Cta)),
         ]
     };
-    let last = options.len() - usize::from(access != Access::Load);
+    let last = options.len()
+        - match access {
+            Access::Load => 0,
+            Access::Atomic if f.arch < Arch::SM80 => 2,
+            _ => 1,
+        };
     f.choice(77..81, &options[..last])
 }
 
@@ -290,18 +290,23 @@ impl Addressing {
 
     fn describe_with<'a>(&self, f: &'a mut Builder, offset: Field) -> &'a mut Builder {
         let Layout { uniform_at, wide_base_bit, descriptor_bit, .. } = self.layout;
-        let (base, uniform) = (Some(gpr(24)), uniform_gpr(uniform_at));
+        let (hopper, copies) = (f.arch >= Arch::SM90, f.op() == CopyAsync);
+        let (base, uniform) = (gpr(24), Field { real: copies, ..uniform_gpr(uniform_at) });
         f.next().when(self.mode != Mode::Plain, |f| f.since(Arch::SM75).set(UNIFORM_BIT));
         match self.mode {
-            Mode::Plain => f.address("base", (base, None, offset), |_| true, |f| f),
+            Mode::Plain => f.address("base", (Some(base), None, offset), |_| true, |f| f),
             Mode::Wide => {
+                // From sm_90 on, an address with no base register is written as a narrow one.
+                let base = Some(Field { real: hopper || copies, ..base });
                 f.set(wide_base_bit).redundant("uniform");
                 f.address("base", (base, Some(uniform), offset), |_| true, |f| f.text(".64"))
             }
             Mode::Narrow => {
+                let base = Some(Field { real: !hopper, ..base });
                 f.implies(Flag::Narrow).address("base", (base, Some(uniform), offset), |_| false, |f| f.text(".U32"))
             }
             Mode::Descriptor => {
+                let base = Some(Field { real: matches!(f.op(), AtomicGlobal | AtomicGeneric | CopyAsync), ..base });
                 descriptor(f.set(wide_base_bit).set(descriptor_bit), uniform);
                 f.address("base", (base, None, offset), |_| false, |f| f.text(".64"))
             }
@@ -320,20 +325,25 @@ fn descriptor(f: &mut Builder, field: Field) -> &mut Builder {
 }
 
 /// Forks on whether a 32-bit address has a uniform register, which gives the opcode another variant.
-fn optional_uniform(f: &mut Builder, at: u8, variant: u64) -> Option<Field> {
+fn optional_uniform(f: &mut Builder, at: u8) -> Option<Field> {
     f.maybe().then(|| {
-        f.since(Arch::SM75).set(UNIFORM_BIT).fix(9..12, variant).redundant("uniform");
+        f.since(Arch::SM75).set(UNIFORM_BIT).fix(9..12, 4).redundant("uniform");
         uniform_gpr(at)
     })
 }
 
-fn short_address(f: &mut Builder, uniform_at: u8, variant: u64) -> &mut Builder {
-    let uniform = optional_uniform(f, uniform_at, variant);
-    f.next().address("base", (Some(gpr(24)), uniform, offset()), |_| true, |f| f)
+fn short_address(f: &mut Builder, uniform_at: u8) -> &mut Builder {
+    let uniform = optional_uniform(f, uniform_at);
+    let offset = match f.op() {
+        LoadMatrix if f.arch < Arch::SM80 && uniform.is_some() => unsigned(40..63),
+        LoadMatrix | StoreMatrix => Field { style: Style::Distance, ..offset() },
+        _ => offset(),
+    };
+    f.next().address("base", (Some(gpr(24)), uniform, offset), |_| true, |f| f)
 }
 
-fn shared_address(f: &mut Builder, uniform_at: u8, variant: u64) -> &mut Builder {
-    let uniform = optional_uniform(f, uniform_at, variant);
+fn shared_address(f: &mut Builder, uniform_at: u8) -> &mut Builder {
+    let uniform = optional_uniform(f, uniform_at);
     scaled_address(f, uniform)
 }
 
@@ -350,7 +360,11 @@ fn scaled_address(f: &mut Builder, uniform: Option<Field>) -> &mut Builder {
 }
 
 fn shared_type(f: &mut Builder) -> &mut Builder {
-    f.choice(73..76, if f.arch >= Arch::SM90 { HOPPER_INTEGER_TYPES } else { &ATOMIC_TYPES[..3] })
+    f.choice(
+        73..76,
+        &[ATOMIC_TYPES[0], ATOMIC_TYPES[1], ATOMIC_TYPES[2], HOPPER_INTEGER_TYPES[4]]
+            [..3 + usize::from(f.arch >= Arch::SM90)],
+    )
 }
 
 /// The operation, type and order of a global atomic. From sm_90 on, floats have opcodes of their own.
@@ -362,12 +376,20 @@ fn atomic_modifiers<'a>(f: &'a mut Builder, float: bool, ops: &[(u64, &'static s
         eviction(f.choice(87..if ops.len() > 8 { 91 } else { 90 }, ops));
         f.choice(73..76, if f.arch >= Arch::SM90 { &HOPPER_INTEGER_TYPES[..ops.len() - 4] } else { ATOMIC_TYPES });
     }
-    order(f, Access::Store)
+    order(f, Access::Atomic)
+}
+
+/// Some releases of ptxas write RZ where a compare-and-swap has its second source, and others zero.
+fn unused_swap(f: &mut Builder) -> &mut Builder {
+    f.when(f.arch < Arch::SM80, |f| {
+        f.exact_only(|f| f.choice(64..72, &[(0, "", None), (255, "ALT", Some(Flag::FilledGap))]))
+    })
 }
 
 fn atomic(f: &mut Builder, float: bool) -> &mut Builder {
     let addressing = Addressing::fork(f, ATOMIC);
-    addressing.describe(atomic_modifiers(f, float, ATOMIC_OPS).p().d()).operand("data", gpr(32))
+    atomic_modifiers(f, float, ATOMIC_OPS).when(addressing.mode == Mode::Plain, unused_swap);
+    addressing.describe(f.p().d()).operand("data", gpr(32))
 }
 
 fn reduce(f: &mut Builder, float: bool) -> &mut Builder {
@@ -376,8 +398,9 @@ fn reduce(f: &mut Builder, float: bool) -> &mut Builder {
 }
 
 fn compare_and_swap(f: &mut Builder) -> &mut Builder {
-    order(shared_type(eviction(f.set(72))), Access::Store).p().d();
-    Addressing { mode: Mode::Plain, layout: ATOMIC }.describe(f).operand("data", gpr(32)).operand("swap", gpr(64))
+    order(shared_type(eviction(f.set(72))), Access::Atomic).p().d();
+    let data = Field { real: f.arch < Arch::SM80, ..gpr(32) };
+    Addressing { mode: Mode::Plain, layout: ATOMIC }.describe(f).operand("data", data).operand("swap", gpr(64))
 }
 
 fn matrices(f: &mut Builder) -> &mut Builder {
@@ -391,7 +414,8 @@ fn copy_async(f: &mut Builder) -> &mut Builder {
     prefetch(eviction(f), 71).choice(73..76, &[SIZES[0], SIZES[1], SIZES[6]]).flag(82, "ZFILL", Flag::ZeroFill);
     f.choice(Bits::from(77..81), &[(0, "", Order::Weak), (4, "CONSTANT", Order::Constant)]);
     let mode = f.fork(&[Mode::Descriptor, Mode::Wide, Mode::Narrow]);
-    f.next().address("shared_base", (Some(gpr(16)), None, signed(44..64)), |_| true, |f| f);
+    let offset = Field { style: if f.arch < Arch::SM90 { Style::Distance } else { Style::Signed }, ..signed(44..64) };
+    f.next().address("shared_base", (Some(gpr(16)), None, offset), |_| true, |f| f);
     Addressing { mode, layout: Layout { descriptor_bit: 76, ..ATOMIC } }.describe_with(f, signed(32..44));
     f.optional(|f| f.test("valid"))
 }

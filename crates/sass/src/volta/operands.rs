@@ -34,6 +34,8 @@ pub struct Kind {
     packed: bool,
     /// A bit for each `Swizzle` that it may have.
     swizzles: u8,
+    /// A part of it may be selected.
+    parts: bool,
 }
 
 pub const BITS: Kind = Kind {
@@ -44,6 +46,7 @@ pub const BITS: Kind = Kind {
     reuse: true,
     packed: false,
     swizzles: 0,
+    parts: false,
 };
 pub const INT: Kind = Kind { style: Style::Signed, ..BITS };
 pub const F32: Kind = Kind { style: Style::F32, negate: true, absolute: true, ..BITS };
@@ -69,6 +72,14 @@ impl Kind {
         Kind { reuse: false, ..self }
     }
 
+    pub const fn with_parts(self) -> Kind {
+        Kind { parts: true, ..self }
+    }
+
+    pub const fn without_absolute(self) -> Kind {
+        Kind { absolute: false, ..self }
+    }
+
     pub const fn halves(bfloat: bool, swizzles: u8) -> Kind {
         Kind { style: if bfloat { Style::Bf16Pair } else { Style::F16Pair }, packed: true, swizzles, ..F32 }
     }
@@ -80,6 +91,11 @@ pub fn field(kind: OperandKind, bits: impl Into<Bits>) -> Field {
 
 pub fn gpr(at: u8) -> Field {
     field(OperandKind::Gpr, at..at + 8)
+}
+
+/// A register that may not be RZ or URZ.
+pub fn real(register: Field) -> Field {
+    Field { real: true, ..register }
 }
 
 pub fn uniform_gpr(at: u8) -> Field {
@@ -113,8 +129,11 @@ pub fn constant() -> Field {
     Field { code: Code::Words, ..field(OperandKind::Constant, 40..54) }
 }
 
-pub const SIGNEDNESS: &[(u64, &str, IntType)] = &[(1, "", IntType::S32), (0, "U32", IntType::U32)];
-pub const BYTES: &[(u64, &str, Part)] =
+/// Modifiers, each with its code and its text.
+pub type Options<M> = &'static [(u64, &'static str, M)];
+
+pub const SIGNEDNESS: Options<IntType> = &[(1, "", IntType::S32), (0, "U32", IntType::U32)];
+pub const BYTES: Options<Part> =
     &[(0, "", Part::First), (1, "B1", Part::Second), (2, "B2", Part::Third), (3, "B3", Part::Fourth)];
 
 impl Builder {
@@ -219,6 +238,7 @@ impl Builder {
             reuse: bit(kind.reuse && field.kind == OperandKind::Gpr, reuse),
             swizzle: if kind.swizzles == 0 { Bits::default() } else { swizzle.into() },
             swizzles: kind.swizzles,
+            spaced: kind.parts || kind.swizzles != 0,
             ..field
         };
         self.operand(name, field)

@@ -40,7 +40,7 @@ const DIMENSIONS: [(u64, &str, Dimension); 7] = [
 /// A handle in a uniform register or a constant.
 fn handle(f: &mut Builder) -> &mut Builder {
     if f.arch >= Arch::SM90 {
-        f.fix(9..12, 7).set(UNIFORM_BIT).operand("handle", uniform_gpr(40)).next().text("0x0")
+        f.fix(9..12, 7).set(UNIFORM_BIT).operand("handle", real(uniform_gpr(40))).next().text("0x0")
     } else {
         f.operand("handle", Field { style: Style::BankAndIndex, ..constant() })
     }
@@ -63,7 +63,7 @@ fn offsets(f: &mut Builder) -> &mut Builder {
 }
 
 fn results(f: &mut Builder) -> &mut Builder {
-    f.operand("e", gpr(64)).d().operand("a", gpr(24))
+    f.operand("e", gpr(64)).d().operand("a", real(gpr(24)))
 }
 
 fn channels(f: &mut Builder) -> &mut Builder {
@@ -72,34 +72,39 @@ fn channels(f: &mut Builder) -> &mut Builder {
 
 /// Everything from `.NODEP` on.
 fn fetch<'a>(f: &'a mut Builder, in_register: bool, dimensions: &[(u64, &'static str, Dimension)]) -> &'a mut Builder {
-    results(f.flag(90, "NODEP", Flag::NoDependence).optional_p()).optional(|f| f.operand("b", gpr(32)));
+    results(f.flag(90, "NODEP", Flag::NoDependence).optional_p());
+    if in_register || f.op() == TextureGradient {
+        f.operand("b", real(gpr(32)))
+    } else {
+        f.optional(|f| f.operand("b", gpr(32)))
+    };
     channels(f.when(!in_register, handle).next().bare_choice(61..64, dimensions.iter().copied()))
 }
 
 fn sample(f: &mut Builder, in_register: bool) -> &mut Builder {
     use LevelMode::*;
-    bindless(half_results(split(f.name("TEX"))), in_register);
-    eviction(f.choice(87..90, &[(3, "LL", Explicit), (1, "LZ", Zero), (2, "LB", Bias), (0, "", Automatic)]));
-    offsets(f).flag(78, "DC", Flag::DepthCompare).flag(77, "NDV", Flag::NoDivergence);
+    half_results(bindless(split(f.name("TEX")), in_register));
+    f.choice(87..90, &[(3, "LL", Explicit), (1, "LZ", Zero), (2, "LB", Bias), (0, "", Automatic)]);
+    eviction(offsets(f).flag(78, "DC", Flag::DepthCompare)).flag(77, "NDV", Flag::NoDivergence);
     fetch(f, in_register, &DIMENSIONS)
 }
 
 fn load(f: &mut Builder, in_register: bool) -> &mut Builder {
-    bindless(half_results(split(f.name("TLD"))), in_register);
-    eviction(f.choice(87..90, &[(1, "LZ", LevelMode::Zero), (3, "LL", LevelMode::Explicit)]));
-    offsets(f).flag(78, "MS", Flag::Multisample).flag(77, "CL", Flag::Clamp);
+    half_results(bindless(split(f.name("TLD")), in_register));
+    f.choice(87..90, &[(1, "LZ", LevelMode::Zero), (3, "LL", LevelMode::Explicit)]);
+    eviction(offsets(f)).flag(78, "MS", Flag::Multisample).flag(77, "CL", Flag::Clamp);
     fetch(f, in_register, &DIMENSIONS[..5])
 }
 
 fn gather(f: &mut Builder, in_register: bool) -> &mut Builder {
-    half_results(split(f.name("TLD4")));
+    split(f.name("TLD4"));
     f.choice(87..89, &[(0, "R", Part::First), (1, "G", Part::Second), (2, "B", Part::Third), (3, "A", Part::Fourth)]);
-    offsets(eviction(bindless(f, in_register))).flag(78, "DC", Flag::DepthCompare);
+    eviction(offsets(half_results(bindless(f, in_register))).flag(78, "DC", Flag::DepthCompare));
     fetch(f, in_register, &DIMENSIONS[3..])
 }
 
 fn gradient(f: &mut Builder, in_register: bool) -> &mut Builder {
-    offsets(eviction(bindless(half_results(f.name("TXD")), in_register)));
+    eviction(offsets(half_results(bindless(f.name("TXD"), in_register))));
     fetch(f, in_register, &[DIMENSIONS[0], DIMENSIONS[1], DIMENSIONS[3], DIMENSIONS[4]])
 }
 
@@ -110,7 +115,7 @@ fn info(f: &mut Builder, in_register: bool) -> &mut Builder {
         62..64,
         [(0, "DIMENSION", Dimensions), (1, "TEXTURE_TYPE", Format), (2, "SAMPLER_POS", SamplePosition)],
     );
-    channels(f.when(!in_register, handle))
+    f.when(!in_register, handle).operand("mask", unsigned(72..76))
 }
 
 fn surface_shape(f: &mut Builder) -> &mut Builder {
@@ -135,8 +140,12 @@ fn out_of_range(f: &mut Builder) -> &mut Builder {
 }
 
 fn surface_operands(f: &mut Builder, stores: bool, in_register: bool) -> &mut Builder {
-    f.next().text("[").bare_operand("coordinates", gpr(24)).text("]").when(stores, |f| f.operand("data", gpr(32)));
-    if in_register { f.before(Arch::SM90).operand("handle", gpr(64)) } else { handle(f) }
+    f.next()
+        .text("[")
+        .bare_operand("coordinates", real(gpr(24)))
+        .text("]")
+        .when(stores, |f| f.operand("data", gpr(32)));
+    if in_register { f.before(Arch::SM90).operand("handle", real(gpr(64))) } else { handle(f) }
 }
 
 fn surface_load(f: &mut Builder, in_register: bool) -> &mut Builder {
@@ -161,5 +170,5 @@ fn surface_reduce(f: &mut Builder, in_register: bool) -> &mut Builder {
         [(6, "SD32", (U32, Some(Flag::SignFromSurface))), (7, "SD64", (U64, Some(Flag::SignFromSurface)))];
     eviction(raw_surface(f.name("SURED")).choice(87..90, &ATOMIC_OPS[..8]))
         .choice(73..76, &[&types[..], &from_surface].concat());
-    surface_operands(out_of_range(order(f, Access::Store)), true, in_register)
+    surface_operands(out_of_range(order(f, Access::Atomic)), true, in_register)
 }

@@ -54,8 +54,7 @@ pub const ROWS: &[Row] = &[
     }),
 ];
 
-const VOTES: &[(u64, &str, VoteMode)] =
-    &[(0, "ALL", VoteMode::All), (1, "ANY", VoteMode::Any), (2, "EQ", VoteMode::Equal)];
+const VOTES: Options<VoteMode> = &[(0, "ALL", VoteMode::All), (1, "ANY", VoteMode::Any), (2, "EQ", VoteMode::Equal)];
 
 fn special(f: &mut Builder) -> &mut Builder {
     f.d().operand("register", field(OperandKind::Special, 72..80));
