@@ -3,6 +3,7 @@
 mod commands;
 mod environment;
 mod gpu_options;
+mod stand_in;
 mod supervisor;
 
 use std::path::Path;
@@ -21,13 +22,16 @@ struct Cli {
 fn main() -> ExitCode {
     let program = std::env::args_os().next().unwrap_or_default();
     let name = Path::new(&program).file_stem().and_then(|stem| stem.to_str()).unwrap_or("warpsmith");
+    if name == "nvlink" {
+        return stand_in::answer_as(name, commands::link::run);
+    }
     Cli::parse().command.run().unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure of ours.
         let cause = error.root_cause().downcast_ref::<std::io::Error>();
         if cause.is_some_and(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("{name}: error: {error:#}");
+        eprintln!("warpsmith: error: {error:#}");
         ExitCode::FAILURE
     })
 }

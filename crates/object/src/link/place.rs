@@ -139,7 +139,7 @@ pub fn shared_memory(cubin: &mut Cubin, graph: &CallGraph) -> Result<()> {
     {
         tenants.insert(index, Tenant { size: variable.size, align: variable.align.max(1), kernels: Vec::new() });
     }
-    // The kernels of each function that addresses dynamic shared memory.
+    // For each function that addresses dynamic shared memory: its kernels, and the alignment that it expects.
     let mut dynamic_users = Vec::new();
     for (function, kernels) in cubin.functions.iter().zip(&graph.kernels) {
         let mut symbols: Vec<_> = function.relocations.iter().map(|relocation| relocation.symbol).collect();
@@ -150,7 +150,9 @@ pub fn shared_memory(cubin: &mut Cubin, graph: &CallGraph) -> Result<()> {
                 Symbol::Variable(index) => {
                     tenants.get_mut(&index).into_iter().for_each(|tenant| tenant.kernels.extend(kernels))
                 }
-                Symbol::Undefined(index) if is_dynamic[index] => dynamic_users.push(kernels),
+                Symbol::Undefined(index) if is_dynamic[index] => {
+                    dynamic_users.push((kernels, function.shared_align.max(DYNAMIC_SHARED_ALIGN)))
+                }
                 _ => {}
             }
         }
@@ -166,7 +168,7 @@ pub fn shared_memory(cubin: &mut Cubin, graph: &CallGraph) -> Result<()> {
     start_dynamic_together(&dynamic_users, &mut ends, &mut aligns);
     for ((kernel, &end), align) in cubin.functions.iter_mut().zip(&ends).zip(aligns) {
         within_limit(|| format!("the shared memory of '{}'", kernel.name), end, STATIC_SHARED_SIZE, "bytes")?;
-        (kernel.shared_size, kernel.shared_align) = (end as u32, align);
+        (kernel.shared_size, kernel.shared_align) = if kernel.is_kernel { (end as u32, align) } else { (0, 0) };
     }
 
     let base = u64::from(cubin.arch.reserved_shared());
@@ -180,19 +182,14 @@ pub fn shared_memory(cubin: &mut Cubin, graph: &CallGraph) -> Result<()> {
 }
 
 /// Dynamic memory starts where static memory ends, so the kernels of each group are padded to one size.
-fn start_dynamic_together(groups: &[&Vec<usize>], ends: &mut [u64], aligns: &mut [u32]) {
+fn start_dynamic_together(groups: &[(&Vec<usize>, u32)], ends: &mut [u64], aligns: &mut [u32]) {
     let mut changed = true;
     while std::mem::take(&mut changed) {
-        for &kernels in groups {
-            let start = kernels
-                .iter()
-                .map(|&kernel| ends[kernel])
-                .max()
-                .unwrap_or(0)
-                .next_multiple_of(DYNAMIC_SHARED_ALIGN.into());
+        for &(kernels, align) in groups {
+            let start = kernels.iter().map(|&kernel| ends[kernel]).max().unwrap_or(0).next_multiple_of(align.into());
             for &kernel in kernels {
                 changed |= std::mem::replace(&mut ends[kernel], start) != start;
-                aligns[kernel] = aligns[kernel].max(DYNAMIC_SHARED_ALIGN);
+                aligns[kernel] = aligns[kernel].max(align);
             }
         }
     }

@@ -1,15 +1,23 @@
 //! One module per command. Each has an `Args` and a `run(Args) -> anyhow::Result<ExitCode>`.
 
 mod gpus;
+mod launch;
+pub mod link;
 mod run;
 mod with;
 
 use std::process::ExitCode;
 
+use crate::stand_in::Words;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run a program, and its children, on a virtual GPU
     Run(run::Args),
+    /// Run one kernel, with arguments from the command line or from .npy files
+    Launch(launch::Args),
+    /// Link relocatable cubins, with nvlink's flags
+    Link(Words),
     /// Run a build with warpsmith's compiler in place of NVIDIA's
     With(with::Args),
     /// List the GPU profiles, or print one as TOML to edit
@@ -20,6 +28,8 @@ impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => run::run(args),
+            Self::Launch(args) => launch::run(args),
+            Self::Link(words) => link::run(words),
             Self::With(args) => with::run(args),
             Self::Gpus(args) => gpus::run(args),
         }

@@ -17,7 +17,7 @@ use super::prepend;
 /// Names the shadow in use, so that a `run` inside a `with` keeps our compiler.
 const ACTIVE: &str = "WARPSMITH_TOOLKIT";
 /// The names that this executable answers to. NVIDIA's tool stays on `PATH` as `nvidia-NAME`.
-const OUR_TOOLS: &[&str] = &["ptxas"];
+const OUR_TOOLS: &[&str] = &["ptxas", "nvlink"];
 /// A toolkit's `bin` may be a whole environment's, whose other programs must keep their paths.
 const TOOLS: &[&str] = &[
     "nvcc",
