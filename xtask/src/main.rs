@@ -1,5 +1,6 @@
 //! Project tooling, run as `cargo xtask TASK`.
 
+mod bench;
 mod install_check;
 
 use std::path::PathBuf;
@@ -7,7 +8,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use clap::Parser;
-use xtask::{process, root, toolkit};
+use xtask::{inputs, process, root, toolkit};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -21,6 +22,16 @@ enum Task {
     },
     /// Install the last commit with `cargo install` into target/installed/, and try that copy outside the checkout.
     InstallCheck,
+    /// Measure execution and compile speed beside NVIDIA's tools, and print Markdown tables.
+    Bench {
+        #[command(flatten)]
+        subject: Subject,
+        /// The folders under workloads/ to measure.
+        #[arg(long, value_delimiter = ',', default_values = inputs::WORKLOAD_GROUPS)]
+        workloads: Vec<String>,
+        /// What to measure [default: everything]
+        topics: Vec<bench::Topic>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -60,5 +71,9 @@ fn main() -> Result<()> {
             process::run(test.env("WARPSMITH_BINARY", subject.binary()?))
         }
         Task::InstallCheck => install_check::run(),
+        Task::Bench { subject, workloads, topics } => {
+            toolkit::install()?;
+            bench::run(&subject.binary()?, &topics, &workloads)
+        }
     }
 }

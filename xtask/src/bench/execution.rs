@@ -1,0 +1,93 @@
+//! How fast programs run under `warpsmith run`.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use xtask::inputs::{self, name_of};
+use xtask::{process, toolkit};
+
+use super::measure::cost;
+use super::table::Table;
+
+const SCALE: &str = "20";
+const REPEATS: usize = 3;
+
+/// What a workload and the statistics say about its fastest run.
+struct Run {
+    kernel_seconds: f64,
+    host_seconds: f64,
+    warp_instructions: f64,
+}
+
+fn under_warpsmith(binary: &Path, compiled: bool) -> Command {
+    let mut command = Command::new(binary);
+    command.arg("run").env("CUDA_FORCE_PTX_JIT", if compiled { "1" } else { "0" });
+    command
+}
+
+fn run(binary: &Path, program: &Path, compiled: bool, threads: &str) -> Result<Run> {
+    let statistics = tempfile::NamedTempFile::new()?.into_temp_path();
+    let mut command = under_warpsmith(binary, compiled);
+    command.args(["--threads", threads, "--stats"]).arg(&statistics).arg("--").arg(program).arg(SCALE);
+    let (mut kernel_seconds, mut host_seconds) = (f64::MAX, f64::MAX);
+    for _ in 0..REPEATS {
+        let printed = process::output(&mut command)?;
+        let seconds =
+            |label| printed.lines().find_map(|line| line.strip_prefix(label)?.trim().parse().ok()).context(label);
+        kernel_seconds = kernel_seconds.min(seconds("kernel_seconds")?);
+        host_seconds = host_seconds.min(seconds("host_seconds")?);
+    }
+    let statistics: serde_json::Value = serde_json::from_slice(&fs::read(&statistics)?)?;
+    let launches = statistics["launches"].as_array().context("the statistics list no launches")?;
+    let warp_instructions = launches.iter().filter_map(|launch| launch["warp_instructions"].as_f64()).sum();
+    Ok(Run { kernel_seconds, host_seconds, warp_instructions })
+}
+
+pub fn workloads(binary: &Path, group: &str) -> Result<()> {
+    let headings = [
+        "program",
+        "kernel / host time, ptxas's code",
+        "kernel / host time, our code",
+        "gain from 2 threads, ptxas's code",
+        "gain from 2 threads, our code",
+        "million warp instructions/s, ptxas's code",
+        "warp instructions, ours / ptxas's",
+    ];
+    let mut table = Table::new(&format!("Execution of workloads/{group} at scale {SCALE}, on one thread"), &headings);
+    let row = |source: &Path| {
+        let program = toolkit::build(source, "sm_90", &[])?.program;
+        let (theirs, ours) = (run(binary, &program, false, "1")?, run(binary, &program, true, "1")?);
+        let host_seconds = theirs.host_seconds.min(ours.host_seconds);
+        Ok(vec![
+            theirs.kernel_seconds / host_seconds,
+            ours.kernel_seconds / host_seconds,
+            theirs.kernel_seconds / run(binary, &program, false, "2")?.kernel_seconds,
+            ours.kernel_seconds / run(binary, &program, true, "2")?.kernel_seconds,
+            theirs.warp_instructions / theirs.kernel_seconds / 1e6,
+            ours.warp_instructions / theirs.warp_instructions,
+        ])
+    };
+    for source in inputs::workloads(&[group])? {
+        table.add(&name_of(&source), row(&source));
+    }
+    table.finish_with_means()
+}
+
+const ONE_LAUNCH: &str =
+    "__global__ void nothing() {}\nint main() { nothing<<<1, 1>>>(); return cudaDeviceSynchronize(); }\n";
+
+pub fn startup(binary: &Path) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let source = folder.path().join("one_launch.cu");
+    fs::write(&source, ONE_LAUNCH)?;
+    let program = toolkit::build(&source, "sm_90", &[])?.program;
+    let mut table =
+        Table::new("A whole program that launches one empty kernel", &["code", "wall ms", "CPU ms", "peak MB"]);
+    for (name, compiled) in [("ptxas's", false), ("ours", true)] {
+        let cost = cost(under_warpsmith(binary, compiled).arg("--").arg(&program));
+        table.add(name, cost.map(|cost| vec![cost.wall_seconds * 1e3, cost.cpu_seconds * 1e3, cost.peak_megabytes]));
+    }
+    table.finish()
+}

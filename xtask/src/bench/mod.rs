@@ -1,0 +1,36 @@
+//! Measures warpsmith beside its peers, in one run, and prints Markdown tables.
+
+mod execution;
+mod measure;
+mod table;
+mod translation;
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Topic {
+    /// Kernels' time over the host's own, and our code's instruction count over ptxas's
+    Execution,
+    /// The time and memory that `run` adds to a program
+    Startup,
+    /// `compile` beside ptxas
+    Compile,
+    /// `disasm` beside nvdisasm
+    Disasm,
+}
+
+pub fn run(binary: &Path, topics: &[Topic], groups: &[String]) -> Result<()> {
+    let groups: Vec<&str> = groups.iter().map(String::as_str).collect();
+    for topic in if topics.is_empty() { Topic::value_variants() } else { topics } {
+        match topic {
+            Topic::Execution => groups.iter().try_for_each(|group| execution::workloads(binary, group))?,
+            Topic::Startup => execution::startup(binary)?,
+            Topic::Compile => translation::compile(binary, &groups)?,
+            Topic::Disasm => translation::disassemble(binary)?,
+        }
+    }
+    Ok(())
+}

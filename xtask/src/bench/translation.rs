@@ -1,0 +1,107 @@
+//! How fast `compile` and `disasm` are, as whole processes on one thread.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use xtask::inputs::{self, Corpus, name_of};
+use xtask::toolkit;
+
+use super::measure::cost;
+use super::table::Table;
+
+/// The libraries also hold modules with no code, whose few bytes would only measure start-up.
+const SMALLEST_WITH_CODE: u64 = 4096;
+
+fn with_code(files: Vec<PathBuf>) -> Vec<PathBuf> {
+    files.into_iter().filter(|file| file.metadata().is_ok_and(|file| file.len() >= SMALLEST_WITH_CODE)).collect()
+}
+
+/// One table of our command and NVIDIA's tool, each given its flags and then each file.
+fn compare(title: &str, files: &[PathBuf], binary: &Path, ours: &[&str], theirs: &[&str]) -> Result<()> {
+    let tool = theirs[0];
+    let headings = [
+        "file",
+        "kB",
+        &format!("{tool} CPU ms"),
+        "our CPU ms",
+        "times faster",
+        &format!("{tool} peak MB"),
+        "our peak MB",
+    ];
+    let mut table = Table::new(title, &headings);
+    let row = |file: &Path| {
+        let theirs = cost(toolkit::tool(tool)?.args(&theirs[1..]).arg(file))?;
+        let ours = cost(Command::new(binary).env("RAYON_NUM_THREADS", "1").args(ours).arg(file))?;
+        let (kilobytes, gain) = (file.metadata()?.len() as f64 / 1e3, theirs.cpu_seconds / ours.cpu_seconds);
+        Ok(vec![
+            kilobytes,
+            theirs.cpu_seconds * 1e3,
+            ours.cpu_seconds * 1e3,
+            gain,
+            theirs.peak_megabytes,
+            ours.peak_megabytes,
+        ])
+    };
+    for file in files {
+        table.add(&name_of(file), row(file));
+    }
+    table.finish_with_means()
+}
+
+pub fn compile(binary: &Path, groups: &[&str]) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let output = format!("--output-file={}", folder.path().join("out.cubin").display());
+    let beside = |what: &str, files: &[PathBuf], level| {
+        let (ours, theirs) = (["compile", "-arch=sm_90", &output], ["ptxas", "-arch=sm_90", level, &output]);
+        compare(&format!("Compiling {what}, beside ptxas {level}"), files, binary, &ours, &theirs)
+    };
+    let ptx_of = |source: &PathBuf| Ok(toolkit::build(source, "sm_90", &[])?.ptx);
+    beside("the workloads", &inputs::workloads(groups)?.iter().map(ptx_of).collect::<Result<Vec<_>>>()?, "-O3")?;
+    let libraries = Corpus::ALL.iter().map(|corpus| corpus.files(".ptx")).collect::<Result<Vec<_>>>()?;
+    beside("NVIDIA's libraries", &with_code(libraries.concat()), "-O3")?;
+
+    let mut files = Vec::new();
+    for operations in [1_000, 10_000, 50_000] {
+        let file = folder.path().join(format!("{operations} operations.ptx"));
+        fs::write(&file, straight_line(operations)?)?;
+        files.push(file);
+    }
+    // At -O3, ptxas takes half a minute over the longest and emits as many instructions.
+    beside("straight-line code", &files, "-O1")
+}
+
+/// Float operations that each take the previous result and a recent one, as a generated expression does.
+fn straight_line(operations: usize) -> Result<String> {
+    const INPUTS: usize = 8;
+    let last = INPUTS + operations - 1;
+    let mut ptx = format!(
+        ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry expression(.param .u64 data)\n{{\n\
+         .reg .f32 %f<{}>;\n.reg .u64 %data;\n.reg .u32 %thread;\n\
+         ld.param.u64 %data, [data];\nmov.u32 %thread, %tid.x;\nmad.wide.u32 %data, %thread, 32, %data;\n",
+        last + 1
+    );
+    for input in 0..INPUTS {
+        writeln!(ptx, "ld.global.f32 %f{input}, [%data+{}];", 4 * input)?;
+    }
+    for result in INPUTS..=last {
+        let random = result.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        let operation = ["add", "mul", "sub", "min", "max"][random % 5];
+        writeln!(
+            ptx,
+            "{operation}.f32 %f{result}, %f{}, %f{};",
+            result - 1,
+            result - 2 - random / 5 % (result - 1).min(24)
+        )?;
+    }
+    writeln!(ptx, "st.global.f32 [%data], %f{last};\nret;\n}}")?;
+    Ok(ptx)
+}
+
+pub fn disassemble(binary: &Path) -> Result<()> {
+    let libraries = Corpus::ALL.iter().map(|corpus| corpus.files(".sm_90.cubin")).collect::<Result<Vec<_>>>()?;
+    let files = with_code(libraries.concat());
+    compare("Disassembling NVIDIA's libraries", &files, binary, &["disasm", "--plain"], &["nvdisasm", "--print-code"])
+}
