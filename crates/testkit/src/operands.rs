@@ -64,6 +64,12 @@ pub fn random(rng: &mut Rng, ty: Type) -> u64 {
     (u64::from(rng.bool()) * ty.sign_bit()) | (exponent.clamp(0, top) as u64) << fraction | significand
 }
 
+/// An edge or a random value, equally often.
+pub fn any(rng: &mut Rng, ty: Type) -> u64 {
+    let edges = edges(ty);
+    if rng.bool() { edges[rng.usize(..edges.len())] } else { random(rng, ty) }
+}
+
 /// `count` tuples of operands, one after another. Up to half are edges, in every combination of as many as fit.
 pub fn tuples(rng: &mut Rng, types: &[Type], count: usize) -> Vec<u64> {
     let edges: Vec<_> = types.iter().map(|&ty| edges(ty)).collect();

@@ -1,0 +1,151 @@
+//! A case as a kernel, and the check of what that kernel wrote.
+
+use std::fmt::Write;
+
+use super::Case;
+use crate::kernel::{self, BLOCK, Kernel, register_type};
+use crate::{Rng, operands};
+
+const OPERANDS: [&str; 4] = ["a", "b", "c", "d"];
+const RESULTS: [&str; 3] = ["x", "y", "z"];
+/// Output rows before the results, which hold each thread's sixteen bytes at `%global`.
+const SCRATCH_ROWS: usize = 2;
+
+/// Where an operand comes from. Compilers choose other instructions for each, and fold what is all constant.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Source {
+    Register,
+    Parameter,
+    Constant(u64),
+}
+
+/// One case, run on many operands in each of several forms.
+pub struct Trial<'a> {
+    pub case: &'a Case,
+    pub kernel: Kernel,
+    forms: Vec<Vec<Source>>,
+}
+
+impl<'a> Trial<'a> {
+    /// Operands depend on the seed and the case's text alone, so adding a case changes no other.
+    pub fn new(case: &'a Case, threads: usize, seed: u64) -> Self {
+        let identity = case.text.bytes().chain(case.operands.iter().chain(&case.results).map(|&ty| ty as u8));
+        let identity = crate::digest(identity.map(u64::from));
+        let rng = &mut Rng::with_seed(identity ^ seed);
+        let count = case.operands.len();
+
+        let tuples = operands::tuples(rng, &case.operands, threads);
+        let mut input = Vec::with_capacity(tuples.len());
+        for (at, ty) in case.operands.iter().enumerate() {
+            // An eight-bit operand sits in a wider register, whose other bits must not matter.
+            let values = tuples.iter().skip(at).step_by(count);
+            input.extend(values.map(|value| value & case.masks[at] | rng.u64(..) & !ty.mask()));
+        }
+
+        let mut pick = |at: usize| operands::any(rng, case.operands[at]) & case.masks[at];
+        let uniforms = std::array::from_fn(|at| if at < count { pick(at) } else { 0 });
+        let mut forms = vec![vec![Source::Register; count], vec![Source::Parameter; count]];
+        forms.extend((0..2).map(|_| (0..count).map(|at| Source::Constant(pick(at))).collect()));
+        for at in (0..count).filter(|_| count > 1) {
+            for source in [Source::Constant(pick(at)), Source::Parameter] {
+                forms.push_mut(vec![Source::Register; count])[at] = source;
+            }
+        }
+
+        let opcode =
+            case.text.split(';').find(|part| part.contains("$x")).and_then(|part| part.split_whitespace().next());
+        let label: String = opcode.unwrap_or("").replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let name = format!("{label}_{:08x}", identity as u32);
+        let ptx = kernel::entry(&name, "", &body(case, &forms, threads));
+        let output_rows = SCRATCH_ROWS + forms.len() * case.results.len();
+        Self { case, kernel: Kernel { name, ptx, threads, input, uniforms, output_rows }, forms }
+    }
+
+    fn operands(&self, form: &[Source], thread: usize) -> [u64; 4] {
+        let mut values = [0; 4];
+        for (at, (source, ty)) in form.iter().zip(&self.case.operands).enumerate() {
+            values[at] = ty.mask()
+                & match *source {
+                    Source::Register => self.kernel.input[at * self.kernel.threads + thread],
+                    Source::Parameter => self.kernel.uniforms[at],
+                    Source::Constant(bits) => bits,
+                };
+        }
+        values
+    }
+
+    /// Describes the first result that the reference does not allow.
+    pub fn check(&self, output: &[u64]) -> Result<(), String> {
+        let (case, threads) = (self.case, self.kernel.threads);
+        for (form, rows) in self.forms.iter().zip(output[SCRATCH_ROWS * threads..].chunks(case.results.len() * threads))
+        {
+            let operands: Vec<_> = (0..threads).map(|thread| self.operands(form, thread)).collect();
+            let mut expected = case.expect(&operands, 0);
+            for thread in 0..threads {
+                if case.collective || form.contains(&Source::Register) {
+                    expected = case.expect(&operands, thread);
+                }
+                for (at, &ty) in case.results.iter().enumerate() {
+                    let (actual, expected) = (rows[at * threads + thread] & ty.mask(), expected[at]);
+                    if !expected.admits(ty, actual) {
+                        let (name, text, operands) = (&self.kernel.name, &case.text, &operands[thread][..form.len()]);
+                        return Err(format!(
+                            "{name}: `{text}` on {operands:x?} from {form:x?} in thread {thread}: \
+                             ${} is {actual:x}, not {expected:x?}",
+                            RESULTS[at]
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The part of an output that holds results.
+    pub fn results<'o>(&self, output: &'o [u64]) -> &'o [u64] {
+        &output[SCRATCH_ROWS * self.kernel.threads..]
+    }
+}
+
+fn body(case: &Case, forms: &[Vec<Source>], threads: usize) -> String {
+    let mut body = String::new();
+    if case.text.contains("%global") {
+        body += ".reg .b64 %global;\nmad.wide.u32 %global, %index, 8, %out;\n";
+    }
+    if case.text.contains("%shared") {
+        writeln!(body, ".shared .align 16 .b8 cells[{}];\n.reg .b64 %shared;", 16 * BLOCK).unwrap();
+        body += "mov.u64 %shared, cells;\nmad.wide.u32 %shared, %thread, 16, %shared;\n";
+    }
+    if case.text.contains("%local") {
+        // An offset that the compiler cannot know keeps the cell in memory.
+        body += ".local .align 16 .b8 frame[32];\n.reg .b64 %local;\n.reg .b32 %odd;\nmov.u64 %local, frame;\n";
+        body += "and.b32 %odd, %thread, 1;\nmad.wide.u32 %local, %odd, 16, %local;\n";
+    }
+    for (at, ty) in case.operands.iter().enumerate() {
+        writeln!(body, ".reg .{} %in{at};", register_type(ty.bits())).unwrap();
+        body += &kernel::load(ty.bits(), "global", &format!("%in{at}"), &format!("%in+{}", 8 * threads * at));
+    }
+    let mut row = SCRATCH_ROWS;
+    for form in forms {
+        body += "{\n";
+        for (name, ty) in OPERANDS.iter().zip(&case.operands).chain(RESULTS.iter().zip(&case.results)) {
+            write!(body, ".reg .{} %{name}; ", register_type(ty.bits())).unwrap();
+        }
+        body += "\n";
+        for (at, (source, ty)) in form.iter().zip(&case.operands).enumerate() {
+            let (register, class) = (format!("%{}", OPERANDS[at]), register_type(ty.bits()));
+            body += &match source {
+                Source::Register => format!("mov.{class} {register}, %in{at};\n"),
+                Source::Parameter => kernel::load(ty.bits(), "param", &register, &format!("u{at}")),
+                Source::Constant(bits) => format!("mov.{class} {register}, {bits:#x};\n"),
+            };
+        }
+        writeln!(body, "{}", case.text.replace('$', "%")).unwrap();
+        for (name, ty) in RESULTS.iter().zip(&case.results) {
+            body += &kernel::store(ty.bits(), &format!("%{name}"), 8 * threads * row);
+            row += 1;
+        }
+        body += "}\n";
+    }
+    body
+}
