@@ -100,6 +100,13 @@ impl Library {
 }
 
 impl Function {
+    /// Whether it stands for this kernel in some context.
+    pub fn is(&self, kernel: &Kernel) -> bool {
+        let holds = |module: &Module| module == kernel.module();
+        self.name.to_bytes() == kernel.function().name.as_bytes()
+            && (self.library.modules.lock().values().any(holds) || self.library.pinned.lock().iter().any(holds))
+    }
+
     pub fn kernel(&self, context: &device::Context) -> Result<Kernel> {
         self.kernel_in(&self.library.module(context)?)
     }

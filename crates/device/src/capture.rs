@@ -52,6 +52,11 @@ impl Frontier {
 }
 
 impl Context {
+    /// Whether a stream that is ordered with the default stream is capturing, which makes that one unusable.
+    pub fn has_blocking_capture(&self) -> bool {
+        self.0.captures.lock().values().any(|member| member.blocking)
+    }
+
     /// Fails, and spoils their captures, if any of the streams with a `chosen` id is capturing.
     pub fn forbid_during_capture(&self, chosen: impl Fn(u64) -> bool) -> Result<()> {
         let spoilt = spoil(&self.0.captures.lock(), |stream, _| chosen(stream));

@@ -65,6 +65,7 @@ pub enum Status {
     CaptureIsolation = 905,
     CaptureImplicit = 906,
     CapturedEvent = 907,
+    CaptureWrongThread = 908,
     GraphUpdateFailure = 910,
     InvalidClusterSize = 912,
     /// A bug in warpsmith.

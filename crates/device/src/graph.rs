@@ -100,6 +100,15 @@ impl Graph {
         self.nodes.lock().keys().copied().collect()
     }
 
+    pub fn contains(&self, node: Node) -> bool {
+        self.nodes.lock().contains_key(&node)
+    }
+
+    /// The nodes that depend on no other.
+    pub fn roots(&self) -> Vec<Node> {
+        self.nodes.lock().iter().filter(|(_, entry)| entry.after.is_empty()).map(|(&node, _)| node).collect()
+    }
+
     /// Pairs of a node and one that depends on it.
     pub fn edges(&self) -> Vec<(Node, Node)> {
         self.nodes.lock().iter().flat_map(|(&to, entry)| entry.after.iter().map(move |&from| (from, to))).collect()

@@ -33,6 +33,10 @@ impl Kernel {
         &self.module.0.image.cubin.functions[self.index]
     }
 
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
     /// The architecture of its machine code, as in 90.
     pub fn binary_version(&self) -> u32 {
         self.module.0.image.cubin.arch.sm

@@ -172,6 +172,13 @@ impl Device {
         self.0.space.with_info(address, |info| info.flags = flags);
     }
 
+    /// The work of freeing the device memory that starts at `address`.
+    pub fn free_work(&self, address: u64) -> Result<Work> {
+        let known =
+            self.memory_at(address).is_some_and(|info| info.address == address && info.kind == MemoryKind::Device);
+        Status::InvalidValue.unless(known, "no device allocation starts at this address").map(|()| Work::Free(address))
+    }
+
     /// The distance between rows of `width` bytes in pitched memory.
     pub fn pitch_for(&self, width: u64) -> Result<u64> {
         width.checked_next_multiple_of(GRANULE).ok_or(Status::OutOfMemory.because("the rows are too wide"))
@@ -276,9 +283,6 @@ impl Stream {
 
     /// Frees device memory once the earlier work in this stream is done.
     pub fn free(&self, address: u64) -> Result<()> {
-        let info = self.context().device().memory_at(address);
-        let known = info.is_some_and(|info| info.address == address && info.kind == MemoryKind::Device);
-        Status::InvalidValue.unless(known, "no device allocation starts at this address")?;
-        self.submit(Work::Free(address))
+        self.submit(self.context().device().free_work(address)?)
     }
 }

@@ -157,6 +157,12 @@ fn names(cubin: &Cubin) -> FxHashMap<String, Symbol> {
     symbols.map(|symbol| (cubin.symbol_name(symbol).to_owned(), symbol)).collect()
 }
 
+impl PartialEq for Module {
+    fn eq(&self, other: &Module) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 impl Module {
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         match self.0.names.get(name) {

@@ -2,8 +2,8 @@
 
 use device::{Array, ArrayShape, ChannelKind, Error, Result, Status, Texel};
 
+use super::check_flags;
 use super::copies::Extent;
-use super::{check_flags, streams};
 use crate::abi::{In, Out};
 use crate::call::Call;
 use crate::entry_points::Registry;
@@ -139,7 +139,7 @@ fn allocate(call: Call, out: Out<Handle>, channels: In<Channels>, size: Extent, 
 }
 
 fn create(call: Call, out: Out<Handle>, texel: Texel, size: [u64; 3], flags: u32) -> Result<()> {
-    let context = streams::context_outside_capture(call)?;
+    let context = call.context_outside_capture()?;
     check_flags(flags, 0x1ff)?;
     if flags & !(LAYERED | SURFACE | CUBEMAP | GATHER) != 0 {
         return Err(Error::unsupported("an array for graphics or with sparse mapping"));
@@ -152,7 +152,7 @@ fn create(call: Call, out: Out<Handle>, texel: Texel, size: [u64; 3], flags: u32
 }
 
 fn destroy(call: Call, handle: Handle) -> Result<()> {
-    streams::context_outside_capture(call)?.drain()?;
+    call.context_outside_capture()?.drain()?;
     if handle == 0 && call.pick(true, false) { Ok(()) } else { ARRAYS.remove(handle).map(drop) }
 }
 

@@ -3,7 +3,7 @@
 use device::{Error, MemoryKind, Result, Status};
 
 use super::copies::{Extent, PitchedPointer};
-use super::{check_flags, streams, unknown};
+use super::{check_flags, unknown};
 use crate::abi::Out;
 use crate::call::{Api, Call};
 use crate::entry_points::Registry;
@@ -30,7 +30,7 @@ pub fn register(registry: &mut Registry) {
 
 /// For no bytes, the runtime gives a null pointer and the driver an error.
 fn allocate(call: Call, kind: MemoryKind, size: u64, label: &str) -> Result<u64> {
-    let context = streams::context_outside_capture(call)?;
+    let context = call.context_outside_capture()?;
     match (size, call.api) {
         (0, Api::Runtime) => Ok(0),
         (0, Api::Driver) if kind == MemoryKind::Pinned => Ok(0),
@@ -93,7 +93,7 @@ fn allocate_host(call: Call, out: Out<u64>, size: u64, flags: u32) -> Result<()>
 
 fn register_host(call: Call, start: Out<u8>, size: u64, flags: u32) -> Result<()> {
     const IO_OR_READ_ONLY: u32 = 0b1100;
-    let context = streams::context_outside_capture(call)?;
+    let context = call.context_outside_capture()?;
     check_flags(flags, 0b1111)?;
     if flags & IO_OR_READ_ONLY != 0 {
         return Err(Error::unsupported("registering I/O or read-only memory"));
@@ -107,7 +107,7 @@ fn register_host(call: Call, start: Out<u8>, size: u64, flags: u32) -> Result<()
 }
 
 fn free(call: Call, address: u64, kinds: &[MemoryKind]) -> Result<()> {
-    let context = streams::context_outside_capture(call)?;
+    let context = call.context_outside_capture()?;
     if address == 0 {
         return Ok(());
     }

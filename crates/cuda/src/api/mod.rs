@@ -5,6 +5,7 @@
 
 mod arrays;
 mod attributes;
+mod capture;
 mod contexts;
 mod copies;
 mod devices;
@@ -12,6 +13,8 @@ mod driver_copies;
 mod errors;
 mod events;
 mod fills;
+mod graph_nodes;
+mod graphs;
 mod kernels;
 mod launches;
 mod lookup;
@@ -29,6 +32,7 @@ use crate::entry_points::Registry;
 pub fn register(registry: &mut Registry) {
     let topics = [
         arrays::register,
+        capture::register,
         contexts::register,
         copies::register,
         devices::register,
@@ -36,6 +40,8 @@ pub fn register(registry: &mut Registry) {
         errors::register,
         events::register,
         fills::register,
+        graph_nodes::register,
+        graphs::register,
         kernels::register,
         launches::register,
         lookup::register,

@@ -161,8 +161,3 @@ fn add_callback(call: Call, handle: Handle, callback: Callback, data: usize, fla
     let code = move |status: Result<()>| status.map_or_else(|error| call.code(error.status), |()| 0);
     stream.submit(Work::Host(Arc::new(move |status| callback(handle, code(status), data))))
 }
-
-/// The context, for a call that a capture would not see, and that is therefore refused during one.
-pub fn context_outside_capture(call: Call) -> Result<Arc<Context>> {
-    call.context()
-}
