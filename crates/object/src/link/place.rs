@@ -171,11 +171,11 @@ pub fn shared_memory(cubin: &mut Cubin, graph: &CallGraph) -> Result<()> {
         (kernel.shared_size, kernel.shared_align) = if kernel.is_kernel { (end as u32, align) } else { (0, 0) };
     }
 
-    let base = u64::from(cubin.arch.reserved_shared());
+    // The code itself adds the size of the reserved part.
     resolve_everywhere(cubin, |function, relocation| match relocation.symbol {
-        Symbol::Variable(index) => Some(base + offsets.get(&index)?),
+        Symbol::Variable(index) => offsets.get(&index).copied(),
         Symbol::Undefined(index) if is_dynamic[index] => {
-            Some(base + function.and_then(|function| graph.kernels[function].first()).map_or(0, |&kernel| ends[kernel]))
+            Some(function.and_then(|function| graph.kernels[function].first()).map_or(0, |&kernel| ends[kernel]))
         }
         _ => None,
     })

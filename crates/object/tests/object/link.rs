@@ -53,7 +53,7 @@ fn immediate(function: &Function, offset: usize) -> u32 {
 fn kernels_agree_on_the_memory_of_a_shared_helper_and_pay_for_it() {
     let linked = link(&[program()]).unwrap();
     let [first, second, helper] = &linked.functions[..] else { panic!("{linked:?}") };
-    assert_eq!([immediate(helper, 0), immediate(second, 0), immediate(helper, 0x10)], [1024, 1024 + 24, 1024 + 128]);
+    assert_eq!([immediate(helper, 0), immediate(second, 0), immediate(helper, 0x10)], [0, 24, 128]);
     for kernel in [first, second] {
         assert_eq!((kernel.shared_size, kernel.registers, kernel.barriers, kernel.stack_size), (128, 50, 2, 40));
         assert_eq!(kernel.constant_banks[0].data, [7; 8]);

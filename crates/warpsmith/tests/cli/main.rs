@@ -1,0 +1,4 @@
+//! The commands as a user runs them, with no vendor tool.
+
+mod link;
+mod sandbox;
