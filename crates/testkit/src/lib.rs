@@ -7,6 +7,7 @@ pub mod kernel;
 pub mod operands;
 pub mod programs;
 pub mod reference;
+pub mod suite;
 mod types;
 
 pub use fastrand::Rng;

@@ -4,6 +4,7 @@
 //! Their common case is a few FMAs and a test; the rest goes to a cold block.
 
 mod approximate;
+mod atomics;
 mod float_division;
 mod floats;
 mod integer_division;
@@ -32,6 +33,7 @@ pub fn expand(builder: &mut Builder, op: Op, operands: &[Value]) -> Option<Value
         (Op::Approximate { function, format, ftz }, &[x]) => {
             approximate::evaluate(&mut Floats::new(builder, format), function, ftz, x)
         }
+        (Op::Atomic(atomic), &[address, operand]) => atomics::expand(builder, atomic, address, operand)?,
         _ => return None,
     })
 }

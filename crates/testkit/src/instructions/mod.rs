@@ -10,6 +10,8 @@ mod trial;
 mod video;
 mod warp;
 
+use std::sync::LazyLock;
+
 pub use trial::Trial;
 
 use crate::{Type, reference};
@@ -102,13 +104,16 @@ impl Case {
 }
 
 /// Every case that the SM version has.
-pub fn cases(sm: u32) -> Vec<Case> {
-    let mut table = Table(Vec::new());
-    for add in [integer::add, bits::add, float::add, compare::add, convert::add, memory::add, warp::add, video::add] {
-        add(&mut table);
-    }
-    table.0.retain(|case| case.since <= sm);
-    table.0
+pub fn cases(sm: u32) -> impl Iterator<Item = &'static Case> {
+    static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
+        let mut table = Table(Vec::new());
+        for add in [integer::add, bits::add, float::add, compare::add, convert::add, memory::add, warp::add, video::add]
+        {
+            add(&mut table);
+        }
+        table.0
+    });
+    CASES.iter().filter(move |case| case.since <= sm)
 }
 
 struct Table(Vec<Case>);

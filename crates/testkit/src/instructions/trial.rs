@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use super::Case;
+use super::{Case, Expected};
 use crate::kernel::{self, BLOCK, Kernel, register_type};
-use crate::{Rng, operands};
+use crate::{Rng, Type, operands, reference};
 
 const OPERANDS: [&str; 4] = ["a", "b", "c", "d"];
 const RESULTS: [&str; 3] = ["x", "y", "z"];
@@ -20,15 +20,14 @@ enum Source {
 }
 
 /// One case, run on many operands in each of several forms.
-pub struct Trial<'a> {
-    pub case: &'a Case,
-    pub kernel: Kernel,
+pub struct Trial {
+    case: &'static Case,
     forms: Vec<Vec<Source>>,
 }
 
-impl<'a> Trial<'a> {
+impl Trial {
     /// Operands depend on the seed and the case's text alone, so adding a case changes no other.
-    pub fn new(case: &'a Case, threads: usize, seed: u64) -> Self {
+    pub(crate) fn new(case: &'static Case, threads: usize, seed: u64) -> (Self, Kernel) {
         let identity = case.text.bytes().chain(case.operands.iter().chain(&case.results).map(|&ty| ty as u8));
         let identity = crate::digest(identity.map(u64::from));
         let rng = &mut Rng::with_seed(identity ^ seed);
@@ -58,53 +57,78 @@ impl<'a> Trial<'a> {
         let name = format!("{label}_{:08x}", identity as u32);
         let ptx = kernel::entry(&name, "", &body(case, &forms, threads));
         let output_rows = SCRATCH_ROWS + forms.len() * case.results.len();
-        Self { case, kernel: Kernel { name, ptx, threads, input, uniforms, output_rows }, forms }
+        (Self { case, forms }, Kernel { name, ptx, threads, input, uniforms, output_rows })
     }
 
-    fn operands(&self, form: &[Source], thread: usize) -> [u64; 4] {
+    fn operands(&self, kernel: &Kernel, form: &[Source], thread: usize) -> [u64; 4] {
         let mut values = [0; 4];
         for (at, (source, ty)) in form.iter().zip(&self.case.operands).enumerate() {
-            values[at] = ty.mask()
-                & match *source {
-                    Source::Register => self.kernel.input[at * self.kernel.threads + thread],
-                    Source::Parameter => self.kernel.uniforms[at],
-                    Source::Constant(bits) => bits,
-                };
+            let bits = match *source {
+                Source::Register => kernel.input[at * kernel.threads + thread],
+                Source::Parameter => kernel.uniforms[at],
+                Source::Constant(bits) => bits,
+            };
+            values[at] = bits & ty.mask();
         }
         values
     }
 
-    /// Describes the first result that the reference does not allow.
-    pub fn check(&self, output: &[u64]) -> Result<(), String> {
-        let (case, threads) = (self.case, self.kernel.threads);
+    fn visit(&self, kernel: &Kernel, output: &[u64], mut visit: impl FnMut(Outcome)) {
+        let (case, threads) = (self.case, kernel.threads);
         for (form, rows) in self.forms.iter().zip(output[SCRATCH_ROWS * threads..].chunks(case.results.len() * threads))
         {
-            let operands: Vec<_> = (0..threads).map(|thread| self.operands(form, thread)).collect();
+            let operands: Vec<_> = (0..threads).map(|thread| self.operands(kernel, form, thread)).collect();
             let mut expected = case.expect(&operands, 0);
             for thread in 0..threads {
                 if case.collective || form.contains(&Source::Register) {
                     expected = case.expect(&operands, thread);
                 }
                 for (at, &ty) in case.results.iter().enumerate() {
-                    let (actual, expected) = (rows[at * threads + thread] & ty.mask(), expected[at]);
-                    if !expected.admits(ty, actual) {
-                        let (name, text, operands) = (&self.kernel.name, &case.text, &operands[thread][..form.len()]);
-                        return Err(format!(
-                            "{name}: `{text}` on {operands:x?} from {form:x?} in thread {thread}: \
-                             ${} is {actual:x}, not {expected:x?}",
-                            RESULTS[at]
-                        ));
-                    }
+                    let (operands, actual) = (&operands[thread][..form.len()], rows[at * threads + thread] & ty.mask());
+                    visit(Outcome { form, thread, operands, result: RESULTS[at], ty, actual, expected: expected[at] });
                 }
             }
         }
-        Ok(())
     }
 
-    /// The part of an output that holds results.
-    pub fn results<'o>(&self, output: &'o [u64]) -> &'o [u64] {
-        &output[SCRATCH_ROWS * self.kernel.threads..]
+    pub(crate) fn check(&self, kernel: &Kernel, output: &[u64]) -> Result<(), String> {
+        let (mut first, mut count) = (None, 0);
+        self.visit(kernel, output, |Outcome { form, thread, operands, result, ty, actual, expected }| {
+            if !expected.admits(ty, actual) {
+                count += 1;
+                first.get_or_insert_with(|| {
+                    format!(
+                        "on {operands:x?} from {form:x?} in thread {thread}, ${result} is {actual:x}, not {expected:x?}"
+                    )
+                });
+            }
+        });
+        first.map_or(Ok(()), |first| Err(format!("`{}` {first} ({count} wrong)", self.case.text)))
     }
+
+    /// A result that is not defined to the bit counts only by whether it is allowed.
+    pub(crate) fn answer(&self, kernel: &Kernel, output: &[u64]) -> u64 {
+        let mut words = Vec::new();
+        self.visit(kernel, output, |Outcome { ty, actual, expected, .. }| {
+            words.push(match expected {
+                Expected::Bits(bits) if reference::same(ty, bits, actual) => bits & ty.mask(),
+                Expected::Bits(_) => actual,
+                _ => expected.admits(ty, actual).into(),
+            });
+        });
+        crate::digest(words)
+    }
+}
+
+/// One result of one thread in one form.
+struct Outcome<'a> {
+    form: &'a [Source],
+    thread: usize,
+    operands: &'a [u64],
+    result: &'a str,
+    ty: Type,
+    actual: u64,
+    expected: Expected,
 }
 
 fn body(case: &Case, forms: &[Vec<Source>], threads: usize) -> String {

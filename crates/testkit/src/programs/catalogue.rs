@@ -7,7 +7,7 @@ use crate::Type::{self, *};
 use crate::instructions::{self, Case};
 
 /// Programs use only what every target from this SM version on has.
-const SM: u32 = 70;
+pub(super) const SM: u32 = 70;
 
 /// Beginnings of a case's text, and how often to choose one that begins so. What compilers combine is common.
 #[rustfmt::skip]
@@ -52,8 +52,8 @@ struct Catalogue {
     collective: Vec<&'static Case>,
 }
 
-static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
-    let mut cases = instructions::cases(SM);
+static CASES: LazyLock<Vec<&Case>> = LazyLock::new(|| {
+    let mut cases: Vec<_> = instructions::cases(SM).collect();
     cases.retain(|case| {
         let held = case.operands.iter().chain(&case.results).all(|&ty| class(ty).is_some());
         let approximate = case.text.contains("approx") || case.text.contains("div.full");
@@ -66,10 +66,10 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
 
 static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
     let beginning =
-        |start: &&str| CASES.iter().filter(|case| !case.collective && case.text.starts_with(start)).collect();
+        |start: &&str| CASES.iter().copied().filter(|case| !case.collective && case.text.starts_with(start)).collect();
     Catalogue {
         weighted: WEIGHTS.iter().map(|(starts, _)| starts.iter().map(beginning).collect()).collect(),
-        collective: CASES.iter().filter(|case| case.collective).collect(),
+        collective: CASES.iter().copied().filter(|case| case.collective).collect(),
     }
 });
 
@@ -94,5 +94,5 @@ pub(super) fn collective(rng: &mut Rng) -> &'static Case {
 
 /// The first case whose text begins so.
 pub(super) fn named(start: &str) -> &'static Case {
-    CASES.iter().find(|case| case.text.starts_with(start)).expect("the table has the case")
+    CASES.iter().copied().find(|case| case.text.starts_with(start)).expect("the table has the case")
 }

@@ -7,21 +7,29 @@ use crate::{Rng, operands};
 
 const CLASSES: [Type; 6] = [Pred, B16, B32, B64, F32, F64];
 
+/// The type of each row of the input.
+const ROWS: [Type; 12] = [B32, B64, F32, B32, F64, B16, B32, B64, F32, B32, F64, B16];
+
+/// The input and the uniforms. They do not depend on the generator, so a kept program outlives changes to it.
+pub(super) fn data(seed: u64) -> (Vec<u64>, [u64; UNIFORMS]) {
+    let rng = &mut Rng::with_seed(crate::digest([seed, 0]));
+    let mut input = Vec::new();
+    for ty in ROWS {
+        let edges = operands::edges(ty);
+        input.extend(
+            (0..THREADS).map(|_| if rng.u32(..5) == 0 { choose(rng, &edges) } else { operands::random(rng, ty) }),
+        );
+    }
+    (input, std::array::from_fn(|_| rng.u64(..)))
+}
+
 impl Program {
     pub fn new(seed: u64) -> Self {
-        let mut rng = Rng::with_seed(crate::digest([seed]));
-        let row_types: Vec<_> = (0..INPUT_ROWS).map(|row| [B32, B64, F32, B32, F64, B16][row % 6]).collect();
-        let mut input = Vec::new();
-        for &ty in &row_types {
-            let edges = operands::edges(ty);
-            let mut value =
-                || if rng.u32(..5) == 0 { choose(&mut rng, &edges) } else { operands::random(&mut rng, ty) };
-            input.extend((0..THREADS).map(|_| value()));
-        }
-        let uniforms = std::array::from_fn(|_| rng.u64(..));
-        let count = choose(&mut rng, &[1, 1, 1, 1, 2, 4]);
-        let routines = (0..count).map(|index| Generator::routine(&mut rng, &row_types, index, count)).collect();
-        let register_limit = choose(&mut rng, &[None, None, None, Some(24), Some(32), Some(64)]);
+        let rng = &mut Rng::with_seed(crate::digest([seed]));
+        let (input, uniforms) = data(seed);
+        let count = choose(rng, &[1, 1, 1, 1, 2, 4]);
+        let routines = (0..count).map(|index| Generator::routine(rng, index, count)).collect();
+        let register_limit = choose(rng, &[None, None, None, Some(24), Some(32), Some(64)]);
         Self { seed, routines, input, uniforms, register_limit }
     }
 }
@@ -54,7 +62,7 @@ enum Together {
 }
 
 impl Generator<'_> {
-    fn routine(rng: &mut Rng, row_types: &[Type], index: usize, count: usize) -> Routine {
+    fn routine(rng: &mut Rng, index: usize, count: usize) -> Routine {
         let in_kernel = index == 0;
         let pressure = choose(rng, if in_kernel { &[1, 1, 2, 4, 8, 16] } else { &[1, 1, 4] });
         let mut registers = Vec::new();
@@ -63,7 +71,7 @@ impl Generator<'_> {
             for at in 0..2 + share * pressure {
                 let from =
                     |types: &[Type]| (0..types.len()).filter(|&at| types[at] == ty || ty == Pred).collect::<Vec<_>>();
-                let (rows, arguments) = (from(row_types), from(&ARGUMENTS));
+                let (rows, arguments) = (from(&ROWS), from(&ARGUMENTS));
                 let start = match rng.u32(..10) {
                     0 => Start::Constant(operands::any(rng, ty)),
                     _ if !in_kernel && (arguments.is_empty() || ty == Pred) => Start::Constant(operands::any(rng, ty)),

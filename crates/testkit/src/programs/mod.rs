@@ -12,10 +12,9 @@ mod shrink;
 
 use crate::Type;
 use crate::instructions::Case;
-use crate::kernel::{BLOCK, Kernel, UNIFORMS};
+use crate::kernel::{self, BLOCK, Kernel, UNIFORMS};
 
 const THREADS: usize = 2 * BLOCK;
-const INPUT_ROWS: usize = 12;
 /// Bytes that each thread has to itself in each address space. Global memory's are the first rows of the output.
 const CELL: usize = 64;
 /// The output row after the cells, to which all threads add.
@@ -186,7 +185,7 @@ impl Statement {
 }
 
 impl Program {
-    pub fn kernel(&self) -> Kernel {
+    pub(crate) fn kernel(&self) -> Kernel {
         let name = format!("random_{}", self.seed);
         Kernel {
             ptx: render::program(self, &name),
@@ -198,12 +197,30 @@ impl Program {
         }
     }
 
+    /// A PTX file whose first line says how to run it and what it must write.
+    pub fn to_file(&self) -> String {
+        let (rows, answer) = (self.output_rows(), crate::digest(self.expected()));
+        format!(
+            "// seed {} rows {rows} answer {answer}\n{}",
+            self.seed,
+            kernel::module(catalogue::SM, [&self.kernel()])
+        )
+    }
+
+    /// The kernel in such a file, and the digest of what it must write.
+    pub fn from_file(text: &str) -> Option<(Kernel, u64)> {
+        let numbers: Vec<u64> = text.lines().next()?.split(' ').filter_map(|word| word.parse().ok()).collect();
+        let ([seed, rows, answer], (_, ptx)) = (numbers.try_into().ok()?, text.split_once("\n\n")?);
+        let (name, (input, uniforms)) = (format!("random_{seed}"), generate::data(seed));
+        Some((Kernel { name, ptx: ptx.into(), threads: THREADS, input, uniforms, output_rows: rows as usize }, answer))
+    }
+
     fn output_rows(&self) -> usize {
         TALLY_ROW + 1 + self.routines[0].results.len()
     }
 
     /// Describes the first difference from what the program must write.
-    pub fn check(&self, output: &[u64]) -> Result<(), String> {
+    pub(crate) fn check(&self, output: &[u64]) -> Result<(), String> {
         let expected = self.expected();
         assert_eq!(output.len(), expected.len());
         let Some(at) = (0..expected.len()).find(|&at| output[at] != expected[at]) else { return Ok(()) };
@@ -212,6 +229,6 @@ impl Program {
             TALLY_ROW => format!("element {} of the tally", at % THREADS),
             row => format!("%v{} of thread {}", self.routines[0].results[row - TALLY_ROW - 1], at % THREADS),
         };
-        Err(format!("random_{}: {place} is {:#x}, not {:#x}", self.seed, output[at], expected[at]))
+        Err(format!("{place} is {:#x}, not {:#x}", output[at], expected[at]))
     }
 }

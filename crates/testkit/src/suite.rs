@@ -1,0 +1,52 @@
+//! Instruction trials and random programs behind one face, for whatever runs them.
+
+use std::ops::Range;
+
+use crate::instructions::{self, Trial};
+use crate::kernel::Kernel;
+use crate::programs::Program;
+
+pub struct Test {
+    pub kernel: Kernel,
+    pub subject: Subject,
+}
+
+pub enum Subject {
+    Instruction(Trial),
+    Program(Program),
+}
+
+/// A test of every instruction that the SM version has.
+pub fn instructions(sm: u32, threads: usize, seed: u64) -> Vec<Test> {
+    let test = |(trial, kernel)| Test { kernel, subject: Subject::Instruction(trial) };
+    instructions::cases(sm).map(|case| test(Trial::new(case, threads, seed))).collect()
+}
+
+pub fn programs(seeds: Range<u64>) -> Vec<Test> {
+    seeds.map(|seed| Program::new(seed).into()).collect()
+}
+
+impl From<Program> for Test {
+    fn from(program: Program) -> Self {
+        Self { kernel: program.kernel(), subject: Subject::Program(program) }
+    }
+}
+
+impl Test {
+    /// Describes the first thing in the kernel's output that the host reference does not allow.
+    pub fn check(&self, output: &[u64]) -> Result<(), String> {
+        assert_eq!(output.len(), self.kernel.output_len());
+        match &self.subject {
+            Subject::Instruction(trial) => trial.check(&self.kernel, output),
+            Subject::Program(program) => program.check(output),
+        }
+    }
+
+    /// A digest of all in the output that PTX defines bit for bit, on which every machine must agree.
+    pub fn answer(&self, output: &[u64]) -> u64 {
+        match &self.subject {
+            Subject::Instruction(trial) => trial.answer(&self.kernel, output),
+            Subject::Program(_) => crate::digest(output.iter().copied()),
+        }
+    }
+}
