@@ -83,7 +83,7 @@ impl Instruction {
             (FloatMatrixMulAdd | IntMatrixMulAdd | DoubleMatrixMulAdd | BitMatrixMulAdd, 0..=3) => {
                 self.fragment_width(slot)
             }
-            (QuadMatrixMulAdd, _) => 2,
+            (QuadMatrixMulAdd, _) | (LongAdd3, 0 | 3..=5) => 2,
             (GroupFloatMatrixMulAdd | GroupIntMatrixMulAdd | GroupBitMatrixMulAdd, 0..=3) => match slot {
                 1 | 2 => 4,
                 _ => self.get::<Columns>().0 / if self.has(FloatType::F16) { 4 } else { 2 },

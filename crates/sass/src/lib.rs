@@ -13,6 +13,8 @@ mod op;
 mod operand;
 mod registers;
 mod target;
+mod timing;
+mod verify;
 mod volta;
 
 pub use arch::{Arch, DriverConstants, Limits};
@@ -25,3 +27,5 @@ pub use op::Op;
 pub use operand::{Operand, OperandKind, SpecialRegister, Swizzle};
 pub use registers::{Access, RegisterFile};
 pub use target::Target;
+pub use timing::{COUNTER_DELAY, MAX_DISTANCE, Pipe, Queue, Timing};
+pub use verify::{Dependence, Fault, Hazard};

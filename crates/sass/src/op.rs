@@ -63,6 +63,8 @@ ops! {
     /// `IADD3`: `a + b + c`, where `-x` is `~x + 1`. The carry out of bit 31 is 0, 1 or 2: `p` is set for at least 1
     /// and `q` for 2. Under `Extended` both carries are added and sources are inverted, not negated; else they are `!PT`.
     IntAdd3(d, p, q; a, b, c, carry, second_carry),
+    /// `UIADD3.64`: `IntAdd3` on uniform pairs, with the immediate sign-extended.
+    LongAdd3(d, p, q; a, b, c, carry, second_carry),
     /// `VIADD`: `a + b`, where `b` may be negated. `IntType` is the default or `U16x2`.
     IntAdd(d; a, b),
     /// `IMAD`, also spelt `IMAD.MOV`, `.SHL` and `.IADD`: the low word of `a * b + c`; `c` may be negated.
@@ -376,6 +378,9 @@ ops! {
     GrowRegisters(p; count),
     /// `USETMAXREG.DEALLOC`.
     ShrinkRegisters(; count),
+    /// `USETSHMSZ`: the block needs only `size` bytes of shared memory from here on; `.FLUSH` (`Clear`, with size 0)
+    /// gives the rest back.
+    SetSharedSize(; size),
     /// `RPCMOV`: reads the low or `High` word of where the thread will resume.
     ReadResumeAddress(d;),
     /// `RPCMOV`: writes it.

@@ -11,6 +11,12 @@ pub enum RegisterFile {
     UniformPredicate,
 }
 
+impl RegisterFile {
+    pub fn holds_predicates(self) -> bool {
+        matches!(self, RegisterFile::Predicate | RegisterFile::UniformPredicate)
+    }
+}
+
 /// One 32-bit register or predicate that an instruction touches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {

@@ -93,7 +93,7 @@ fn float_to_float(f: &mut Builder, wide: bool) -> &mut Builder {
     let from = float_type(f, FLOATS, 84, true);
     let has_bfloat = f.arch >= if from == Float::F32 { Arch::SM80 } else { Arch::SM90 };
     f.only_if(to != from && wide == [to, from].contains(&Float::F64) && (to != Float::Bf16 || has_bfloat));
-    f.only_if(!f.has_immediate() || to != Float::F16);
+
     float_source(f.implies((to, Source(from))).rounding().d(), from)
 }
 

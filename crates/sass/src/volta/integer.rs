@@ -44,17 +44,8 @@ pub const ROWS: &[Row] = &[
             f.b("mask", BITS)
         }
     }),
-    row(IntAdd3, 0x010, |f| {
-        let extended = f.either_alu("UIADD3", ANY_B).switch(74, ".X", Flag::Extended);
-        let summand = INT.summand(extended);
-        f.d()
-            .optional_before(Some("q"), Builder::p)
-            .optional(Builder::q)
-            .a("a", summand)
-            .b("b", summand)
-            .c("c", summand);
-        if extended { f.test("carry").test_at("second_carry", 77) } else { f.fix(87..91, NOT_PT).fix(77..81, NOT_PT) }
-    }),
+    row(IntAdd3, 0x010, |f| add3(f.either_alu("UIADD3", ANY_B))),
+    row(LongAdd3, 0x097, |f| add3(f.since(Arch::SM90).uniform_datapath().alu("UIADD3", ANY_B).text(".64"))),
     row(IntAdd, 0x036, |f| {
         f.since(Arch::SM90)
             .alu("VIADD", ANY_B)
@@ -140,8 +131,9 @@ pub const ROWS: &[Row] = &[
     row(PredicateLogic3, 0x81c, |f| {
         let (name, _) = datapath_names(f, ["PLOP3", "UPLOP3"]);
         f.name(name).text(".LUT").p().q().test("a").test_at("b", 77);
-        if f.uniform || f.maybe() {
-            f.since(Arch::SM75).set(67).operand("c", tested(uniform_predicate(68), 68))
+        let uniform = f.uniform;
+        if uniform || f.maybe() {
+            f.since(Arch::SM75).fix(67, u64::from(!uniform)).operand("c", tested(uniform_predicate(68), 68))
         } else {
             f.test_at("c", 68)
         };
@@ -219,6 +211,13 @@ fn datapath_names(f: &mut Builder, [per_lane, uniform]: [&'static str; 2]) -> (&
     } else {
         (per_lane, "PR")
     }
+}
+
+fn add3(f: &mut Builder) -> &mut Builder {
+    let extended = f.switch(74, ".X", Flag::Extended);
+    let summand = INT.summand(extended);
+    f.d().optional_before(Some("q"), Builder::p).optional(Builder::q).a("a", summand).b("b", summand).c("c", summand);
+    if extended { f.test("carry").test_at("second_carry", 77) } else { f.fix(87..91, NOT_PT).fix(77..81, NOT_PT) }
 }
 
 fn multiply_add(f: &mut Builder, carries_out: bool) -> &mut Builder {

@@ -16,7 +16,8 @@ pub const ROWS: &[Row] = &[
         let count = if f.arch >= Arch::SM80 { 3 } else { 1 };
         f.only_if(!sparse || count == 3).choice(Bits::split(75..76, 78..79), &shapes[..count]).choice(76, RESULTS);
         f.choice(82..84, &[(0, "", Source(F16)), (1, "BF16", Source(Bf16)), (2, "TF32", Source(Tf32))][..count]);
-        sparsity(f.d().a("a", BITS.negatable()).b("b", BITS.negatable()).c("c", BITS.uncached()), sparse)
+        let a = if f.arch >= Arch::SM80 { BITS } else { BITS.uncached() };
+        sparsity(f.d().a("a", a.negatable()).b("b", BITS.negatable()).c("c", BITS.uncached()), sparse)
     }),
     row(FloatMatrixMulAdd, 0x27a, |f| {
         let sparse = f.only_if(f.arch == Arch::SM89).name("QMMA").switch(80, ".SP", Flag::Sparse);

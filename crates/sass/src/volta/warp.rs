@@ -48,6 +48,10 @@ pub const ROWS: &[Row] = &[
             .operand("a", gpr(24))
     }),
     row(Elect, 0x82f, |f| f.since(Arch::SM90).name("ELECT").p().operand("d", uniform_gpr(16)).test("condition")),
+    row(SetSharedSize, 0x9c9, |f| {
+        f.since(Arch::SM90).name("USETSHMSZ").uniform_guard().set(UNIFORM_BIT).default("size", Operand::immediate(0));
+        if f.switch(72, ".FLUSH", Flag::Clear) { f } else { f.operand("size", unsigned(32..52)) }
+    }),
     row(GrowRegisters, 0x9c8, |f| register_pool(f, 6, ".TRY_ALLOC.CTAPOOL").p().operand("count", unsigned(32..42))),
     row(ShrinkRegisters, 0x9c8, |f| {
         register_pool(f, 5, ".DEALLOC.CTAPOOL").fix(81..84, 7).operand("count", unsigned(32..42))

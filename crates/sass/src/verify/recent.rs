@@ -1,0 +1,85 @@
+//! The accesses of the last few cycles.
+
+use super::{Dependence, Fault, Guard, Registers, Step};
+use crate::{Access, Timing};
+
+#[derive(Clone, Copy)]
+struct Entry {
+    origin: u32,
+    timing: Timing,
+    register: Access,
+    written: bool,
+    guard: Guard,
+    /// The fewest cycles, over all paths, since the instruction issued.
+    age: u32,
+    /// The age from which it is harmless.
+    lifetime: u32,
+}
+
+impl Entry {
+    /// All that decides what it can conflict with, but for its age.
+    fn key(&self) -> (Access, bool, Guard, Timing) {
+        (self.register, self.written, self.guard, self.timing)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Recent(Vec<Entry>);
+
+impl Recent {
+    pub fn advance(&mut self, step: &Step, report: &mut impl FnMut(u32, Fault)) {
+        let guard = Guard::of(step.instruction.guard);
+        let mut touched = Registers::default();
+        step.reads.iter().chain(step.writes).for_each(|&register| touched.insert(register));
+        for entry in self.0.iter().filter(|entry| touched.contains(entry.register) && !entry.guard.excludes(guard)) {
+            for (dependence, register) in Dependence::all(entry.register, entry.written, step) {
+                let needed = match dependence {
+                    Dependence::ReadAfterWrite => entry.timing.read_after_write(entry.register, step.timing, register),
+                    Dependence::WriteAfterWrite => {
+                        entry.timing.write_after_write(entry.register, step.timing, register)
+                    }
+                    Dependence::WriteAfterRead => entry.timing.write_after_read(entry.register, step.timing),
+                };
+                if entry.age < needed {
+                    report(entry.origin, Fault::TooClose { dependence, register, distance: entry.age, needed });
+                }
+            }
+        }
+        // A stall of zero waits for the pipes to drain.
+        let stall = u32::from(step.instruction.control.stall);
+        if stall == 0 {
+            return self.0.clear();
+        }
+        let timing = step.timing;
+        let entry = |register, written, lifetime| Entry {
+            origin: step.index,
+            timing,
+            register,
+            written,
+            guard,
+            age: 0,
+            lifetime,
+        };
+        self.0.extend(step.reads.iter().map(|&read| entry(read, false, timing.read_settled(read))));
+        self.0.extend(step.writes.iter().map(|&written| entry(written, true, timing.settled(written))));
+        self.0.retain_mut(|entry| {
+            entry.age += stall;
+            entry.guard.forget_if_among(step.writes);
+            entry.age < entry.lifetime
+        });
+    }
+
+    /// Returns whether anything changed.
+    pub fn merge(&mut self, other: &Recent) -> bool {
+        let mut changed = false;
+        for entry in &other.0 {
+            match self.0.iter_mut().find(|known| known.key() == entry.key()) {
+                Some(known) if known.age <= entry.age => continue,
+                Some(known) => *known = *entry,
+                None => self.0.push(*entry),
+            }
+            changed = true;
+        }
+        changed
+    }
+}
