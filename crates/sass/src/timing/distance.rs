@@ -157,7 +157,9 @@ impl Timing {
         match writer.class {
             Branch if turing => latency.max(9),
             Unit | Address if turing => 6,
-            Unit | Address | Branch if self.class == Tensor => latency - 6 + guarded * (5 + u8::from(latency % 8 != 0)),
+            Unit | Address | Branch if self.class == Tensor => {
+                latency - 6 + guarded * (5 + u8::from(!latency.is_multiple_of(8)))
+            }
             Unit | Address | Branch => 1 + guarded * if long { 9 } else { 5 },
             Tensor if turing => {
                 if self.class == Tensor && self.depth == writer.depth {
