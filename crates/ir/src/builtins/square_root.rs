@@ -27,7 +27,9 @@ pub(super) fn square_root(floats: &mut Floats, mode: FloatMode, x: Value) -> Val
 /// The lower candidate, which is NaN unless `x` is positive and normal, and the rounded root.
 fn moderate_root(floats: &mut Floats, rounding: Rounding, x: Value) -> (Value, Value) {
     let estimate = floats.estimate(Approx::Rsq, x);
-    let (mut root, mut slope) = (floats.mul(x, estimate), floats.times(estimate, 0.5));
+    // The estimate for a negative subnormal is minus infinity, whose sign would keep the NaN from arising.
+    let magnitude = floats.abs(estimate);
+    let (mut root, mut slope) = (floats.mul(x, estimate), floats.times(magnitude, 0.5));
     if floats.is_double() {
         let half = floats.constant(0.5);
         let error = floats.residual(half, root, slope);
