@@ -7,13 +7,14 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
+use crate::context::Shared;
 use crate::{Context, Error, Work};
 
 pub(crate) const DEFAULT_STREAM: u64 = 0;
@@ -59,6 +60,8 @@ struct State {
     submitted: u64,
     running: u32,
     watched: bool,
+    /// Keeps the context alive while it has steps.
+    owner: Option<Context>,
 }
 
 #[derive(Default)]
@@ -119,6 +122,7 @@ impl State {
         if line.steps.is_empty() {
             self.lines.remove(&stream);
         }
+        self.owner.take_if(|_| self.lines.is_empty());
     }
 }
 
@@ -156,10 +160,11 @@ impl Queue {
             ticks: 0,
         });
         let oldest = (line.steps.len() as u64 > DEPTH).then(|| Ticket { stream, number: line.steps[0].number });
+        state.owner.get_or_insert_with(|| context.clone());
         if !awaited && !state.watched {
-            let context = context.clone();
+            let context = Arc::downgrade(&context.0);
             // If the host has no thread to give, the next submission tries again, and waiting still works.
-            state.watched = spawn("warpsmith-watch", move || context.0.queue.watch(&context));
+            state.watched = spawn("warpsmith-watch", move || watch(&context));
         }
         if let Some(oldest) = oldest {
             self.run_until(context, &mut state, oldest);
@@ -238,28 +243,31 @@ impl Queue {
         }
     }
 
-    fn watch(&self, context: &Context) {
-        let (mut idle, mut seen) = (0, 0);
-        loop {
-            thread::sleep(TICK);
-            let mut state = self.state.lock();
-            idle = if state.lines.is_empty() && state.submitted == seen { idle + 1 } else { 0 };
-            seen = state.submitted;
-            if idle == LINGER {
-                state.watched = false;
-                return;
-            }
-            let ready: Vec<u64> = state.lines.keys().copied().filter(|&stream| state.is_ready(stream)).collect();
-            for stream in ready {
-                let patience = if state.running == 0 { 1 } else { PATIENCE };
-                let head = &mut state.lines.get_mut(&stream).expect("it is ready").steps[0];
-                head.ticks += 1;
-                if head.ticks > patience {
-                    head.ticks = 0;
-                    self.start_worker(context, &mut state, stream);
-                }
+    /// Starts a worker for each stream that has been ready for long enough.
+    fn rescue(&self, context: &Context, state: &mut State) {
+        let ready: Vec<u64> = state.lines.keys().copied().filter(|&stream| state.is_ready(stream)).collect();
+        for stream in ready {
+            let patience = if state.running == 0 { 1 } else { PATIENCE };
+            let head = &mut state.lines.get_mut(&stream).expect("it is ready").steps[0];
+            head.ticks += 1;
+            if head.ticks > patience {
+                head.ticks = 0;
+                self.start_worker(context, state, stream);
             }
         }
+    }
+}
+
+fn watch(context: &Weak<Shared>) {
+    let (mut idle, mut seen) = (0, 0);
+    while idle < LINGER {
+        thread::sleep(TICK);
+        let Some(context) = context.upgrade().map(Context) else { return };
+        let mut state = context.0.queue.state.lock();
+        idle = if state.lines.is_empty() && state.submitted == seen { idle + 1 } else { 0 };
+        seen = state.submitted;
+        state.watched = idle < LINGER;
+        context.0.queue.rescue(&context, &mut state);
     }
 }
 
