@@ -1,34 +1,29 @@
 //! Executes NVIDIA machine code on the host, whole warps at a time.
 //!
-//! Decode a kernel into a [`Program`], put its data in a [`Memory`], and give a [`Launch`] to an [`Executor`].
-#![allow(dead_code)]
+//! Decode a kernel into a [`Program`], put its data in a [`Memory`], and give a [`Launch`] to an [`Executor`], or step
+//! through it with a [`SteppedLaunch`]. `docs/executor.md` describes the engine.
 
+mod access;
+mod engine;
 mod fault;
 mod host;
 mod launch;
+mod lower;
 mod memory;
+mod observe;
+mod pool;
 mod program;
+mod races;
+mod scheduler;
+mod simd;
+mod stepping;
 
 pub use fault::{Access, AccessKind, Fault, FaultKind, Space};
 pub use host::{Caller, Host, host_function_address};
 pub use launch::{ConstantBank, Counts, Launch};
 pub use memory::{Allocation, AllocationInfo, Memory, MemoryError, Nearest, Placement};
+pub use observe::{Issue, LaneAccess, Observer};
 pub use program::{Program, ProgramError, Section};
-
-/// Runs launches on the calling thread and a pool of helpers, which sleep when idle and start when first needed.
-pub struct Executor {
-    threads: usize,
-}
-
-impl Executor {
-    /// An executor that gives each launch up to `threads` host threads, the caller's included.
-    pub fn new(threads: usize) -> Self {
-        Self { threads }
-    }
-
-    /// Runs a launch to its end. Several threads may do so at once.
-    pub fn run(&self, launch: &Launch<'_>) -> Result<Counts, Box<Fault>> {
-        let kind = FaultKind::Unsupported(format!("a grid of {:?}", launch.grid));
-        Err(Box::new(Fault { kind, pc: 0, thread: [0; 3], block: [0; 3] }))
-    }
-}
+pub use scheduler::Executor;
+pub use simd::SimdLevel;
+pub use stepping::{SteppedCluster, SteppedLaunch};

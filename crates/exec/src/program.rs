@@ -2,6 +2,19 @@
 
 use std::sync::Arc;
 
+use sass::{Arch, Flag, Instruction, Op, OperandKind, Order, Target};
+
+use crate::access::Reference;
+use crate::engine::operation::Operation;
+use crate::engine::registers::{Condition, Layout};
+use crate::fault::FaultKind;
+use crate::host::HOST_FUNCTIONS;
+use crate::lower::{Lowering, Refused, failing};
+use crate::races;
+use crate::simd::SimdLevel;
+
+const INSTRUCTION_BYTES: u64 = Target::INSTRUCTION_BYTES as u64;
+
 /// The code of one function, with its relocations applied.
 #[derive(Clone, Debug)]
 pub struct Section {
@@ -12,21 +25,172 @@ pub struct Section {
     pub code: Arc<[u8]>,
 }
 
+impl Section {
+    fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.code.len() as u64
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ProgramError {
-    #[error("{function}+{offset:#x}: cannot run {instruction}")]
-    Unsupported { function: Arc<str>, offset: u64, instruction: String },
     #[error("{function}: {reason}")]
     Malformed { function: Arc<str>, reason: String },
+    /// The architecture, or the level of vector instructions that was asked for.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+/// A decoded section, and its place among the program's operations.
+pub(crate) struct Placed {
+    pub address: u64,
+    /// The index of its first operation.
+    pub first: u32,
+    code: Vec<Result<Instruction, sass::Error>>,
+}
+
+impl Placed {
+    pub fn instruction(&self, index: usize) -> Option<&Instruction> {
+        self.code.get(index)?.as_ref().ok()
+    }
+
+    fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.code.iter().flatten()
+    }
+}
+
+/// The index of the operation at a code address. `sections` is sorted by address.
+pub(crate) fn index_of(sections: &[Placed], address: u64) -> Option<u32> {
+    let section = &sections[sections.partition_point(|section| section.address <= address).checked_sub(1)?];
+    let (index, misaligned) =
+        ((address - section.address) / INSTRUCTION_BYTES, !address.is_multiple_of(INSTRUCTION_BYTES));
+    (!misaligned && index < section.code.len() as u64).then(|| section.first + index as u32)
 }
 
 /// A kernel and the functions that it can call, ready to launch any number of times from any thread.
-pub struct Program {}
+///
+/// An instruction that is unknown or has no semantics here fails the launch, by name, if a thread reaches it.
+pub struct Program {
+    pub(crate) arch: Arch,
+    pub(crate) level: SimdLevel,
+    pub(crate) layout: Layout,
+    /// The kernel's come first. Each section's end in one that catches threads that run off it.
+    pub(crate) operations: Vec<Operation>,
+    /// The memory accesses of each operation, sorted by its index.
+    references: Vec<(u32, Reference)>,
+    sections: Vec<Placed>,
+    pub(crate) reaches_shared: bool,
+    /// Whether blocks may well wait for each other.
+    pub(crate) polls: bool,
+}
 
 impl Program {
     /// Decodes `kernel`, built for `sm` (90 for sm_90), and those of the module's device `functions` that it can reach.
+    /// The variable `WARPSMITH_SIMD` can name a [`SimdLevel`] to use in place of the host's best.
     pub fn new(sm: u32, kernel: &Section, functions: &[Section]) -> Result<Self, ProgramError> {
-        let reason = format!("no decoder for sm_{sm} reads it or its {} functions", functions.len());
-        Err(ProgramError::Malformed { function: kernel.name.clone(), reason })
+        Self::with_level(SimdLevel::from_environment().map_err(ProgramError::Unsupported)?, sm, kernel, functions)
     }
+
+    /// As [`Program::new`], for a given level.
+    pub fn with_level(
+        level: SimdLevel,
+        sm: u32,
+        kernel: &Section,
+        functions: &[Section],
+    ) -> Result<Self, ProgramError> {
+        if !level.is_available() {
+            return Err(ProgramError::Unsupported(format!("this host lacks {level:?} instructions")));
+        }
+        // The architecture-specific set includes the plain one.
+        let arch = Arch::new(sm, true)
+            .or(Arch::new(sm, false))
+            .map_err(|error| ProgramError::Unsupported(error.to_string()))?;
+        let target = Target::of(arch);
+        let sections = decode_reachable(target, kernel, functions)?;
+        let shared_uses = |section: &Placed| section.instructions().fold(0, |uses, i| uses | races::shared_use(i));
+        let all_uses = sections.iter().fold(0, |uses, section| uses | shared_uses(section));
+
+        let (mut layout, mut operations, mut references) = (Layout::new(), Vec::new(), Vec::new());
+        let mut in_order: Vec<&Placed> = sections.iter().collect();
+        in_order.sort_by_key(|section| section.first);
+        for section in in_order {
+            let code: Vec<_> = section.code.iter().map(|decoded| decoded.as_ref().ok()).collect();
+            let racy = races::racy(&code, if sections.len() > 1 { all_uses } else { 0 });
+            let mut lowering = Lowering::new(level, &mut layout, section, &sections);
+            for (index, decoded) in section.code.iter().enumerate() {
+                let lowered = decoded.as_ref().map_err(|error| format!("the {error}")).and_then(|instruction| {
+                    let text = || target.print(instruction, index as u32 * Target::INSTRUCTION_BYTES);
+                    let operation = lowering.operation(index, instruction, racy[index]);
+                    operation.map_err(|Refused| format!("the instruction `{}`", text()))
+                });
+                references.extend(lowering.references.drain(..).map(|reference| (operations.len() as u32, reference)));
+                operations.push(lowered.unwrap_or_else(|what| failing(Condition::TRUE, FaultKind::Unsupported(what))));
+            }
+            let end = section.address + section.code.len() as u64 * INSTRUCTION_BYTES;
+            operations.push(failing(Condition::TRUE, FaultKind::InvalidPc(end)));
+        }
+        let polls = sections.iter().flat_map(Placed::instructions).any(|i| match i.op {
+            Op::LoadGlobal | Op::LoadGeneric => i.has(Order::Strong),
+            op => matches!(op, Op::Sleep | Op::Yield),
+        });
+        Ok(Self { arch, level, layout, operations, references, sections, reaches_shared: all_uses != 0, polls })
+    }
+
+    pub(crate) fn index_of(&self, address: u64) -> Option<u32> {
+        index_of(&self.sections, address)
+    }
+
+    fn section_of(&self, index: u32) -> &Placed {
+        let holder = self.sections.iter().filter(|section| section.first <= index).max_by_key(|section| section.first);
+        holder.expect("the kernel starts at 0")
+    }
+
+    pub(crate) fn address_of(&self, index: u32) -> u64 {
+        let section = self.section_of(index);
+        section.address + u64::from(index - section.first) * INSTRUCTION_BYTES
+    }
+
+    pub(crate) fn instruction(&self, index: u32) -> Option<&Instruction> {
+        let section = self.section_of(index);
+        section.instruction((index - section.first) as usize)
+    }
+
+    pub(crate) fn references(&self, index: u32) -> impl Iterator<Item = &Reference> {
+        let from = &self.references[self.references.partition_point(|&(owner, _)| owner < index)..];
+        from.iter().take_while(move |&&(owner, _)| owner == index).map(|(_, reference)| reference)
+    }
+}
+
+/// Decodes the kernel and every function that a call may lead to, and sorts them by address.
+fn decode_reachable(target: &Target, kernel: &Section, functions: &[Section]) -> Result<Vec<Placed>, ProgramError> {
+    let mut unreached: Vec<&Section> = functions.iter().filter(|function| function.address != kernel.address).collect();
+    let (mut pending, mut sections, mut first) = (vec![kernel], Vec::new(), 0);
+    while let Some(section) = pending.pop() {
+        let (words, rest) = section.code.as_chunks::<{ INSTRUCTION_BYTES as usize }>();
+        let fits = section.address.saturating_add(section.code.len() as u64) <= HOST_FUNCTIONS;
+        if !rest.is_empty() || !fits || !section.address.is_multiple_of(INSTRUCTION_BYTES) {
+            let reason = format!(
+                "{} bytes at {:#x} are not whole instructions in the code space",
+                section.code.len(),
+                section.address
+            );
+            return Err(ProgramError::Malformed { function: section.name.clone(), reason });
+        }
+        let decode = |(index, word): (usize, &[u8; 16])| {
+            target.decode(u128::from_le_bytes(*word), index as u32 * Target::INSTRUCTION_BYTES)
+        };
+        let placed = Placed { address: section.address, first, code: words.iter().enumerate().map(decode).collect() };
+        for call in placed.instructions().filter(|i| i.op == Op::Call) {
+            let [callee, _, offset, ..] = call.operands;
+            let address = match callee.kind {
+                OperandKind::Target => section.address.wrapping_add_signed((callee.value as i32).into()),
+                _ => callee.value.into(),
+            };
+            let anywhere = !offset.is_hardwired() && call.has(Flag::Absolute);
+            pending.extend(unreached.extract_if(.., |function| anywhere || function.holds(address)));
+        }
+        first += placed.code.len() as u32 + 1;
+        sections.push(placed);
+    }
+    sections.sort_by_key(|section| section.address);
+    Ok(sections)
 }

@@ -5,6 +5,7 @@
 //! with gaps between them, so a stale or overrunning pointer finds nothing.
 
 mod backing;
+mod translations;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
@@ -12,6 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use backing::{Backing, Mapping};
+pub(crate) use translations::Translations;
 
 /// Loads may run to the end of an allocation's last granule.
 const GRANULE: u64 = 256;

@@ -1,0 +1,227 @@
+//! Atomics. Shared memory belongs to one host thread, so only global memory needs the host's atomic instructions.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use lanes::{AtomicOp, AtomicType};
+
+use super::span::Span;
+use super::{Lane, Reference};
+use crate::engine::gang::Gang;
+use crate::engine::masks::{Active, Bits, LANES};
+use crate::engine::registers::{At, Row, Slot, Source};
+use crate::engine::step::{Outcome, Step};
+use crate::engine::team::Context;
+use crate::fault::{AccessKind, FaultKind, Space};
+use crate::simd::Simd;
+
+/// Not every host has a 16-byte compare-and-swap. These are atomic among themselves, which is all that PTX promises.
+static WIDE_ATOMICS: Mutex<()> = Mutex::new(());
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Update {
+    /// Each element of this type, of which a vector has several.
+    Combine(AtomicOp, AtomicType),
+    /// With `report`, gives whether it stored in place of the old value.
+    CompareSwap { report: bool },
+}
+
+pub(crate) struct Atomic<const WORDS: usize> {
+    pub reference: Reference,
+    pub update: Update,
+    pub data: [Source; WORDS],
+    pub swap: [Source; WORDS],
+    /// None for a reduction.
+    pub results: Option<[Slot; WORDS]>,
+}
+
+/// Replaces the `T` at `pointer` by what `new` makes of it, and gives the old one. Writes nothing if they are equal.
+macro_rules! modify {
+    ($atomic:ty, $pointer:expr, $is_global:expr, $new:expr) => {{
+        // SAFETY: the caller has checked bounds and alignment.
+        let cell = unsafe { <$atomic>::from_ptr($pointer.cast()) };
+        if $is_global {
+            let changed = |old| Some($new(old)).filter(|&new| new != old);
+            cell.fetch_update(SeqCst, SeqCst, changed).unwrap_or_else(|old| old)
+        } else {
+            let old = cell.load(Relaxed);
+            cell.store($new(old), Relaxed);
+            old
+        }
+    }};
+}
+
+impl Update {
+    /// Updates the `WORDS` words at `pointer`, which has passed the checks, and gives what they were.
+    #[inline(always)]
+    fn apply<const WORDS: usize>(
+        self,
+        pointer: *mut u8,
+        is_global: bool,
+        data: [u32; WORDS],
+        swap: [u32; WORDS],
+    ) -> [u32; WORDS] {
+        let mut old = [0; WORDS];
+        let whole = |words: [u32; WORDS]| super::join(words[0], words[1 % WORDS]);
+        let mut set_whole = |value: u64| (old[1 % WORDS], old[0]) = ((value >> 32) as u32, value as u32);
+        match self {
+            Self::CompareSwap { .. } if WORDS == 1 => {
+                old[0] = modify!(AtomicU32, pointer, is_global, |old| if old == data[0] { swap[0] } else { old });
+            }
+            Self::CompareSwap { .. } if WORDS == 2 => {
+                set_whole(modify!(AtomicU64, pointer, is_global, |old| if old == whole(data) {
+                    whole(swap)
+                } else {
+                    old
+                }));
+            }
+            Self::CompareSwap { .. } | Self::Combine(AtomicOp::Exch, _) if WORDS == 4 => {
+                let _exclusive = WIDE_ATOMICS.lock();
+                // SAFETY: the caller has checked bounds and alignment.
+                unsafe {
+                    old = pointer.cast::<[u32; WORDS]>().read_volatile();
+                    match self {
+                        Self::Combine(..) => pointer.cast::<[u32; WORDS]>().write_volatile(data),
+                        _ if old == data => pointer.cast::<[u32; WORDS]>().write_volatile(swap),
+                        _ => {}
+                    }
+                }
+            }
+            Self::Combine(op, ty @ (AtomicType::U64 | AtomicType::S64 | AtomicType::F64)) if WORDS == 2 => {
+                set_whole(modify!(AtomicU64, pointer, is_global, |old| lanes::atomic::combine(
+                    op,
+                    ty,
+                    old,
+                    whole(data)
+                )));
+            }
+            Self::Combine(op, ty) => {
+                for word in 0..WORDS {
+                    let new = |old: u32| lanes::atomic::combine(op, ty, old.into(), data[word].into()) as u32;
+                    old[word] = modify!(AtomicU32, pointer.wrapping_add(4 * word), is_global, new);
+                }
+            }
+            Self::CompareSwap { .. } => unreachable!("atomics have one, two or four words"),
+        }
+        old
+    }
+}
+
+/// Adds 32-bit integers, which is most of what kernels do with atomics.
+#[inline(always)]
+fn add(span: &Span, offsets: &Row, data: &Row, mask: u32, same_place: bool, old: &mut Row) {
+    // SAFETY: every offset has been checked against the span.
+    let cell = |lane: usize| unsafe { AtomicU32::from_ptr(span.host.add(offsets.0[lane] as usize).cast()) };
+    if !span.is_global {
+        let mut add = |lane: usize| {
+            old.0[lane] = cell(lane).load(Relaxed);
+            cell(lane).store(old.0[lane].wrapping_add(data.0[lane]), Relaxed);
+        };
+        if mask == !0 { (0..LANES).for_each(&mut add) } else { Bits(mask).for_each(&mut add) }
+    } else if same_place {
+        let mut total = 0u32;
+        for lane in Bits(mask) {
+            (old.0[lane], total) = (total, total.wrapping_add(data.0[lane]));
+        }
+        let before = cell(mask.trailing_zeros() as usize % LANES).fetch_add(total, SeqCst);
+        *old = Row::from_fn(|lane| old.0[lane].wrapping_add(before));
+    } else {
+        Bits(mask).for_each(|lane| old.0[lane] = cell(lane).fetch_add(data.0[lane], SeqCst));
+    }
+}
+
+impl<const WORDS: usize> Atomic<WORDS> {
+    /// One lane, with every check.
+    #[inline(never)]
+    fn checked(
+        &self,
+        gang: &mut Gang,
+        context: &mut Context<'_>,
+        lane: Lane,
+        address: u64,
+        operands: [[u32; WORDS]; 2],
+    ) -> Outcome<[u32; WORDS]> {
+        let (place, bytes, [data, swap]) = ((self.reference.space, address), self.reference.bytes, operands);
+        let location = lane.resolve(gang, context, place, bytes, AccessKind::Atomic)?;
+        // A narrow atomic is a compare-and-swap of the word around it, which may overhang but changes nothing there.
+        let outside =
+            |words: &[u32; WORDS]| bytemuck::cast_slice::<u32, u8>(words)[location.inside as usize..].to_vec();
+        if location.inside < bytes
+            && !(matches!(self.update, Update::CompareSwap { .. }) && outside(&data) == outside(&swap))
+        {
+            return Err(lane.fault(context, FaultKind::OutOfBounds, place, bytes, AccessKind::Atomic));
+        }
+        Ok(self.update.apply(location.pointer, location.space == Space::Global, data, swap))
+    }
+}
+
+impl<const WORDS: usize> Step for Atomic<WORDS> {
+    #[inline(always)]
+    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
+        let (reference, bytes) = (&self.reference, 4 * WORDS as u32);
+        let addresses = reference.addresses(&gang.registers);
+        let (data, swap) = (gang.registers.views(&self.data), gang.registers.views(&self.swap));
+        let sinks = self.results.as_ref().map(|results| gang.registers.sinks(results, active, false));
+        context.worker.polled |= sinks.is_some() && reference.space.is_wide();
+        for warp in active.each_warp() {
+            let (at, mask) = (At::warp(warp), active.masks[warp]);
+            let operands = |lane| [data, swap].map(|views| views.map(|view| view.lane(at, lane)));
+            macro_rules! placed {
+                ($wide:literal) => {
+                    match Span::around::<$wide>(gang, context, reference, &addresses, (warp, at), mask, bytes) {
+                        Some(span) => {
+                            span.offsets::<W, S, $wide>(&addresses, at, mask, bytes).map(|offsets| (span, offsets))
+                        }
+                        None => None,
+                    }
+                };
+            }
+            let placed = if reference.space.is_wide() { placed!(true) } else { placed!(false) };
+            let mut old = [Row::splat(0); WORDS];
+            let mut record =
+                |lane: usize, words: [u32; WORDS]| (0..WORDS).for_each(|word| old[word].0[lane] = words[word]);
+            match (placed, self.update) {
+                (Some((span, offsets)), Update::Combine(AtomicOp::Add, AtomicType::U32 | AtomicType::S32))
+                    if WORDS == 1 =>
+                {
+                    let first = offsets.0[mask.trailing_zeros() as usize % LANES];
+                    let same_place = span.is_global && mask & !offsets.lanes_equal::<W, S>(first) == 0;
+                    add(&span, &offsets, &data[0].row(at), mask, same_place, &mut old[0]);
+                }
+                (Some((span, offsets)), update) => {
+                    for lane in Bits(mask) {
+                        let [data, swap] = operands(lane);
+                        record(
+                            lane,
+                            update.apply(span.host.wrapping_add(offsets.0[lane] as usize), span.is_global, data, swap),
+                        );
+                    }
+                }
+                (None, _) => {
+                    for index in Bits(mask) {
+                        record(
+                            index,
+                            self.checked(
+                                gang,
+                                context,
+                                Lane { warp, index },
+                                addresses.of_lane(at, index),
+                                operands(index),
+                            )?,
+                        );
+                    }
+                }
+            }
+            let Some(sinks) = sinks else { continue };
+            if self.update == (Update::CompareSwap { report: true }) {
+                old[0] =
+                    Row::from_fn(|lane| (0..WORDS).all(|word| old[word].0[lane] == data[word].lane(at, lane)).into());
+            }
+            for word in (0..WORDS).rev() {
+                sinks[word].set_row::<W, S>(at, active.kept(warp), &old[word]);
+            }
+        }
+        Ok(())
+    }
+}

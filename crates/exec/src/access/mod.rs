@@ -1,0 +1,96 @@
+//! Memory instructions.
+//!
+//! An instruction first tries to place all of a warp's lanes in one stretch of host memory ([`span`]). If that fails,
+//! for whatever reason, each lane goes through [`Lane::resolve`], which is the one place that raises faults.
+
+pub(crate) mod atomic;
+mod lane;
+pub(crate) mod local;
+mod span;
+pub(crate) mod transfer;
+
+pub(crate) use lane::Lane;
+
+use crate::engine::registers::{At, Registers, Source, View};
+use crate::fault::AccessKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AddressSpace {
+    Global,
+    Generic,
+    Shared,
+    Local,
+    Constant(u8),
+}
+
+impl AddressSpace {
+    /// Whether addresses have 64 bits.
+    pub fn is_wide(self) -> bool {
+        matches!(self, Self::Global | Self::Generic)
+    }
+}
+
+/// Where an instruction's lanes go in memory, and what they do there.
+#[derive(Clone, Copy)]
+pub(crate) struct Reference {
+    pub space: AddressSpace,
+    pub kind: AccessKind,
+    pub bytes: u32,
+    /// The low and high words of each lane's base, and of the warp's.
+    pub base: [Source; 2],
+    pub uniform: Option<[Source; 2]>,
+    pub offset: i32,
+    /// Tells this instruction from those near it, for [`Translations`](crate::memory::Translations).
+    pub site: u16,
+}
+
+/// A reference with its registers at hand.
+#[derive(Clone, Copy)]
+pub(crate) struct Addresses {
+    low: View,
+    high: View,
+    uniform: Option<[View; 2]>,
+    offset: u64,
+    /// The bits that an address has.
+    width: u64,
+}
+
+impl Reference {
+    #[inline(always)]
+    pub fn addresses(&self, registers: &Registers) -> Addresses {
+        let [low, high] = registers.views(&self.base);
+        let uniform = self.uniform.as_ref().map(|pair| registers.views(pair));
+        let width = match self.space {
+            AddressSpace::Global | AddressSpace::Generic => u64::MAX,
+            AddressSpace::Shared | AddressSpace::Local => u32::MAX.into(),
+            AddressSpace::Constant(_) => u16::MAX.into(),
+        };
+        Addresses { low, high, uniform, offset: i64::from(self.offset) as u64, width }
+    }
+}
+
+#[inline(always)]
+fn join(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+impl Addresses {
+    /// What is added to every lane's base.
+    #[inline(always)]
+    fn bias(&self, at: At) -> u64 {
+        self.offset.wrapping_add(self.uniform.map_or(0, |[low, high]| join(low.lane(at, 0), high.lane(at, 0))))
+    }
+
+    #[inline(always)]
+    pub fn of_lane(&self, at: At, lane: usize) -> u64 {
+        join(self.low.lane(at, lane), self.high.lane(at, lane)).wrapping_add(self.bias(at)) & self.width
+    }
+
+    /// Whether every warp has the same addresses.
+    #[inline(always)]
+    fn are_common(&self) -> bool {
+        self.low.is_common()
+            && self.high.is_common()
+            && self.uniform.is_none_or(|[low, high]| low.is_common() && high.is_common())
+    }
+}

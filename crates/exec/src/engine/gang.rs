@@ -1,0 +1,40 @@
+//! A gang: up to eight warps that share each dispatch of an instruction while they are at the same one.
+
+use super::masks::{Masks, WARPS};
+use super::paths::Paths;
+use super::registers::{Registers, Row};
+
+/// Where a warp belongs.
+#[derive(Clone, Copy)]
+pub(crate) struct Seat {
+    /// The block's index in its team.
+    pub block: usize,
+    /// The warp's index in its block.
+    pub warp: usize,
+    pub shared: *mut u8,
+    /// The shared address of the block's first byte: its rank in the cluster, in the top byte.
+    pub shared_origin: u32,
+}
+
+/// What a reducing barrier counted: threads that voted true, and all that voted.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    pub ayes: u32,
+    pub voters: u32,
+}
+
+pub(crate) struct Gang {
+    pub registers: Registers,
+    pub paths: Paths,
+    pub seats: [Seat; WARPS],
+    /// The lanes that exist, when the team has all its blocks.
+    pub threads: Masks,
+    /// Each warp's local memory, a row for each word, from the top of the stack down as far as it was used.
+    pub stacks: [Vec<Row>; WARPS],
+    /// The votes of the lanes that have come to a reducing barrier, and then its result.
+    pub tallies: [Tally; WARPS],
+    pub barrier_counts: Masks,
+    pub barrier_truths: Masks,
+    /// The warps that wait at a block barrier.
+    pub parked: u8,
+}

@@ -1,0 +1,61 @@
+//! Calls from guest code to the [`Host`](crate::Host).
+
+use super::gang::Gang;
+use super::masks::{Active, Bits};
+use super::registers::{At, Name};
+use super::step::{LaneFault, Outcome};
+use super::team::Context;
+use crate::access::{AddressSpace, Lane};
+use crate::fault::FaultKind;
+use crate::host::{Caller, HOST_FUNCTION_SPACING, HOST_FUNCTIONS};
+
+/// Where NVIDIA's calling convention has the first argument, and the result.
+const FIRST_ARGUMENT: u8 = 4;
+
+struct CallingLane<'a, 'b> {
+    gang: &'a mut Gang,
+    context: &'a mut Context<'b>,
+    lane: Lane,
+}
+
+impl Caller for CallingLane<'_, '_> {
+    fn argument(&self, index: usize) -> u32 {
+        let name = u8::try_from(index + usize::from(FIRST_ARGUMENT)).ok().map(Name::Gpr);
+        let slot = name.and_then(|name| self.context.grid.launch.program.layout.existing(name));
+        slot.map_or(0, |slot| self.gang.registers.view(slot.into()).lane(At::warp(self.lane.warp), self.lane.index))
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), FaultKind> {
+        for (offset, byte) in bytes.iter_mut().enumerate() {
+            let address = address.wrapping_add(offset as u64);
+            let words = self.lane.load(self.gang, self.context, AddressSpace::Generic, address, 1);
+            *byte = words.map_err(|fault| fault.kind)?[0] as u8;
+        }
+        Ok(())
+    }
+
+    fn thread(&self) -> [u32; 3] {
+        self.context.grid.thread_index(self.gang.seats[self.lane.warp].warp, self.lane.index)
+    }
+
+    fn block(&self) -> [u32; 3] {
+        self.context.blocks[self.gang.seats[self.lane.warp].block].index
+    }
+}
+
+pub(super) fn call(gang: &mut Gang, context: &mut Context<'_>, warp: usize, lanes: u32, address: u64) -> Outcome {
+    let launch = &context.grid.launch;
+    let index = ((address - HOST_FUNCTIONS) / HOST_FUNCTION_SPACING) as u16;
+    let active = Active::of_warp(warp, lanes);
+    for lane in Bits(lanes) {
+        let mut caller = CallingLane { gang, context, lane: Lane { warp, index: lane } };
+        let result = launch.host.call(index, &mut caller).map_err(|kind| LaneFault::new(kind, warp, lane))?;
+        for (register, word) in [(FIRST_ARGUMENT, result as u32), (FIRST_ARGUMENT + 1, (result >> 32) as u32)] {
+            if let Some(slot) = launch.program.layout.existing(Name::Gpr(register)) {
+                gang.registers.sink(slot, &active, false).set_lane(At::warp(warp), lane, word);
+            }
+        }
+    }
+    context.worker.translations.refresh(launch.memory);
+    Ok(())
+}

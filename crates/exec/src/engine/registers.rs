@@ -1,0 +1,457 @@
+//! A gang's registers and predicates.
+//!
+//! A register has one row of 32 lanes for each warp, and one more: the common row. While every warp holds the same
+//! row, only the common one is kept, and an instruction whose sources are all common runs once for the whole gang.
+//! That covers uniform registers, constants and most loop counters without any analysis. Immediates and constant-bank
+//! operands are common rows in pools of their own, so no instruction needs a variant for each kind of operand.
+//!
+//! [`View`] and [`Sink`] hold raw pointers. They are sound because every [`Source`] and [`Slot`] comes from the one
+//! [`Layout`] that sized the file and the pools, and because they are used only within the step that made them.
+
+use rustc_hash::FxHashMap;
+
+use super::masks::{Active, Bits, LANES, Masks, WARPS};
+use crate::simd::{Portable, Simd};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub(crate) struct Row(pub [u32; LANES]);
+
+impl Row {
+    #[inline(always)]
+    pub const fn splat(value: u32) -> Self {
+        Self([value; LANES])
+    }
+
+    #[inline(always)]
+    pub fn from_fn(mut value: impl FnMut(usize) -> u32) -> Self {
+        let mut row = Self::splat(0);
+        for lane in 0..LANES {
+            row.0[lane] = value(lane);
+        }
+        row
+    }
+
+    #[inline(always)]
+    pub fn chunk<const W: usize>(&self, index: usize) -> [u32; W] {
+        self.0.as_chunks().0[index]
+    }
+
+    #[inline(always)]
+    pub fn set_chunk<const W: usize>(&mut self, index: usize, lanes: [u32; W]) {
+        self.0.as_chunks_mut().0[index] = lanes;
+    }
+
+    /// The lanes of `new` where `mask` is set, and these elsewhere.
+    #[inline(always)]
+    pub fn merged<const W: usize, S: Simd<W>>(mut self, mask: u32, new: &Row) -> Self {
+        for chunk in 0..LANES / W {
+            self.set_chunk(chunk, S::blend(mask >> (chunk * W), new.chunk(chunk), self.chunk(chunk)));
+        }
+        self
+    }
+
+    /// The mask of the lanes that hold `value`.
+    #[inline(always)]
+    pub fn lanes_equal<const W: usize, S: Simd<W>>(&self, value: u32) -> u32 {
+        let mut mask = 0;
+        for chunk in 0..LANES / 8 {
+            mask |= u32::from(S::equal8(self.chunk(chunk), [value; 8])) << (chunk * 8);
+        }
+        mask
+    }
+
+    /// Splits `lanes` into the groups that agree in every one of `rows`, lowest lane first, each with its values.
+    pub fn groups<const N: usize>(rows: [Row; N], mut lanes: u32) -> impl Iterator<Item = ([u32; N], u32)> {
+        std::iter::from_fn(move || {
+            let first = Bits(lanes).next()?;
+            let group = rows.iter().fold(lanes, |group, row| group & row.lanes_equal::<8, Portable>(row.0[first]));
+            lanes &= !group;
+            Some((rows.each_ref().map(|row| row.0[first]), group))
+        })
+    }
+}
+
+const ROW_BYTES: usize = size_of::<Row>();
+const ROWS_PER_SLOT: usize = WARPS + 1;
+/// The registers of every file, and the temporaries of instructions that take several steps.
+const NAMES: usize = 512;
+
+/// Which of a register's rows: the common one, or a warp's.
+#[derive(Clone, Copy)]
+pub(crate) struct At(usize);
+
+impl At {
+    pub const COMMON: At = At(0);
+
+    #[inline(always)]
+    pub fn warp(warp: usize) -> At {
+        At((warp % WARPS + 1) * ROW_BYTES)
+    }
+}
+
+/// The rows that a step writes, each with the warp whose masks go with it.
+pub(crate) struct Rows {
+    warps: Bits,
+    select: usize,
+}
+
+impl Rows {
+    /// The active warps' rows, or only the `common` one.
+    #[inline(always)]
+    pub fn new(active: &Active, common: bool) -> Self {
+        let warps = u32::from(active.warps);
+        if common {
+            Self { warps: Bits(warps & warps.wrapping_neg()), select: 0 }
+        } else {
+            Self { warps: Bits(warps), select: !0 }
+        }
+    }
+}
+
+impl Iterator for Rows {
+    type Item = (usize, At);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<(usize, At)> {
+        self.warps.next().map(|warp| (warp % WARPS, At(At::warp(warp).0 & self.select)))
+    }
+}
+
+/// A register's place in the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Slot(u16);
+
+impl Slot {
+    fn offset(self) -> usize {
+        usize::from(self.0) * ROWS_PER_SLOT * ROW_BYTES
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Pool {
+    File,
+    Immediates,
+    Constants,
+}
+
+/// Where an operand's value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Source {
+    offset: u32,
+    /// Whose flag says that the value differs among the warps. Nothing ever sets the last one.
+    slot: Slot,
+    pool: Pool,
+}
+
+impl Source {
+    fn pooled(pool: Pool, index: usize) -> Self {
+        Self { offset: (index * ROW_BYTES) as u32, slot: Slot(NAMES as u16 - 1), pool }
+    }
+}
+
+impl From<Slot> for Source {
+    fn from(slot: Slot) -> Self {
+        Self { offset: slot.offset() as u32, slot, pool: Pool::File }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Name {
+    Gpr(u8),
+    Uniform(u8),
+    Temporary(u8),
+    /// Where a collective keeps an operand.
+    Staged(u8),
+}
+
+impl Name {
+    fn index(self) -> usize {
+        match self {
+            Name::Gpr(number) => number.into(),
+            Name::Uniform(number) => 256 + usize::from(number % 64),
+            Name::Temporary(number) => 320 + usize::from(number % 64),
+            Name::Staged(number) => 384 + usize::from(number % 64),
+        }
+    }
+}
+
+/// The registers, immediates and constants that one program names, packed densely.
+pub(crate) struct Layout {
+    slots: Box<[Option<Slot>; NAMES]>,
+    slot_count: u16,
+    immediates: Vec<Row>,
+    /// The bank and byte offset of each row of the launch's pool.
+    constants: Vec<(u8, u32)>,
+    pooled: FxHashMap<(Option<u8>, u32), Source>,
+}
+
+impl Layout {
+    pub fn new() -> Self {
+        let (immediates, constants, pooled) = Default::default();
+        Self { slots: Box::new([None; NAMES]), slot_count: 0, immediates, constants, pooled }
+    }
+
+    pub fn slot(&mut self, name: Name) -> Slot {
+        *self.slots[name.index()].get_or_insert_with(|| {
+            self.slot_count += 1;
+            Slot(self.slot_count - 1)
+        })
+    }
+
+    /// The register's slot, if the program names it.
+    pub fn existing(&self, name: Name) -> Option<Slot> {
+        self.slots[name.index()]
+    }
+
+    pub fn immediate(&mut self, value: u32) -> Source {
+        *self.pooled.entry((None, value)).or_insert_with(|| {
+            self.immediates.push(Row::splat(value));
+            Source::pooled(Pool::Immediates, self.immediates.len() - 1)
+        })
+    }
+
+    pub fn constant(&mut self, bank: u8, offset: u32) -> Source {
+        *self.pooled.entry((Some(bank), offset)).or_insert_with(|| {
+            self.constants.push((bank, offset));
+            Source::pooled(Pool::Constants, self.constants.len() - 1)
+        })
+    }
+
+    /// The value of a source that is an immediate.
+    pub fn known(&self, source: Source) -> Option<u32> {
+        (source.pool == Pool::Immediates).then(|| self.immediates[source.offset as usize / ROW_BYTES].0[0])
+    }
+
+    /// One launch's pool of constants, given the word at each bank and offset.
+    pub fn constant_pool(&self, word: impl Fn(u8, u32) -> u32) -> Vec<Row> {
+        self.constants.iter().map(|&(bank, offset)| Row::splat(word(bank, offset))).collect()
+    }
+}
+
+/// A register, ready to read.
+#[derive(Clone, Copy)]
+pub(crate) struct View {
+    base: *const u8,
+    /// Zero if the common row serves every warp, else all ones.
+    select: usize,
+}
+
+impl View {
+    #[inline(always)]
+    pub fn is_common(self) -> bool {
+        self.select == 0
+    }
+
+    #[inline(always)]
+    fn pointer(self, at: At) -> *const Row {
+        self.base.wrapping_add(at.0 & self.select).cast()
+    }
+
+    #[inline(always)]
+    pub fn row(self, at: At) -> Row {
+        // SAFETY: see the module.
+        unsafe { *self.pointer(at) }
+    }
+
+    #[inline(always)]
+    pub fn chunk<const W: usize>(self, at: At, index: usize) -> [u32; W] {
+        // SAFETY: see the module.
+        unsafe { (*self.pointer(at)).chunk(index) }
+    }
+
+    #[inline(always)]
+    pub fn lane(self, at: At, lane: usize) -> u32 {
+        // SAFETY: see the module.
+        unsafe { (*self.pointer(at)).0[lane % LANES] }
+    }
+}
+
+/// A register, ready to write. Whoever takes one writes the row of every active warp, or the common row.
+#[derive(Clone, Copy)]
+pub(crate) struct Sink {
+    base: *mut u8,
+}
+
+impl Sink {
+    #[inline(always)]
+    fn pointer(self, at: At) -> *mut Row {
+        self.base.wrapping_add(at.0).cast()
+    }
+
+    /// Writes the lanes of a chunk that are in `mask`, or all of them if there is none.
+    #[inline(always)]
+    pub fn set_chunk<const W: usize, S: Simd<W>>(self, at: At, index: usize, mask: Option<u32>, lanes: [u32; W]) {
+        // SAFETY: see the module.
+        let row = unsafe { &mut *self.pointer(at) };
+        match mask {
+            Some(mask) => row.set_chunk(index, S::blend(mask >> (index * W), lanes, row.chunk(index))),
+            None => row.set_chunk(index, lanes),
+        }
+    }
+
+    /// Writes the lanes in `mask`, or all of them if there is none.
+    #[inline(always)]
+    pub fn set_row<const W: usize, S: Simd<W>>(self, at: At, mask: Option<u32>, new: &Row) {
+        // SAFETY: see the module.
+        let row = unsafe { &mut *self.pointer(at) };
+        *row = match mask {
+            Some(mask) => row.merged::<W, S>(mask, new),
+            None => *new,
+        };
+    }
+
+    #[inline(always)]
+    pub fn set_lane(self, at: At, lane: usize, value: u32) {
+        // SAFETY: see the module.
+        unsafe { (*self.pointer(at)).0[lane % LANES] = value }
+    }
+}
+
+/// A predicate's place. Uniform predicates are predicates whose lanes all agree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Predicate(u8);
+
+impl Predicate {
+    const COUNT: usize = 32;
+    pub const TRUE: Self = Self(7);
+    /// Takes what is written to PT.
+    pub const DISCARD: Self = Self(15);
+
+    /// Where a collective keeps its predicate.
+    const STAGED: Self = Self(31);
+
+    /// The number after PT's stands for the staging predicate.
+    pub fn numbered(number: u32, uniform: bool) -> Self {
+        match number {
+            0..7 => Self(number as u8 + 8 * u8::from(uniform)),
+            7 => Self::TRUE,
+            _ => Self::STAGED,
+        }
+    }
+
+    pub fn temporary(number: u8) -> Self {
+        Self(16 + number % 15)
+    }
+}
+
+/// A predicate to read, or to write, perhaps inverted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Condition {
+    pub predicate: Predicate,
+    /// Zero or all ones.
+    invert: u32,
+}
+
+impl Condition {
+    pub const TRUE: Self = Self::new(Predicate::TRUE);
+    pub const FALSE: Self = Self::TRUE.inverted_if(true);
+    pub const DISCARD: Self = Self::new(Predicate::DISCARD);
+
+    pub const fn new(predicate: Predicate) -> Self {
+        Self { predicate, invert: 0 }
+    }
+
+    pub const fn inverted_if(self, invert: bool) -> Self {
+        Self { invert: if invert { !self.invert } else { self.invert }, ..self }
+    }
+}
+
+pub(crate) struct Registers {
+    predicates: [Masks; Predicate::COUNT],
+    /// The start of each [`Pool`].
+    pools: [*mut u8; 3],
+    /// All ones for a slot whose warps have rows of their own.
+    varying: [i8; NAMES],
+    /// Reached only through `pools`.
+    file: Vec<Row>,
+}
+
+impl Registers {
+    /// `layout` and `constants`, its pool for this launch, must outlive the registers.
+    pub fn new(layout: &Layout, constants: &[Row]) -> Self {
+        let mut file = vec![Row::splat(0); usize::from(layout.slot_count) * ROWS_PER_SLOT];
+        let pools = [file.as_mut_ptr(), layout.immediates.as_ptr().cast_mut(), constants.as_ptr().cast_mut()];
+        Self { predicates: Default::default(), pools: pools.map(<*mut Row>::cast), varying: [0; NAMES], file }
+    }
+
+    /// Clears everything, so that no block sees what an earlier one left.
+    #[inline(always)]
+    pub fn reset(&mut self) {
+        let slots = self.file.len() / ROWS_PER_SLOT;
+        self.varying[..slots].fill(0);
+        for slot in 0..slots {
+            // SAFETY: the common row of a slot in the file.
+            unsafe { *self.base(Slot(slot as u16)).cast() = Row::splat(0) };
+        }
+        self.predicates[..16].fill(Masks::NONE);
+        self.predicates[usize::from(Predicate::TRUE.0)] = Masks::splat(!0);
+    }
+
+    #[inline(always)]
+    fn base(&self, slot: Slot) -> *mut u8 {
+        self.pools[Pool::File as usize].wrapping_add(slot.offset())
+    }
+
+    #[inline(always)]
+    pub fn view(&self, source: Source) -> View {
+        let base = self.pools[source.pool as usize].wrapping_add(source.offset as usize);
+        View { base, select: self.varying[usize::from(source.slot.0) % NAMES] as usize }
+    }
+
+    #[inline(always)]
+    pub fn views<const N: usize>(&self, sources: &[Source; N]) -> [View; N] {
+        let mut views = [View { base: std::ptr::null(), select: 0 }; N];
+        for index in 0..N {
+            views[index] = self.view(sources[index]);
+        }
+        views
+    }
+
+    /// Prepares to write the active warps' rows, or the `common` row, which takes a whole gang. Views taken before
+    /// this stay good for each warp until that warp's row is written.
+    #[inline(always)]
+    pub fn sink(&mut self, slot: Slot, active: &Active, common: bool) -> Sink {
+        let sink = Sink { base: self.base(slot) };
+        let varying = &mut self.varying[usize::from(slot.0) % NAMES];
+        if !active.whole && *varying == 0 {
+            for warp in 0..WARPS {
+                // SAFETY: two rows of one slot.
+                unsafe { *sink.pointer(At::warp(warp)) = *sink.pointer(At::COMMON) };
+            }
+        }
+        *varying = if common { 0 } else { !0 };
+        sink
+    }
+
+    #[inline(always)]
+    pub fn sinks<const N: usize>(&mut self, slots: &[Slot; N], active: &Active, common: bool) -> [Sink; N] {
+        let mut sinks = [Sink { base: std::ptr::null_mut() }; N];
+        for index in 0..N {
+            sinks[index] = self.sink(slots[index], active, common);
+        }
+        sinks
+    }
+
+    #[inline(always)]
+    pub fn test(&self, condition: Condition) -> Masks {
+        self.predicates[usize::from(condition.predicate.0) % Predicate::COUNT] ^ Masks::splat(condition.invert)
+    }
+
+    #[inline(always)]
+    pub fn test_warp(&self, condition: Condition, warp: usize) -> u32 {
+        self.predicates[usize::from(condition.predicate.0) % Predicate::COUNT][warp] ^ condition.invert
+    }
+
+    #[inline(always)]
+    pub fn assign(&mut self, condition: Condition, lanes: Masks, truth: Masks) {
+        let predicate = &mut self.predicates[usize::from(condition.predicate.0) % Predicate::COUNT];
+        *predicate = predicate.merged(lanes, truth ^ Masks::splat(condition.invert));
+    }
+
+    #[inline(always)]
+    pub fn assign_warp(&mut self, condition: Condition, warp: usize, lanes: u32, truth: u32) {
+        let predicate = &mut self.predicates[usize::from(condition.predicate.0) % Predicate::COUNT][warp];
+        *predicate ^= (*predicate ^ truth ^ condition.invert) & lanes;
+    }
+}

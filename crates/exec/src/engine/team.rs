@@ -1,0 +1,204 @@
+//! A team: the blocks that start together on one host thread. It is one block, several small ones, or a cluster.
+
+use super::block::Block;
+use super::dispatch::{self, Slice};
+use super::gang::{Gang, Seat};
+use super::grid::{Grid, RANK_SHIFT};
+use super::masks::{Bits, LANES, Masks, WARPS};
+use super::paths::Paths;
+use super::registers::{Registers, Row};
+use super::step::LaneFault;
+use crate::fault::{Fault, FaultKind};
+use crate::memory::Translations;
+use crate::observe::Observer;
+use crate::simd::{Simd, at_level};
+
+/// What shared memory holds at first. A GPU does not clear it, so zeros would hide bugs; this is a NaN in every format.
+const SHARED_POISON: u32 = 0x7ff5_7ff5;
+
+/// What a worker thread keeps for the whole launch.
+#[derive(Default)]
+pub(crate) struct Worker {
+    pub translations: Translations,
+    pub instructions: u64,
+    /// Whether guest code has done something that spin loops do, since the scheduler last looked.
+    pub polled: bool,
+    /// Whether it has changed global memory since then.
+    pub wrote: bool,
+}
+
+/// What a step can reach besides its gang.
+pub(crate) struct Context<'a> {
+    pub grid: &'a Grid<'a>,
+    pub worker: &'a mut Worker,
+    pub blocks: &'a mut [Block],
+    /// The shared memory of the team's first block, and the distance to the next one's.
+    pub shared: *mut u8,
+    pub shared_stride: usize,
+    /// Whether the gang is the whole team.
+    pub alone: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Progress {
+    Finished,
+    /// Its time slice ran out.
+    Paused,
+}
+
+pub(crate) struct Team {
+    pub gangs: Vec<Gang>,
+    pub blocks: Vec<Block>,
+    shared_start: *mut u8,
+    shared_stride: usize,
+    /// Reached only through `shared_start`.
+    shared: Vec<Row>,
+}
+
+// SAFETY: a team's pointers are to its own buffers, and to the read-only pools of its grid.
+unsafe impl Send for Team {}
+
+impl Team {
+    /// Storage for one team at a time. It must not outlive `grid`.
+    pub fn new(grid: &Grid<'_>) -> Self {
+        let program = grid.launch.program;
+        let shared_stride = (grid.shared_bytes as usize).next_multiple_of(size_of::<Row>());
+        let mut shared = vec![Row::splat(0); shared_stride * grid.blocks_per_team / size_of::<Row>()];
+        let shared_start: *mut u8 = shared.as_mut_ptr().cast();
+        let warps = grid.warps_per_block * grid.blocks_per_team;
+        let gang = |first: usize| {
+            let seats: [Seat; WARPS] = std::array::from_fn(|index| {
+                let serial = (first + index).min(warps - 1);
+                let block = serial / grid.warps_per_block;
+                let rank = if grid.launch.cluster.is_some() { block as u32 } else { 0 };
+                let shared = shared_start.wrapping_add(block * shared_stride);
+                Seat { block, warp: serial % grid.warps_per_block, shared, shared_origin: rank << RANK_SHIFT }
+            });
+            let threads = Masks(std::array::from_fn(|index| {
+                let count = (grid.threads_per_block - seats[index].warp * LANES).min(LANES);
+                if first + index < warps { u32::MAX >> (LANES - count) } else { 0 }
+            }));
+            Gang {
+                registers: Registers::new(&program.layout, &grid.constants),
+                paths: Paths::default(),
+                seats,
+                threads,
+                stacks: Default::default(),
+                tallies: Default::default(),
+                barrier_counts: Masks::NONE,
+                barrier_truths: Masks::NONE,
+                parked: 0,
+            }
+        };
+        Self {
+            gangs: (0..warps).step_by(WARPS).map(gang).collect(),
+            blocks: (0..grid.blocks_per_team).map(|_| Block::default()).collect(),
+            shared_start,
+            shared_stride,
+            shared,
+        }
+    }
+
+    /// Becomes team `index` of the grid, at its first instruction. The team before it must have finished.
+    pub fn start(&mut self, grid: &Grid<'_>, index: u64) {
+        let team = self;
+        at_level!(grid.launch.program.level, fn<>(team: &mut Team, grid: &Grid<'_>, index: u64) -> () {
+            team.start_with::<W, S>(grid, index)
+        })
+    }
+
+    #[inline(always)]
+    fn start_with<const W: usize, S: Simd<W>>(&mut self, grid: &Grid<'_>, index: u64) {
+        let first = index * grid.blocks_per_team as u64;
+        let present = (grid.blocks - first).min(grid.blocks_per_team as u64) as usize;
+        for (member, block) in self.blocks[..present].iter_mut().enumerate() {
+            block.reset(grid.block_index(index, member), first + member as u64, grid.warps_per_block as u32);
+        }
+        for gang in &mut self.gangs {
+            let mut live = gang.threads;
+            if present < grid.blocks_per_team {
+                (0..WARPS).filter(|&warp| gang.seats[warp].block >= present).for_each(|warp| live[warp] = 0);
+            }
+            gang.registers.reset();
+            gang.paths.reset(live);
+            gang.stacks.iter_mut().for_each(Vec::clear);
+            (gang.barrier_counts, gang.barrier_truths) = (Masks::NONE, Masks::NONE);
+        }
+        if grid.launch.program.reaches_shared {
+            // SAFETY: the whole of the team's own buffer.
+            unsafe { std::slice::from_raw_parts_mut(self.shared_start.cast(), self.shared.len()) }
+                .fill(Row::splat(SHARED_POISON));
+        }
+    }
+
+    pub fn split<'a>(&'a mut self, grid: &'a Grid<'a>, worker: &'a mut Worker) -> (&'a mut [Gang], Context<'a>) {
+        let (shared, shared_stride, alone) = (self.shared_start, self.shared_stride, self.gangs.len() == 1);
+        (&mut self.gangs, Context { grid, worker, blocks: &mut self.blocks, shared, shared_stride, alone })
+    }
+
+    /// Runs every gang until it has finished, or has had its time slice.
+    pub fn run(
+        &mut self,
+        grid: &Grid<'_>,
+        worker: &mut Worker,
+        observer: &impl Observer,
+    ) -> Result<Progress, Box<Fault>> {
+        worker.translations.refresh(grid.launch.memory);
+        let (gangs, mut context) = self.split(grid, worker);
+        let mut slice = Slice::new();
+        loop {
+            let before = context.worker.instructions;
+            for gang in gangs.iter_mut() {
+                gang.wake(context.blocks);
+                dispatch::run(gang, &mut context, &mut slice, observer)?;
+            }
+            if gangs.iter().all(|gang| gang.paths.live == Masks::NONE) {
+                return Ok(Progress::Finished);
+            } else if slice.has_expired() {
+                return Ok(Progress::Paused);
+            } else if context.worker.instructions == before {
+                return Err(deadlock(gangs, &context));
+            }
+        }
+    }
+}
+
+impl Gang {
+    /// Lets the warps go on whose block barrier has opened.
+    #[inline(always)]
+    pub fn wake(&mut self, blocks: &mut [Block]) {
+        for warp in Bits(self.parked.into()) {
+            let seat = self.seats[warp % WARPS];
+            let block = &mut blocks[seat.block];
+            if block.released & 1 << seat.warp != 0 {
+                block.released &= !(1 << seat.warp);
+                let (count, truth) = block.results[seat.warp];
+                (self.barrier_counts[warp], self.barrier_truths[warp]) = (count, u32::from(truth).wrapping_neg());
+                self.parked &= !(1 << warp);
+                self.paths.resume(warp);
+            }
+        }
+    }
+
+    /// Completes a lane's fault with the instruction at `pc` and the lane's place in the grid.
+    #[cold]
+    pub fn locate(&self, context: &Context<'_>, pc: u32, fault: LaneFault) -> Box<Fault> {
+        let seat = self.seats[fault.warp];
+        Box::new(Fault {
+            kind: fault.kind,
+            pc: context.grid.launch.program.address_of(pc),
+            thread: context.grid.thread_index(seat.warp, fault.lane),
+            block: context.blocks[seat.block].index,
+        })
+    }
+}
+
+/// The fault of a team in which every live warp waits at a barrier.
+#[cold]
+pub(crate) fn deadlock(gangs: &[Gang], context: &Context<'_>) -> Box<Fault> {
+    let mut parked = gangs.iter().flat_map(|gang| Bits(gang.parked.into()).map(move |warp| (gang, warp)));
+    let (gang, warp) = parked.next().expect("a live warp that cannot run is parked");
+    let path = gang.paths.blocked_at(warp).expect("a parked warp has a path to resume");
+    let kind = FaultKind::Deadlock(context.blocks[gang.seats[warp].block].describe_waits());
+    gang.locate(context, path.pc, *LaneFault::of_lanes(kind, warp, path.lanes))
+}

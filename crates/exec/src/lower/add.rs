@@ -1,0 +1,253 @@
+//! Integer arithmetic.
+
+use lanes::IntFormat;
+use lanes::int::{add_carry, add3, dp2a, dp4a, element, funnel_left, mul_wide};
+use sass::{DotMode, Flag, Instruction, IntType, Op, Operand};
+
+use super::{Lowered, Lowering, Refused, condition, flag, ones_if, split};
+use crate::engine::registers::{Condition, Slot, Source};
+
+/// One term of a sum. `-x` is `~x` with a carry in.
+#[derive(Clone, Copy)]
+struct Term {
+    source: Source,
+    inverted: bool,
+    plus_one: bool,
+}
+
+impl Term {
+    fn new(source: Source, operand: Operand) -> Self {
+        Self { source, inverted: operand.is_negated() || operand.is_inverted(), plus_one: operand.is_negated() }
+    }
+}
+
+impl Lowering<'_> {
+    fn term(&mut self, operand: Operand) -> Term {
+        Term::new(self.source(operand), operand)
+    }
+
+    /// Adds up to three terms and two carries, in the cheapest step that serves.
+    fn sum(&mut self, d: Slot, [p, q]: [Condition; 2], terms: &[Term], carries: &[Condition]) -> Lowered {
+        let zero = Term { source: self.immediate(0), inverted: false, plus_one: false };
+        let mut terms: Vec<Term> =
+            terms.iter().copied().filter(|term| term.inverted || !self.is_zero(term.source)).collect();
+        let mut carries: Vec<Condition> = carries.iter().copied().filter(|&carry| carry != Condition::FALSE).collect();
+        let (count, ones) = (terms.len(), terms.iter().filter(|term| term.plus_one).count());
+        terms.resize(3, zero);
+        let [a, b, c] = [0, 1, 2].map(|index| terms[index].source);
+        let [not_a, not_b, not_c] = [0, 1, 2].map(|index| ones_if(terms[index].inverted));
+        let plain = not_a | not_b | not_c == 0;
+        let no_flags = [p, q] == [Condition::DISCARD; 2];
+        let constant = ones as u32;
+        match carries[..] {
+            [] if no_flags && plain && count <= 1 => self.copy(d, a),
+            [] if no_flags && plain && count == 2 => compute!(self, d = |a, b| a.wrapping_add(b)),
+            [] if no_flags && count <= 2 => {
+                compute!(self, d = |a, b| (a ^ not_a).wrapping_add(b ^ not_b).wrapping_add(constant));
+            }
+            [] if no_flags => compute!(
+                self,
+                d = |a, b, c| (a ^ not_a).wrapping_add(b ^ not_b).wrapping_add(c ^ not_c).wrapping_add(constant)
+            ),
+            [] if plain && count <= 2 && q == Condition::DISCARD => {
+                compute!(self, [d; p] = |a, b| ([a.wrapping_add(b)], [a.wrapping_add(b) < a]));
+            }
+            [carry] if no_flags && plain && count <= 2 => {
+                compute!(self, d = |a, b; carry| a.wrapping_add(b).wrapping_add(carry.into()));
+            }
+            _ => {
+                carries.extend(std::iter::repeat_n(Condition::TRUE, ones));
+                if carries.len() > 2 {
+                    return Err(Refused);
+                }
+                carries.resize(2, Condition::FALSE);
+                let (first, second) = (carries[0], carries[1]);
+                compute!(self, [d; p, q] = |a, b, c; first, second| {
+                    let (sum, flags) = add3(a ^ not_a, b ^ not_b, c ^ not_c, [first, second]);
+                    ([sum], flags)
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn add3(&mut self, i: &Instruction) -> Lowered {
+        let [d, p, q, a, b, c, carry, second_carry] = i.operands;
+        let (d, terms) = (self.result(d), [a, b, c].map(|operand| self.term(operand)));
+        self.sum(d, [p, q].map(flag), &terms, &[carry, second_carry].map(condition))
+    }
+
+    pub(super) fn add2(&mut self, i: &Instruction) -> Lowered {
+        let [d, a, b, ..] = i.operands;
+        let (d, terms) = (self.result(d), [a, b].map(|operand| self.term(operand)));
+        if i.get::<IntType>().bits() == 32 {
+            return self.sum(d, [Condition::DISCARD; 2], &terms, &[]);
+        }
+        let (negate, [a, b]) = (b.is_negated(), terms.map(|term| term.source));
+        compute!(self, d = |a, b| add_halves(a, b, negate));
+        Ok(())
+    }
+
+    pub(super) fn multiply_add(&mut self, i: &Instruction) -> Lowered {
+        let [d, p, a, b, c, carry, ..] = i.operands;
+        let (d, [a, b], addend) = (self.result(d), self.sources([a, b]), self.term(c));
+        let simple = !addend.inverted && condition(carry) == Condition::FALSE && p.is_hardwired();
+        let c = addend.source;
+        let product = match (self.known(a), self.known(b)) {
+            (Some(0), _) => a,
+            (_, Some(0)) => b,
+            (_, Some(1)) => a,
+            (_, Some(factor)) if simple && factor.is_power_of_two() => {
+                self.shift_and_add(d, a, factor.ilog2(), c);
+                return Ok(());
+            }
+            _ if simple => {
+                compute!(self, d = |a, b, c| a.wrapping_mul(b).wrapping_add(c));
+                return Ok(());
+            }
+            _ => {
+                let (product, c) = (self.temporary(), self.immediate(0));
+                compute!(self, product = |a, b, c| a.wrapping_mul(b).wrapping_add(c));
+                product.into()
+            }
+        };
+        self.sum(d, [flag(p), Condition::DISCARD], &[Term::new(product, Operand::RZ), addend], &[condition(carry)])
+    }
+
+    pub(super) fn shift_and_add(&mut self, d: Slot, a: Source, shift: u32, b: Source) {
+        compute!(self, d = |a, b| a.wrapping_shl(shift).wrapping_add(b));
+    }
+
+    pub(super) fn multiply_add_wide(&mut self, i: &Instruction) {
+        let [d, p, a, b, c, carry, ..] = i.operands;
+        let [low, high] = match i.op {
+            Op::IntMulAddWide => self.results(d),
+            _ => [self.result(Operand::RZ), self.result(d)],
+        };
+        let ([a, b], [c_low, c_high]) = (self.sources([a, b]), self.words(c));
+        let (signed, not_c) = (i.get::<IntType>().is_signed(), ones_if(c.is_negated() || c.is_inverted()));
+        let (p, carry) = (flag(p), if c.is_negated() { Condition::TRUE } else { condition(carry) });
+        let shift =
+            self.known(b).filter(|factor| (2..1 << 31).contains(factor) && factor.is_power_of_two()).map(u32::ilog2);
+        specialise!(const SIGNED: bool = signed => match shift {
+            _ if not_c != 0 || p != Condition::DISCARD || carry != Condition::FALSE => {
+                compute!(self, [low, high; p] = |a, b, c_low, c_high; carry| {
+                    let product = split(mul_wide(a, b, SIGNED));
+                    let (low, carry) = add_carry(product[0], c_low ^ not_c, carry);
+                    let (high, carry) = add_carry(product[1], c_high ^ not_c, carry);
+                    ([low, high], [carry])
+                });
+            }
+            // Indexing an array: this keeps to 32-bit lanes.
+            Some(shift) => compute!(self, [low, high;] = |a, c_low, c_high| {
+                let top = if SIGNED { (a as i32).wrapping_shr(32 - shift) as u32 } else { a.wrapping_shr(32 - shift) };
+                let low = a.wrapping_shl(shift).wrapping_add(c_low);
+                ([low, top.wrapping_add(c_high).wrapping_add((low < c_low).into())], [])
+            }),
+            None => compute!(self, [low, high;] = |a, b, c_low, c_high| {
+                let (top, low) = ((mul_wide(a, b, SIGNED) >> 32) as u32, a.wrapping_mul(b).wrapping_add(c_low));
+                ([low, top.wrapping_add(c_high).wrapping_add((low < c_low).into())], [])
+            }),
+        });
+    }
+
+    pub(super) fn shift_add(&mut self, i: &Instruction) -> Lowered {
+        let [d, p, first, second, c, shift, carry, _] = i.operands;
+        let (d, p, carry, shift) = (self.result(d), flag(p), condition(carry), shift.value % 32);
+        let (addend, [a, c]) = (self.term(second), self.sources([first, c]));
+        let plain = !(addend.inverted || first.is_negated() || first.is_inverted());
+        let (high, extend) = (i.has(Flag::High), ones_if(i.has(Flag::SignExtend)));
+        let whole = plain && if high { p == Condition::DISCARD } else { carry == Condition::FALSE };
+        let (result, b, carry_in) =
+            if whole { (d, addend.source, carry) } else { (self.temporary(), self.immediate(0), Condition::FALSE) };
+        if high {
+            compute!(self, result = |a, b, c; carry_in| {
+                let top = c & !extend | (a as i32 >> 31) as u32 & extend;
+                funnel_left(a, top, shift, IntFormat::U32, true)[1].wrapping_add(b).wrapping_add(carry_in.into())
+            });
+        } else if whole && p != Condition::DISCARD {
+            compute!(
+                self,
+                [d; p] = |a, b| {
+                    let sum = a.wrapping_shl(shift).wrapping_add(b);
+                    ([sum], [sum < b])
+                }
+            );
+        } else {
+            self.shift_and_add(result, a, shift, b);
+        }
+        if whole {
+            Ok(())
+        } else {
+            self.sum(d, [p, Condition::DISCARD], &[Term::new(result.into(), first), addend], &[carry])
+        }
+    }
+
+    pub(super) fn min_max_integers(&mut self, i: &Instruction) {
+        let (d, ty, relu) = (self.result(i.operands[0]), i.get::<IntType>(), i.has(Flag::Relu));
+        let (mut a, [.., b, minimum]) =
+            (self.source(i.operands[1]), *i.sources().last_chunk::<2>().expect("two operands"));
+        if i.op == Op::IntAddMinMax {
+            let sum = self.temporary();
+            let (negate, b) = (i.operands[2].is_negated(), self.source(i.operands[2]));
+            if ty.bits() == 16 {
+                compute!(self, rare sum = |a, b| add_halves(a, b, negate));
+            } else {
+                let not_b = ones_if(negate);
+                compute!(self, sum = |a, b| a.wrapping_add(b ^ not_b).wrapping_sub(not_b));
+            }
+            a = sum.into();
+        }
+        let (b, minimum, signed) = (self.source(b), condition(minimum), ty.is_signed());
+        if ty.bits() == 16 || relu {
+            compute!(self, rare d = |a, b; minimum| (0..32 / ty.bits()).fold(0, |packed, index| {
+                let value = |word| if signed { element(word, ty.bits(), index, true) as i32 as i64 } else { element(word, ty.bits(), index, false).into() };
+                let chosen = if minimum { value(a).min(value(b)) } else { value(a).max(value(b)) };
+                packed | (if relu { chosen.max(0) } else { chosen } as u32 & u32::MAX >> (32 - ty.bits())) << (index * ty.bits())
+            }));
+        } else {
+            let bias = u32::from(!signed) << 31;
+            compute!(self, d = |a, b; minimum| if (((a ^ bias) as i32) < (b ^ bias) as i32) == minimum { a } else { b });
+        }
+    }
+
+    pub(super) fn absolute(&mut self, i: &Instruction) {
+        let (d, a) = (self.result(i.operands[0]), self.source(i.operands[1]));
+        compute!(self, d = |a| (a as i32).unsigned_abs());
+    }
+
+    pub(super) fn absolute_difference(&mut self, i: &Instruction) -> Lowered {
+        let [d, p, a, b, c, ..] = i.operands;
+        let (d, [a, b, c], signed) = (self.result(d), self.sources([a, b, c]), i.get::<IntType>().is_signed());
+        let byte =
+            move |a, b, index| (element(a, 8, index, signed) as i32).abs_diff(element(b, 8, index, signed) as i32);
+        if !p.is_hardwired() {
+            return Err(Refused);
+        } else if i.op == Op::AbsDifference {
+            let bias = u32::from(signed) << 31;
+            compute!(self, d = |a, b, c| (a ^ bias).abs_diff(b ^ bias).wrapping_add(c));
+        } else if i.has(Flag::Accumulate) {
+            compute!(self, rare d = |a, b, c| (0..4).fold(c, |sum, index| sum.wrapping_add(byte(a, b, index))));
+        } else {
+            compute!(self, rare d = |a, b| (0..4).fold(0, |packed, index| packed | byte(a, b, index) << (8 * index)));
+        }
+        Ok(())
+    }
+
+    pub(super) fn dot_product(&mut self, i: &Instruction) {
+        let [d, a, b, c, ..] = i.operands;
+        let (d, [a, b, c]) = (self.result(d), self.sources([a, b, c]));
+        let signed = [i.get::<IntType>(), i.modifiers.source::<IntType>()].map(IntType::is_signed);
+        match i.get() {
+            DotMode::Four => specialise!(const A: bool = signed[0] => specialise!(const B: bool = signed[1] => {
+                compute!(self, d = |a, b, c| dp4a(a, b, c, [A, B]))
+            })),
+            mode => compute!(self, rare d = |a, b, c| dp2a(a, b, c, signed, mode == DotMode::TwoHigh)),
+        }
+    }
+}
+
+#[inline(always)]
+fn add_halves(a: u32, b: u32, negate: bool) -> u32 {
+    lanes::half::pairwise([a, b], |[a, b]| if negate { a.wrapping_sub(b) } else { a.wrapping_add(b) })
+}

@@ -1,0 +1,151 @@
+//! Single- and double-precision arithmetic.
+
+use lanes::f32::{self as single, ftz};
+use lanes::{Approx, Rounding, f64 as double};
+use sass::{Flag, FloatType, Function, Instruction, Op, Operand, Scale};
+
+use super::convert::float_format;
+use super::{Lowering, condition, flag, join, rounding, split};
+use crate::engine::registers::{Slot, Source};
+
+/// What to AND and then XOR an operand with, to apply its `|x|` and `-x`.
+pub(super) fn sign_masks(operand: Operand, sign: u32) -> (u32, u32) {
+    (if operand.is_absolute() { !sign } else { !0 }, if operand.is_negated() { sign } else { 0 })
+}
+
+impl Lowering<'_> {
+    pub(super) fn float_arithmetic(&mut self, i: &Instruction) {
+        let d = self.result(i.operands[0]);
+        let operands = [i.operands[1], i.operands[2], i.operands[3]];
+        let (flush, rounding) = (i.has(Flag::FlushToZero), rounding(i));
+        let scale = if i.op == Op::FloatMul { i.get() } else { Scale::One };
+        if rounding == Rounding::Nearest && scale == Scale::One && !i.has(Flag::ZeroTimesAnything) {
+            let (sources, signs) = (self.sources(operands), operands.map(|operand| sign_masks(operand, single::SIGN)));
+            match (flush, signs == [(!0, 0); 3]) {
+                (true, _) => self.nearest::<true, true>(i.op, d, sources, signs),
+                (false, false) => self.nearest::<true, false>(i.op, d, sources, signs),
+                (false, true) => self.nearest::<false, false>(i.op, d, sources, signs),
+            }
+        } else {
+            let sources = operands.map(|operand| self.float_source(i, operand));
+            self.unusual(i, d, sources, scale);
+        }
+        if i.has(Flag::Saturate) {
+            let a = d.into();
+            compute!(self, d = |a| single::sat(a));
+        }
+    }
+
+    fn nearest<const SIGNS: bool, const FLUSH: bool>(
+        &mut self,
+        op: Op,
+        d: Slot,
+        [a, b, c]: [Source; 3],
+        signs: [(u32, u32); 3],
+    ) {
+        #[inline(always)]
+        fn flushed<const FLUSH: bool>(x: u32) -> u32 {
+            if FLUSH { ftz(x) } else { x }
+        }
+        macro_rules! input {
+            ($value:ident, $index:literal) => {
+                flushed::<FLUSH>(if SIGNS { $value & signs[$index].0 ^ signs[$index].1 } else { $value })
+            };
+        }
+        const NEAREST: Rounding = Rounding::Nearest;
+        match op {
+            Op::FloatAdd => {
+                compute!(self, d = |a, b| flushed::<FLUSH>(single::add(input!(a, 0), input!(b, 1), NEAREST)))
+            }
+            Op::FloatMul => {
+                compute!(self, d = |a, b| flushed::<FLUSH>(single::mul(input!(a, 0), input!(b, 1), NEAREST)))
+            }
+            _ => compute!(
+                self,
+                d = |a, b, c| flushed::<FLUSH>(single::fma(input!(a, 0), input!(b, 1), input!(c, 2), NEAREST))
+            ),
+        }
+    }
+
+    /// Directed rounding, scaling, and the rule that zero times anything is zero.
+    fn unusual(&mut self, i: &Instruction, d: Slot, [mut a, mut b, c]: [Source; 3], scale: Scale) {
+        if i.has(Flag::ZeroTimesAnything) {
+            let (x, y) = (self.temporary(), self.temporary());
+            compute!(self, rare [x, y;] = |a, b| (if a << 1 == 0 || b << 1 == 0 { [0, 0] } else { [a, b] }, []));
+            (a, b) = (x.into(), y.into());
+        }
+        let exponent = [0, -1, -2, -3, 1, 2, 3][scale as usize];
+        specialise!(const ROUNDING: Rounding = rounding(i) => match i.op {
+            Op::FloatAdd => compute!(self, d = |a, b| single::add(a, b, ROUNDING)),
+            Op::FloatMul => compute!(self, d = |a, b| single::mul_scaled(a, b, exponent, ROUNDING)),
+            _ => compute!(self, d = |a, b, c| single::fma(a, b, c, ROUNDING)),
+        });
+        if i.has(Flag::FlushToZero) || i.has(Flag::ZeroTimesAnything) {
+            self.flush(d);
+        }
+    }
+
+    pub(super) fn flush(&mut self, d: Slot) {
+        let a = d.into();
+        compute!(self, d = |a| ftz(a));
+    }
+
+    pub(super) fn min_max_floats(&mut self, i: &Instruction) {
+        let [d, a, b, minimum, ..] = i.operands;
+        let ([x, y], minimum) = (self.sources([a, b]), condition(minimum));
+        let (d, [a, b]) = (self.result(d), [a, b].map(|operand| self.float_source(i, operand)));
+        let (propagate, xor_sign) = (i.has(Flag::PropagateNan), i.has(Flag::XorSign));
+        if !(propagate || xor_sign) {
+            return compute!(self, d = |a, b; minimum| if minimum { single::min(a, b) } else { single::max(a, b) });
+        }
+        compute!(self, rare d = |a, b, x, y; minimum| {
+            let chosen = [[single::max, single::min], [single::max_nan, single::min_nan]][usize::from(propagate)][usize::from(minimum)](a, b);
+            if xor_sign && !single::is_nan(chosen) { chosen & !single::SIGN | (x ^ y) & single::SIGN } else { chosen }
+        });
+    }
+
+    pub(super) fn check_divide(&mut self, i: &Instruction) {
+        let (p, [a, b]) = (flag(i.operands[0]), self.sources([i.operands[1], i.operands[2]]));
+        compute!(self, [; p] = |a, b| ([], [single::div_needs_slow_path(a, b)]));
+    }
+
+    pub(super) fn transcendental(&mut self, i: &Instruction) {
+        use Approx::{Cos, Ex2, Lg2, Rcp, Rcp64H, Rsq, Rsq64H, Sin, Sqrt, Tanh};
+        let [d, a, ..] = i.operands;
+        let (d, function) =
+            (self.result(d), [Cos, Sin, Ex2, Lg2, Rcp, Rsq, Rcp64H, Rsq64H, Sqrt, Tanh][i.get::<Function>() as usize]);
+        if !i.has(FloatType::F32) {
+            let (format, a) = (float_format(i.get()), self.half_source(i, a));
+            return compute!(self, rare d = |a| lanes::approx::evaluate_half(function, format, a as u16).into());
+        }
+        let a = self.float_source(i, a);
+        specialise!(const FUNCTION: Approx = function, [Cos, Sin, Ex2, Lg2, Rcp, Rsq, Rcp64H, Rsq64H, Sqrt]
+            => compute!(self, d = |a| lanes::approx::evaluate(FUNCTION, a)),
+            else compute!(self, d = |a| lanes::approx::tanh(a)));
+    }
+
+    pub(super) fn double_arithmetic(&mut self, i: &Instruction) {
+        let [d, a, b, c, ..] = i.operands;
+        let ([low, high], [[a0, a1], [b0, b1], [c0, c1]]) =
+            (self.results(d), [a, b, c].map(|operand| self.double_source(operand)));
+        macro_rules! operations {
+            ($rounding:expr $(, $rare:tt)?) => {
+                match i.op {
+                    Op::DoubleAdd => compute!(self, $($rare)? [low, high;] = |a0, a1, b0, b1| {
+                        (split(double::add(join(a0, a1), join(b0, b1), $rounding)), [])
+                    }),
+                    Op::DoubleMul => compute!(self, $($rare)? [low, high;] = |a0, a1, b0, b1| {
+                        (split(double::mul(join(a0, a1), join(b0, b1), $rounding)), [])
+                    }),
+                    _ => compute!(self, $($rare)? [low, high;] = |a0, a1, b0, b1, c0, c1| {
+                        (split(double::fma(join(a0, a1), join(b0, b1), join(c0, c1), $rounding)), [])
+                    }),
+                }
+            };
+        }
+        match rounding(i) {
+            Rounding::Nearest => operations!(Rounding::Nearest),
+            directed => operations!(directed, rare),
+        }
+    }
+}

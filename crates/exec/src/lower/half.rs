@@ -1,0 +1,163 @@
+//! Packed f16 and bf16 arithmetic.
+
+use lanes::half::{self, pairwise};
+use lanes::{FloatFormat, Rounding, convert};
+use sass::{Flag, Instruction, Op, Operand, Part, Swizzle};
+
+use super::bits::{A, C};
+use super::compare::{combination, float_comparison};
+use super::float::sign_masks;
+use super::{Lowering, condition};
+use crate::engine::registers::{Condition, Source};
+
+const SIGNS: u32 = 0x8000_8000;
+const BOTH_HALVES: u32 = 0x1_0001;
+
+fn format(i: &Instruction) -> FloatFormat {
+    if i.has(Flag::Bfloat) { FloatFormat::BF16 } else { FloatFormat::F16 }
+}
+
+fn flushes(i: &Instruction) -> bool {
+    i.has(Flag::FlushToZero) || i.has(Flag::ZeroTimesAnything)
+}
+
+impl Lowering<'_> {
+    /// The 16-bit float that `Part` names, in the low half, with its sign modifiers applied.
+    pub(super) fn half_source(&mut self, i: &Instruction, operand: Operand) -> Source {
+        let a = self.source(operand);
+        let high = !i.has(Part::First) || operand.swizzle == Swizzle::High;
+        let (keep, flip) = sign_masks(operand, SIGNS);
+        let a = self.replicated(a, high);
+        self.masked(a, keep & 0xffff, flip & 0xffff)
+    }
+
+    /// One half of `a` in both halves.
+    fn replicated(&mut self, a: Source, high: bool) -> Source {
+        let shift = 16 * u32::from(high);
+        if let Some(value) = self.known(a) {
+            return self.immediate((value >> shift & 0xffff) * BOTH_HALVES);
+        }
+        let d = self.temporary();
+        compute!(self, d = |a| a.wrapping_shr(shift) & 0xffff | a.wrapping_shr(shift) << 16);
+        d.into()
+    }
+
+    /// A packed source, swizzled, with its sign modifiers applied, and flushed if the instruction says so.
+    fn pair_source(&mut self, i: &Instruction, operand: Operand) -> Source {
+        let (mut a, format) = (self.source(operand), format(i));
+        let (keep, mut flip) = sign_masks(operand, SIGNS);
+        match operand.swizzle {
+            Swizzle::Both => {}
+            Swizzle::NegateHigh => flip ^= SIGNS & !0xffff,
+            Swizzle::Low | Swizzle::High => a = self.replicated(a, operand.swizzle == Swizzle::High),
+            Swizzle::F32 => {
+                let d = self.temporary();
+                compute!(self, rare d = |a| convert::narrow(a, format, Rounding::Nearest, false) * BOTH_HALVES);
+                a = d.into();
+            }
+        }
+        let a = self.masked(a, keep, flip);
+        if !flushes(i) {
+            return a;
+        }
+        let d = self.temporary();
+        compute!(self, d = |a| pairwise([a], |[a]| half::ftz(FloatFormat::F16, a)));
+        d.into()
+    }
+
+    pub(super) fn half_arithmetic(&mut self, i: &Instruction) {
+        let [d, a, b, c, ..] = i.operands;
+        let (d, format) = (self.result(d), format(i));
+        if i.has(Flag::WideResult) {
+            return self.widening_arithmetic(i);
+        }
+        let [mut a, mut b, c] = [a, b, c].map(|operand| self.pair_source(i, operand));
+        if i.has(Flag::ZeroTimesAnything) {
+            let (x, y) = (self.temporary(), self.temporary());
+            let zeroed = |a, b| pairwise([a, b], |[a, b]| if a << 1 == 0 || b << 1 == 0 { 0 } else { a });
+            compute!(self, rare [x, y;] = |a, b| ([zeroed(a, b), zeroed(b, a)], []));
+            (a, b) = (x.into(), y.into());
+        }
+        match (i.op, [a, b, c].map(|source| self.known(source))) {
+            // This is how ptxas moves an immediate through another pipe.
+            (Op::HalfMulAdd, [Some(a), Some(b), Some(c)]) => {
+                let value = self.immediate(pairwise([a, b, c], |[a, b, c]| half::fma(format, a, b, c)));
+                self.copy(d, value);
+            }
+            _ => specialise!(const BFLOAT: bool = format == FloatFormat::BF16 => {
+                const FORMAT: FloatFormat = if BFLOAT { FloatFormat::BF16 } else { FloatFormat::F16 };
+                match i.op {
+                    Op::HalfAdd => compute!(self, d = |a, b| pairwise([a, b], #[inline(always)] |[a, b]| half::add(FORMAT, a, b))),
+                    Op::HalfMul => compute!(self, d = |a, b| pairwise([a, b], #[inline(always)] |[a, b]| half::mul(FORMAT, a, b))),
+                    _ => compute!(self, d = |a, b, c| pairwise([a, b, c], #[inline(always)] |[a, b, c]| half::fma(FORMAT, a, b, c))),
+                }
+            }),
+        }
+        let (a, flush, saturate, relu) = (d.into(), flushes(i), i.has(Flag::Saturate), i.has(Flag::Relu));
+        if flush || saturate || relu {
+            compute!(self, rare d = |a| pairwise([a], |[mut x]| {
+                x = if flush { half::ftz(format, x) } else { x };
+                x = if saturate { half::sat(format, x) } else { x };
+                if relu { half::relu(format, x) } else { x }
+            }));
+        }
+    }
+
+    /// The low lanes, in single precision. Adding `-RZ` this way is the usual conversion to f32.
+    fn widening_arithmetic(&mut self, i: &Instruction) {
+        let [d, a, b, c, ..] = i.operands;
+        let (d, [a, b, c], format) = (self.result(d), [a, b, c].map(|operand| self.pair_source(i, operand)), format(i));
+        let wide = move |x: u32| convert::widen(x & 0xffff, format);
+        match i.op {
+            Op::HalfAdd if format == FloatFormat::F16 && self.known(a) == Some(SIGNS) => {
+                compute!(
+                    self,
+                    d = |b| lanes::f32::canonical(f32::from_bits(convert::widen(b & 0xffff, FloatFormat::F16)))
+                );
+            }
+            Op::HalfAdd => compute!(self, rare d = |a, b| lanes::f32::add(wide(a), wide(b), Rounding::Nearest)),
+            Op::HalfMul => compute!(self, rare d = |a, b| lanes::f32::mul(wide(a), wide(b), Rounding::Nearest)),
+            _ => compute!(self, rare d = |a, b, c| lanes::f32::fma(wide(a), wide(b), wide(c), Rounding::Nearest)),
+        }
+        if i.has(Flag::Saturate) {
+            let a = d.into();
+            compute!(self, rare d = |a| lanes::f32::sat(a));
+        }
+    }
+
+    pub(super) fn min_max_halves(&mut self, i: &Instruction) {
+        let [d, a, b, minimum, ..] = i.operands;
+        let [x, y] = [a, b].map(|operand| {
+            let bare = Operand::new(operand.kind, operand.value).swizzled(operand.swizzle);
+            self.pair_source(i, if operand.is_absolute() { bare } else { operand })
+        });
+        let (d, [a, b], minimum) =
+            (self.result(d), [a, b].map(|operand| self.pair_source(i, operand)), condition(minimum));
+        let (format, propagate, xor_sign) = (format(i), i.has(Flag::PropagateNan), i.has(Flag::XorSign));
+        compute!(self, rare d = |a, b, x, y; minimum| pairwise([a, b, x ^ y], |[a, b, signs]| {
+            let chosen = if minimum { half::min(format, a, b, propagate) } else { half::max(format, a, b, propagate) };
+            let is_nan = half::compare(format, lanes::FloatCompare::Nan, chosen, chosen);
+            if xor_sign && !is_nan { chosen & 0x7fff | signs & 0x8000 } else { chosen }
+        }));
+    }
+
+    pub(super) fn compare_halves(&mut self, i: &Instruction) {
+        let &[a, b, combine] = i.sources().first_chunk().expect("three sources");
+        let ([a, b], format, comparison) =
+            ([a, b].map(|operand| self.pair_source(i, operand)), format(i), float_comparison(i));
+        let (low, high) = (self.temporary_predicate(), self.temporary_predicate());
+        compute!(self, rare [; low, high] = |a, b| {
+            ([], [0, 16].map(|shift| half::compare(format, comparison, (a >> shift) as u16, (b >> shift) as u16)))
+        });
+        let inputs = [low, condition(combine), high];
+        if i.op == Op::HalfCompare {
+            let tests = if i.has(Flag::PredicateAnd) { [A & C, !(A & C)] } else { [A, C] };
+            return self.two_predicates([i.operands[0], i.operands[1]], inputs, tests.map(|test| combination(i, test)));
+        }
+        self.predicate_logic(low, inputs, combination(i, A));
+        self.predicate_logic(high, [Condition::TRUE, inputs[1], high], combination(i, C));
+        let one = convert::narrow(lanes::f32::ONE, format, Rounding::Nearest, false);
+        let (d, truth) = (self.result(i.operands[0]), if i.has(Flag::BoolFloat) { one } else { 0xffff });
+        compute!(self, d = |; low, high| (if low { truth } else { 0 }) | if high { truth << 16 } else { 0 });
+    }
+}

@@ -1,0 +1,231 @@
+//! Loads, stores, atomics and fences.
+
+use std::marker::PhantomData;
+use std::sync::atomic::{Ordering, fence};
+
+use sass::{AddressScale, AtomicOp, AtomicType, Flag, Instruction, MemSize, Op, Operand, Order, Scope, Space};
+
+use super::bits::A;
+use super::{Lowered, Lowering, Refused, flag};
+use crate::access::atomic::{Atomic, Update};
+use crate::access::local::{LoadLocal, StoreLocal};
+use crate::access::transfer::{Element, Load, Quad, Store};
+use crate::access::{AddressSpace, Reference};
+use crate::engine::masks::Bits;
+use crate::engine::registers::{At, Condition, Row, Slot};
+use crate::fault::AccessKind;
+use crate::simd::Portable;
+
+fn space_of(op: Op) -> AddressSpace {
+    match op {
+        Op::LoadGlobal | Op::StoreGlobal | Op::AtomicGlobal | Op::ReduceGlobal => AddressSpace::Global,
+        Op::LoadShared | Op::StoreShared | Op::AtomicShared => AddressSpace::Shared,
+        Op::LoadLocal | Op::StoreLocal => AddressSpace::Local,
+        _ => AddressSpace::Generic,
+    }
+}
+
+/// Expands `$body` with `T` as the element of this many bytes, and `WORDS` as its number of registers.
+macro_rules! by_size {
+    ($bytes:expr, $body:expr) => {
+        by_size!($bytes, $body, 1: u8, 1; 2: u16, 1; 4: u32, 1; 8: u64, 2; _: Quad, 4)
+    };
+    ($bytes:expr, $body:expr, $($size:tt: $element:ty, $words:literal);*) => {
+        match $bytes {
+            $($size => {
+                type T = $element;
+                const WORDS: usize = $words;
+                $body
+            })*
+        }
+    };
+}
+
+impl Lowering<'_> {
+    /// The access at `base + uniform + offset`, which is also recorded for observers.
+    pub(super) fn reference(
+        &mut self,
+        i: &Instruction,
+        space: AddressSpace,
+        kind: AccessKind,
+        bytes: u32,
+        [base, uniform, offset]: [Operand; 3],
+    ) -> Reference {
+        let (wide, zero) = (space.is_wide(), self.immediate(0));
+        let mut base = if wide && !i.has(Flag::Narrow) { self.words(base) } else { [self.source(base), zero] };
+        if matches!(i.op, Op::LoadShared | Op::StoreShared | Op::AtomicShared) && !i.has(AddressScale::X1) {
+            let (scaled, shift) = (self.temporary(), 1 + i.get::<AddressScale>() as u32);
+            self.shift_and_add(scaled, base[0], shift, zero);
+            base[0] = scaled.into();
+        }
+        let uniform = (!uniform.is_hardwired() && !uniform.is_descriptor())
+            .then(|| if wide { self.words(uniform) } else { [self.source(uniform), zero] });
+        self.sites = self.sites.wrapping_add(1);
+        let reference = Reference { space, kind, bytes, base, uniform, offset: offset.value as i32, site: self.sites };
+        self.references.push(reference);
+        reference
+    }
+
+    fn push_load<T: Element<WORDS>, const WORDS: usize>(&mut self, reference: Reference, results: [Slot; WORDS]) {
+        match reference.space {
+            AddressSpace::Local => self.push(LoadLocal { reference, results }),
+            space if space.is_wide() => self.push(Load::<T, WORDS, true> { reference, results, element: PhantomData }),
+            _ => self.push(Load::<T, WORDS, false> { reference, results, element: PhantomData }),
+        }
+    }
+
+    fn load_into(&mut self, d: Operand, size: MemSize, reference: Reference) {
+        by_size!(size.bytes(), {
+            let results = self.results(d);
+            self.push_load::<T, WORDS>(reference, results);
+        });
+        if matches!(size, MemSize::S8 | MemSize::S16) {
+            let d = self.result(d);
+            self.extract(d, d.into(), 8 * size.bytes(), 0, true);
+        }
+    }
+
+    pub(super) fn load(&mut self, i: &Instruction) {
+        let ([d, base, uniform, offset, ..], size, space) = (i.operands, i.get::<MemSize>(), space_of(i.op));
+        let reference = self.reference(i, space, AccessKind::Load, size.bytes(), [base, uniform, offset]);
+        self.load_into(d, size, reference);
+        if space.is_wide() && matches!(i.get(), Order::Strong | Order::Mmio) {
+            self.push_plain(|_, _, context| {
+                // ptxas builds an acquire from a strong load and a cache invalidation.
+                fence(Ordering::Acquire);
+                context.worker.polled = true;
+                Ok(())
+            });
+        }
+    }
+
+    pub(super) fn load_constant(&mut self, i: &Instruction) {
+        let ([d, constant, index, ..], size) = (i.operands, i.get::<MemSize>());
+        let bytes = size.bytes();
+        if !index.is_hardwired() || !constant.value.is_multiple_of(bytes) {
+            let address = [index, Operand::URZ, Operand::immediate(constant.value)];
+            let reference = self.reference(i, AddressSpace::Constant(constant.bank), AccessKind::Load, bytes, address);
+            return self.load_into(d, size, reference);
+        }
+        let aligned = Operand::constant(constant.bank, constant.value & 0xfffc);
+        match bytes {
+            1 | 2 => {
+                let (d, word) = (self.result(d), self.source(aligned));
+                self.extract(
+                    d,
+                    word,
+                    8 * bytes,
+                    constant.value % 4 / bytes,
+                    matches!(size, MemSize::S8 | MemSize::S16),
+                );
+            }
+            8 => {
+                let ([low, high], [a, b]) = (self.results(d), self.words(aligned));
+                compute!(self, [low, high;] = |a, b| ([a, b], []));
+            }
+            _ => (0..bytes / 4).for_each(|index| {
+                let (d, word) = (self.result_word(d, index), self.word(aligned, index));
+                self.copy(d, word);
+            }),
+        }
+    }
+
+    pub(super) fn store(&mut self, i: &Instruction) {
+        let ([base, uniform, offset, data, ..], bytes, space) =
+            (i.operands, i.get::<MemSize>().bytes(), space_of(i.op));
+        let reference = self.reference(i, space, AccessKind::Store, bytes, [base, uniform, offset]);
+        by_size!(bytes, {
+            let data = self.words::<WORDS>(data);
+            match space {
+                AddressSpace::Local => self.push(StoreLocal { reference, data }),
+                _ if space.is_wide() => self.push(Store::<T, WORDS, true> { reference, data, element: PhantomData }),
+                _ => self.push(Store::<T, WORDS, false> { reference, data, element: PhantomData }),
+            }
+        });
+    }
+
+    pub(super) fn atomic(&mut self, i: &Instruction) -> Lowered {
+        use lanes::{AtomicOp as With, AtomicType as Of};
+        let &[base, uniform, offset, mut data] = i.sources().first_chunk().expect("an address and data");
+        let swap = i.sources().get(4).copied().unwrap_or(Operand::RZ);
+        let ty = i.get::<AtomicType>();
+        let element = match ty {
+            AtomicType::U32 | AtomicType::B128 => Of::U32,
+            AtomicType::S32 => Of::S32,
+            AtomicType::U64 => Of::U64,
+            AtomicType::S64 => Of::S64,
+            AtomicType::F64 => Of::F64,
+            AtomicType::F32 | AtomicType::F32x2 | AtomicType::F32x4 => Of::F32,
+            AtomicType::F16x2 | AtomicType::F16x4 | AtomicType::F16x8 => Of::F16x2,
+            AtomicType::Bf16x2 | AtomicType::Bf16x4 | AtomicType::Bf16x8 => Of::BF16x2,
+        };
+        let update = match i.get() {
+            AtomicOp::Add | AtomicOp::Count => Update::Combine(With::Add, element),
+            AtomicOp::Min => Update::Combine(With::Min, element),
+            AtomicOp::Max => Update::Combine(With::Max, element),
+            AtomicOp::Increment => Update::Combine(With::Inc, element),
+            AtomicOp::Decrement => Update::Combine(With::Dec, element),
+            AtomicOp::And => Update::Combine(With::And, element),
+            AtomicOp::Or => Update::Combine(With::Or, element),
+            AtomicOp::Xor => Update::Combine(With::Xor, element),
+            AtomicOp::Exchange => Update::Combine(With::Exch, element),
+            AtomicOp::CompareSwap => Update::CompareSwap { report: false },
+            AtomicOp::CompareStore => Update::CompareSwap { report: true },
+            AtomicOp::Arrive => return Err(Refused),
+        };
+        if i.has(AtomicOp::Count) {
+            data = Operand::immediate(1);
+        }
+        let reference = self.reference(i, space_of(i.op), AccessKind::Atomic, ty.bytes(), [base, uniform, offset]);
+        let d = i.definitions().first().filter(|d| !d.is_hardwired());
+        specialise!(const WORDS: usize = ty.bytes() as usize / 4, [1, 2, 4] => {
+            let (data, swap) = (self.words::<WORDS>(data), self.words(swap));
+            let results = d.map(|&d| {
+                std::array::from_fn(|word| self.result_word(if word < i.width(0) as usize { d } else { Operand::RZ }, word as u32))
+            });
+            self.push(Atomic { reference, update, data, swap, results });
+        }, else unreachable!("atomics have one, two or four words"));
+        // Every space has every operation here, so the fallback that this predicate selects is never needed.
+        if let Some(&p) = i.definitions().get(1) {
+            self.predicate_logic(flag(p), [Condition::TRUE; 3], A);
+        }
+        Ok(())
+    }
+
+    pub(super) fn query_space(&mut self, i: &Instruction) {
+        let [d, p, base, uniform, offset, ..] = i.operands;
+        let reference = self.reference(i, AddressSpace::Generic, AccessKind::Load, 1, [base, uniform, offset]);
+        self.references.clear();
+        let (d, p, wanted) = (self.result(d), flag(p), i.get::<Space>());
+        self.push_plain(move |gang, active, context| {
+            let addresses = reference.addresses(&gang.registers);
+            let sink = gang.registers.sink(d, active, false);
+            for warp in active.each_warp() {
+                let (at, own) = (At::warp(warp), u64::from(gang.seats[warp].shared_origin));
+                let inside = |&lane: &usize| match AddressSpace::Generic
+                    .narrowed(&context.grid.windows, addresses.of_lane(at, lane))
+                {
+                    (AddressSpace::Shared, address) => {
+                        wanted == Space::ClusterShared || wanted == Space::Shared && (address ^ own) >> 24 == 0
+                    }
+                    (AddressSpace::Local, _) => wanted == Space::Local,
+                    _ => wanted == Space::Global,
+                };
+                let truths = Bits(active.masks[warp]).filter(inside).fold(0, |truths, lane| truths | 1 << lane);
+                sink.set_row::<8, Portable>(at, active.kept(warp), &Row::from_fn(|lane| truths >> lane & 1));
+                gang.registers.assign_warp(p, warp, active.masks[warp], truths);
+            }
+            Ok(())
+        });
+    }
+
+    pub(super) fn fence(&mut self, i: &Instruction) {
+        // A block runs on one host thread, so its own accesses are in order already.
+        if matches!(i.get(), Scope::Gpu | Scope::System) {
+            self.push_plain(|_, _, _| {
+                fence(Ordering::SeqCst);
+                Ok(())
+            });
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Special registers.
+
+use std::sync::LazyLock;
+use std::time::{Instant, SystemTime};
+
+use sass::{Instruction, SpecialRegister as Special};
+
+use super::{Lowered, Lowering, Refused, split};
+use crate::engine::gang::{Gang, Seat};
+use crate::engine::grid::RANK_SHIFT;
+use crate::engine::masks::Active;
+use crate::engine::registers::{Row, Rows, Slot};
+use crate::engine::step::{Outcome, Step};
+use crate::engine::team::Context;
+use crate::simd::Simd;
+
+/// Without a timing model, the clock counts the host's nanoseconds.
+fn clock() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_nanos() as u64
+}
+
+fn global_timer() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as u64)
+}
+
+#[derive(Clone, Copy)]
+enum Value {
+    Thread(usize),
+    Block(usize),
+    OfLane(Row),
+    /// Any other value that a warp's lanes share.
+    OfWarp(fn(&Context<'_>, &Seat) -> u32),
+    ClusterRank,
+}
+
+struct ReadSpecial {
+    result: Slot,
+    value: Value,
+}
+
+impl Step for ReadSpecial {
+    #[inline(always)]
+    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
+        let grid = context.grid;
+        let common = active.whole
+            && match self.value {
+                Value::Thread(axis) => grid.common_indices[axis],
+                Value::Block(_) => grid.blocks_per_team == 1,
+                Value::ClusterRank => grid.launch.cluster.is_none(),
+                Value::OfLane(_) => true,
+                Value::OfWarp(_) => false,
+            };
+        let sink = gang.registers.sink(self.result, active, common);
+        for (warp, at) in Rows::new(active, common) {
+            let seat = &gang.seats[warp];
+            let row = match &self.value {
+                &Value::Thread(axis) => grid.thread_indices[seat.warp][axis],
+                &Value::Block(axis) => Row::splat(context.blocks[seat.block].index[axis]),
+                Value::ClusterRank => Row::splat(seat.shared_origin >> RANK_SHIFT),
+                Value::OfLane(row) => *row,
+                Value::OfWarp(value) => Row::splat(value(context, seat)),
+            };
+            sink.set_row::<W, S>(at, active.kept(warp), &row);
+        }
+        Ok(())
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn read_special(&mut self, i: &Instruction) -> Lowered {
+        let (d, register) = (i.operands[0], i.operands[1].special_register());
+        let pair = i.width(0) == 2;
+        let of_lane = |value: fn(u32) -> u32| Value::OfLane(Row::from_fn(|lane| value(lane as u32)));
+        let value = match register {
+            Special::ZERO => {
+                let zero = self.immediate(0);
+                (0..i.width(0)).for_each(|word| {
+                    let d = self.result_word(d, word);
+                    self.copy(d, zero);
+                });
+                return Ok(());
+            }
+            Special::CLOCK_LOW | Special::GLOBAL_TIMER_LOW if pair => {
+                let ([low, high], time) =
+                    (self.results(d), if register == Special::CLOCK_LOW { clock } else { global_timer });
+                self.warpwise([low, high], move |_, _| split(time()));
+                return Ok(());
+            }
+            _ if pair => return Err(Refused),
+            Special::TID => {
+                let [x, y, z] = [0, 1, 2].map(|axis| {
+                    let result = self.temporary();
+                    self.push(ReadSpecial { result, value: Value::Thread(axis) });
+                    result.into()
+                });
+                let d = self.result(d);
+                compute!(self, rare d = |x, y, z| x | y << 16 | z << 26);
+                return Ok(());
+            }
+            Special::TID_X | Special::TID_Y | Special::TID_Z => Value::Thread((register.0 - Special::TID_X.0).into()),
+            Special::CTAID_X | Special::CTAID_Y | Special::CTAID_Z => {
+                Value::Block((register.0 - Special::CTAID_X.0).into())
+            }
+            Special::LANE_ID => of_lane(|lane| lane),
+            Special::LANE_MASK_EQ => of_lane(|lane| 1 << lane),
+            Special::LANE_MASK_LT => of_lane(|lane| !(!0 << lane)),
+            Special::LANE_MASK_LE => of_lane(|lane| !(!1 << lane)),
+            Special::LANE_MASK_GT => of_lane(|lane| !1 << lane),
+            Special::LANE_MASK_GE => of_lane(|lane| !0 << lane),
+            Special::CLUSTER_RANK => Value::ClusterRank,
+            Special::VIRTUAL_ID => Value::OfWarp(|_, seat| (seat.warp as u32) << 8),
+            Special::SM_ID => Value::OfWarp(|context, seat| {
+                (context.blocks[seat.block].serial % u64::from(context.grid.launch.multiprocessors.max(1))) as u32
+            }),
+            Special::SHARED_WINDOW_HIGH => Value::OfWarp(|context, _| (context.grid.windows.shared >> 32) as u32),
+            Special::SHARED_SIZE => Value::OfWarp(|context, _| context.grid.shared_bytes),
+            Special::CLOCK_LOW => Value::OfWarp(|_, _| split(clock())[0]),
+            Special::CLOCK_HIGH => Value::OfWarp(|_, _| split(clock())[1]),
+            Special::GLOBAL_TIMER_LOW => Value::OfWarp(|_, _| split(global_timer())[0]),
+            Special::GLOBAL_TIMER_HIGH => Value::OfWarp(|_, _| split(global_timer())[1]),
+            _ => return Err(Refused),
+        };
+        let result = self.result(d);
+        self.push(ReadSpecial { result, value });
+        Ok(())
+    }
+}

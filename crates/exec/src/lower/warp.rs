@@ -1,0 +1,200 @@
+//! Instructions in which the lanes of a warp see each other.
+
+use sass::{Flag, Instruction, IntType, Operand, Reduction, ShuffleMode, VoteMode};
+
+use super::{Lowering, condition, flag, is_uniform, ones_if};
+use crate::engine::gang::Gang;
+use crate::engine::masks::{Active, Bits, LANES, Masks};
+use crate::engine::registers::{At, Condition, Row, Slot, Source};
+use crate::engine::step::{Outcome, Step};
+use crate::engine::team::Context;
+use crate::simd::{Portable, Simd};
+
+const LANE_NUMBERS: Row = {
+    let (mut row, mut lane) = (Row::splat(0), 0);
+    while lane < LANES {
+        row.0[lane] = lane as u32;
+        lane += 1;
+    }
+    row
+};
+
+struct Shuffle {
+    mode: ShuffleMode,
+    /// The value, the lane or distance, and the segment mask and bound.
+    sources: [Source; 3],
+    result: Slot,
+    in_range: Condition,
+}
+
+impl Shuffle {
+    /// The lane that each one reads, and the mask of those for which that is in range.
+    #[inline(always)]
+    fn routes<const W: usize, S: Simd<W>>(&self, lanes: &Row, clamps: &Row) -> (Row, u32) {
+        let (mut from, mut valid) = (Row::splat(0), Row::splat(0));
+        macro_rules! route {
+            (|$own:ident, $given:ident, $segment:ident| $wanted:expr, $within:tt) => {
+                for lane in 0..LANES {
+                    let ($own, $given) = (LANE_NUMBERS.0[lane] as i32, lanes.0[lane] as i32 & 31);
+                    let $segment = clamps.0[lane] as i32 >> 8 & 31;
+                    let (wanted, bound) = ($wanted, $own & $segment | clamps.0[lane] as i32 & 31 & !$segment);
+                    (from.0[lane], valid.0[lane]) = if wanted $within bound { (wanted as u32, !0) } else { ($own as u32, 0) };
+                }
+            };
+        }
+        match self.mode {
+            ShuffleMode::Index => route!(|own, given, segment| own & segment | given & !segment, <=),
+            ShuffleMode::Up => route!(|own, given, segment| own - given, >=),
+            ShuffleMode::Down => route!(|own, given, segment| own + given, <=),
+            ShuffleMode::Butterfly => route!(|own, given, segment| own ^ given, <=),
+        }
+        (from, valid.lanes_equal::<W, S>(!0))
+    }
+}
+
+impl Step for Shuffle {
+    #[inline(always)]
+    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, _: &mut Context<'_>) -> Outcome {
+        let [values, lanes, clamps] = gang.registers.views(&self.sources);
+        let sink = gang.registers.sink(self.result, active, false);
+        let (mut routes, mut routed) = ((Row::splat(0), 0), false);
+        for warp in active.each_warp() {
+            let at = At::warp(warp);
+            if !routed {
+                routes = self.routes::<W, S>(&lanes.row(at), &clamps.row(at));
+                routed = lanes.is_common() && clamps.is_common();
+            }
+            sink.set_row::<W, S>(at, active.kept(warp), &Row(S::permute(values.row(at).0, routes.0.0)));
+            gang.registers.assign_warp(self.in_range, warp, active.masks[warp], routes.1);
+        }
+        Ok(())
+    }
+}
+
+/// Gives every lane of each warp one word and one truth, which `function` makes from the warp's active lanes.
+struct Broadcast<F> {
+    result: Option<Slot>,
+    truth: Condition,
+    /// Whether the word, and the truth, go to a uniform register.
+    uniform: [bool; 2],
+    /// Gives the word, and the truth for each lane.
+    function: F,
+}
+
+impl<F: Fn(&Gang, usize, u32) -> (u32, u32) + Send + Sync + 'static> Step for Broadcast<F> {
+    #[inline(always)]
+    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, _: &mut Context<'_>) -> Outcome {
+        let (mut words, mut truths) = (Masks::NONE, Masks::NONE);
+        for warp in active.each_warp() {
+            (words[warp], truths[warp]) = (self.function)(gang, warp, active.masks[warp]);
+        }
+        let widened = active.widened::<W, S>(gang.paths.live);
+        let [for_word, for_truth] = self.uniform.map(|uniform| if uniform { &widened } else { active });
+        if let Some(result) = self.result {
+            let sink = gang.registers.sink(result, for_word, false);
+            for warp in active.each_warp() {
+                sink.set_row::<W, S>(At::warp(warp), for_word.kept(warp), &Row::splat(words[warp]));
+            }
+        }
+        gang.registers.assign(self.truth, for_truth.masks, truths);
+        Ok(())
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn broadcast(
+        &mut self,
+        d: Operand,
+        p: Operand,
+        function: impl Fn(&Gang, usize, u32) -> (u32, u32) + Send + Sync + 'static,
+    ) {
+        let result = (!d.is_hardwired()).then(|| self.result(d));
+        self.push(Broadcast { result, truth: flag(p), uniform: [&d, &p].map(is_uniform), function });
+    }
+
+    /// Gives every lane of each warp the same words.
+    pub(super) fn warpwise<const N: usize>(
+        &mut self,
+        results: [Slot; N],
+        words: impl Fn(&Gang, usize) -> [u32; N] + Send + Sync + 'static,
+    ) {
+        self.push_plain(move |gang, active, _| {
+            let sinks = gang.registers.sinks(&results, active, false);
+            for warp in active.each_warp() {
+                for (sink, word) in sinks.iter().zip(words(gang, warp)) {
+                    sink.set_row::<8, Portable>(At::warp(warp), active.kept(warp), &Row::splat(word));
+                }
+            }
+            Ok(())
+        });
+    }
+
+    pub(super) fn shuffle(&mut self, i: &Instruction) {
+        let [d, p, a, lane, clamp, ..] = i.operands;
+        let (result, sources) = (self.result(d), self.sources([a, lane, clamp]));
+        self.push(Shuffle { mode: i.get(), sources, result, in_range: flag(p) });
+    }
+
+    pub(super) fn vote(&mut self, i: &Instruction) {
+        let ([d, p, a, ..], mode) = (i.operands, i.get::<VoteMode>());
+        let vote = condition(a);
+        self.broadcast(d, p, move |gang, warp, lanes| {
+            let ballot = gang.registers.test_warp(vote, warp) & lanes;
+            let truth = match mode {
+                VoteMode::All => ballot == lanes,
+                VoteMode::Any => ballot != 0,
+                VoteMode::Equal => ballot == 0 || ballot == lanes,
+            };
+            (ballot, ones_if(truth))
+        });
+    }
+
+    pub(super) fn move_to_uniform(&mut self, i: &Instruction) {
+        let [d, p, a, ..] = i.operands;
+        let a = self.source(a);
+        self.broadcast(d, p, move |gang, warp, lanes| {
+            let row = gang.registers.view(a).row(At::warp(warp));
+            let first = row.0[lanes.trailing_zeros() as usize % LANES];
+            (first, !row.lanes_equal::<8, Portable>(first))
+        });
+    }
+
+    pub(super) fn reduce(&mut self, i: &Instruction) {
+        let (a, reduction) = (self.source(i.operands[1]), i.get::<Reduction>());
+        let bias = u32::from(i.get::<IntType>().is_signed()) << 31;
+        self.broadcast(i.operands[0], Operand::PT, move |gang, warp, lanes| {
+            let view = gang.registers.view(a);
+            let values = Bits(lanes).map(|lane| view.lane(At::warp(warp), lane));
+            let word = match reduction {
+                Reduction::And => values.fold(!0, |all, value| all & value),
+                Reduction::Or => values.fold(0, |all, value| all | value),
+                Reduction::Xor => values.fold(0, |all, value| all ^ value),
+                Reduction::Sum => values.fold(0, u32::wrapping_add),
+                Reduction::Min => values.fold(!0, |least, value| least.min(value ^ bias)) ^ bias,
+                Reduction::Max => values.fold(0, |most, value| most.max(value ^ bias)) ^ bias,
+            };
+            (word, 0)
+        });
+    }
+
+    pub(super) fn match_lanes(&mut self, i: &Instruction) {
+        let [d, p, a, ..] = i.operands;
+        let words = if i.width(2) == 2 { self.words(a) } else { [self.source(a), self.immediate(0)] };
+        let (d, p, all) = (self.result(d), flag(p), i.has(Flag::All));
+        self.push_plain(move |gang, active, _| {
+            let views = gang.registers.views(&words);
+            let sink = gang.registers.sink(d, active, false);
+            for warp in active.each_warp() {
+                let (at, lanes, mut peers) = (At::warp(warp), active.masks[warp], Row::splat(0));
+                let mut unanimous = false;
+                for (_, group) in Row::groups(views.map(|view| view.row(at)), lanes) {
+                    unanimous = group == lanes;
+                    Bits(group).for_each(|lane| peers.0[lane] = if all && !unanimous { 0 } else { group });
+                }
+                sink.set_row::<8, Portable>(at, active.kept(warp), &peers);
+                gang.registers.assign_warp(p, warp, lanes, ones_if(unanimous));
+            }
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,86 @@
+//! A worker's cache of the allocations that it has used, which spares it the table and its lock.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use rustc_hash::FxHashMap;
+
+use super::{Allocation, Memory, SPACING};
+
+const SITES: usize = 64;
+const MOST_PAGES: usize = 1 << 14;
+
+/// An allocation's bounds and bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    pub address: u64,
+    pub size: u64,
+    /// Loads may go a little further than stores.
+    pub readable: u64,
+    pub host: *mut u8,
+}
+
+impl Extent {
+    const EMPTY: Self = Self { address: 0, size: 0, readable: 0, host: std::ptr::null_mut() };
+
+    #[inline(always)]
+    fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.readable
+    }
+}
+
+pub(crate) struct Translations {
+    /// What each instruction used last; instructions share entries.
+    sites: [Extent; SITES],
+    /// The allocation last seen in each page.
+    pages: FxHashMap<u64, Extent>,
+    /// Keeps the bytes of all those valid, even if they are freed meanwhile.
+    held: FxHashMap<u64, Arc<Allocation>>,
+    epoch: u64,
+}
+
+impl Default for Translations {
+    fn default() -> Self {
+        Self { sites: [Extent::EMPTY; SITES], pages: FxHashMap::default(), held: FxHashMap::default(), epoch: 0 }
+    }
+}
+
+// SAFETY: the pointers are to the allocations in `held`, which belong to no thread.
+unsafe impl Send for Translations {}
+
+impl Translations {
+    /// Forgets everything if an allocation has been freed. Until then, extents stay valid.
+    #[inline]
+    pub fn refresh(&mut self, memory: &Memory) {
+        let epoch = memory.epoch.load(Ordering::Acquire);
+        if epoch != self.epoch {
+            *self = Self { epoch, ..Self::default() };
+        }
+    }
+
+    /// The allocation from which `address` may be loaded. `site` is any number that stays with an instruction.
+    #[inline(always)]
+    pub fn find(&mut self, memory: &Memory, site: usize, address: u64) -> Option<&Extent> {
+        if !self.sites[site % SITES].holds(address) {
+            self.sites[site % SITES] = self.search(memory, address)?;
+        }
+        Some(&self.sites[site % SITES])
+    }
+
+    #[inline(never)]
+    fn search(&mut self, memory: &Memory, address: u64) -> Option<Extent> {
+        let page = address / SPACING;
+        if let Some(extent) = self.pages.get(&page).filter(|extent| extent.holds(address)) {
+            return Some(*extent);
+        }
+        let allocation = memory.find_readable(address)?;
+        let (info, host) = (&allocation.info, allocation.backing.start());
+        let extent = Extent { address: info.address, size: info.size, readable: allocation.readable(), host };
+        if self.pages.len() >= MOST_PAGES {
+            self.pages.clear();
+        }
+        self.pages.insert(page, extent);
+        self.held.insert(info.id, allocation);
+        extent.holds(address).then_some(extent)
+    }
+}

@@ -1,0 +1,75 @@
+//! Finds the shared-memory accesses at which running warps in step could hide a missing barrier.
+//!
+//! An access is racy if one of a conflicting kind can follow it before the next barrier of the whole block. From such
+//! an access on, warps go one at a time, which is the order most likely to give a wrong answer if the barrier is missing.
+
+use sass::{BarrierMode, Instruction, Op, Operand, OperandKind};
+
+const LOAD: u8 = 1;
+const STORE: u8 = 2;
+const ATOMIC: u8 = 4;
+
+/// What an instruction may do to shared memory.
+pub(crate) fn shared_use(instruction: &Instruction) -> u8 {
+    match instruction.op {
+        Op::LoadShared | Op::LoadGeneric | Op::LoadMatrix => LOAD,
+        Op::StoreShared | Op::StoreGeneric | Op::StoreMatrix | Op::CopyAsync => STORE,
+        Op::AtomicShared | Op::AtomicGeneric => ATOMIC,
+        _ => 0,
+    }
+}
+
+fn is_unconditional(instruction: &Instruction) -> bool {
+    let always = |operand: &Operand| operand.is_hardwired() && !operand.is_inverted();
+    let mut conditions = instruction
+        .sources()
+        .iter()
+        .filter(|operand| matches!(operand.kind, OperandKind::Predicate | OperandKind::UniformPredicate));
+    always(&instruction.guard) && conditions.all(always)
+}
+
+/// For each instruction of a section, whether it is racy. `elsewhere` is what other sections do to shared memory.
+pub(crate) fn racy(code: &[Option<&Instruction>], elsewhere: u8) -> Vec<bool> {
+    let everything = code.iter().flatten().fold(elsewhere, |uses, instruction| uses | shared_use(instruction));
+    if everything.count_ones() < 2 {
+        return vec![false; code.len()];
+    }
+    // What can happen from each instruction on, before a barrier; and from the instructions that calls return to.
+    let (mut ahead, mut after_calls) = (vec![0; code.len() + 1], elsewhere);
+    let mut changed = true;
+    while changed {
+        changed = false;
+        for (index, instruction) in code.iter().enumerate().rev() {
+            let Some(instruction) = instruction else { continue };
+            let (next, target) = (ahead[index + 1], instruction.operands[0]);
+            let direct = target.kind == OperandKind::Target && instruction.operands[2].is_hardwired();
+            let at_target = ahead.get((target.value / sass::Target::INSTRUCTION_BYTES) as usize).filter(|_| direct);
+            let unless_taken = if is_unconditional(instruction) { 0 } else { next };
+            let uses = match instruction.op {
+                Op::Barrier
+                    if !instruction.has(BarrierMode::Arrive) && instruction.operands[1] == Operand::immediate(0) =>
+                {
+                    unless_taken
+                }
+                Op::Exit => unless_taken,
+                Op::Branch if instruction.has(sass::BranchMode::Plain) => {
+                    at_target.unwrap_or(&everything) | unless_taken
+                }
+                Op::Branch | Op::BranchIndirect => at_target.unwrap_or(&everything) | next,
+                Op::Call => {
+                    changed |= next & !after_calls != 0;
+                    after_calls |= next;
+                    at_target.unwrap_or(&everything) | next
+                }
+                Op::Return => after_calls | unless_taken,
+                _ => shared_use(instruction) | next,
+            };
+            changed |= uses != ahead[index];
+            ahead[index] = uses;
+        }
+    }
+    let conflicts = |(instruction, following): (&Option<&Instruction>, &u8)| {
+        instruction.map(shared_use).is_some_and(|own| own != 0 && following & !own != 0)
+    };
+    code.iter().zip(&ahead[1..]).map(conflicts).collect()
+}

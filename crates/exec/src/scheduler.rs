@@ -1,0 +1,199 @@
+//! The fast scheduler: hands a launch's teams to host threads, in the order of the grid.
+//!
+//! A thread runs one team to its end, unless that team seems to wait for another. Then it parks it and starts more, up
+//! to the GPU's residency, so that blocks which wait for each other make progress even on one thread.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use crate::engine::grid::Grid;
+use crate::engine::team::{Progress, Team, Worker};
+use crate::fault::Fault;
+use crate::launch::{Counts, Launch};
+use crate::observe::Observer;
+use crate::pool::{Pool, Recruiter};
+use crate::simd::DefaultFloatMode;
+
+/// About what it costs to wake a helper. A launch that ends sooner runs on the caller's thread alone.
+const WORTH_HELP: Duration = Duration::from_micros(30);
+/// A grid with this many teams is sure to last that long.
+const LARGE_GRID: u64 = 512;
+/// The most teams that a thread claims at once.
+const LARGEST_CLAIM: u64 = 64;
+/// A team that has had this many time slices may be waiting, whatever it seems to do.
+const SUSPICIOUS_SLICES: u32 = 64;
+/// After this many rounds in which all its teams waited, a thread naps between rounds.
+const BUSY_ROUNDS: u32 = 256;
+const NAP: Duration = Duration::from_micros(50);
+
+/// Runs launches on the calling thread and a pool of helpers, which sleep when idle and start when first needed.
+pub struct Executor {
+    threads: usize,
+    pool: Pool,
+}
+
+impl Executor {
+    /// An executor that gives each launch up to `threads` host threads, the caller's included.
+    pub fn new(threads: usize) -> Self {
+        Self { threads: threads.max(1), pool: Pool::default() }
+    }
+
+    /// Runs a launch to its end. Several threads may do so at once.
+    pub fn run(&self, launch: &Launch<'_>) -> Result<Counts, Box<Fault>> {
+        self.run_observed(launch, &())
+    }
+
+    /// As [`Executor::run`], showing every instruction to `observer`.
+    pub fn run_observed(&self, launch: &Launch<'_>, observer: &impl Observer) -> Result<Counts, Box<Fault>> {
+        let grid = Grid::new(launch, true)?;
+        let (teams, threads) = (grid.teams(), (self.threads as u64).min(grid.teams()));
+        let residency = u64::from(launch.resident_blocks).div_ceil(grid.blocks_per_team as u64).max(1);
+        // A block that waits for the one before it must not wait for a whole batch.
+        let largest_claim = if launch.program.polls { 1 } else { LARGEST_CLAIM.min(residency / threads.max(1)).max(1) };
+        let job = Job {
+            grid,
+            observer,
+            teams,
+            threads,
+            residency,
+            largest_claim,
+            claims: Claims::default(),
+            results: Results::default(),
+        };
+        self.pool.with_help(&|| job.work(None), |recruiter| job.work((threads > 1).then_some(recruiter)));
+        let Results { instructions, fault, .. } = job.results;
+        match fault.into_inner().expect("no thread panics while it records a fault") {
+            Some((_, fault)) => Err(fault),
+            None => Ok(Counts { warp_instructions: instructions.into_inner() }),
+        }
+    }
+}
+
+/// On a cache line of its own, which the threads take turns to write.
+#[derive(Default)]
+#[repr(align(128))]
+struct Claims {
+    claimed: AtomicU64,
+    retired: AtomicU64,
+}
+
+#[derive(Default)]
+struct Results {
+    instructions: AtomicU64,
+    failed: AtomicBool,
+    /// The fault of the earliest team that had one, with that team's first block.
+    fault: Mutex<Option<(u64, Box<Fault>)>>,
+}
+
+struct Job<'a, O> {
+    grid: Grid<'a>,
+    observer: &'a O,
+    teams: u64,
+    threads: u64,
+    /// How many teams may be claimed and unfinished at once.
+    residency: u64,
+    largest_claim: u64,
+    claims: Claims,
+    results: Results,
+}
+
+/// One thread's share of a job.
+#[derive(Default)]
+struct Share {
+    worker: Worker,
+    /// Claimed, and not started yet.
+    claim: Range<u64>,
+    /// Finished since the last claim.
+    retired: u64,
+    /// Started and unfinished, oldest first, each with the number of slices that it has had.
+    running: Vec<(Team, u32)>,
+    spare: Vec<Team>,
+}
+
+impl<O: Observer> Job<'_, O> {
+    fn work(&self, mut recruiter: Option<&mut Recruiter<'_>>) {
+        let _mode = DefaultFloatMode::enter();
+        let (mut share, mut idle_rounds) = (Share::default(), 0);
+        let started = recruiter.is_some().then(Instant::now);
+        let mut all_waiting = true;
+        while !self.results.failed.load(Relaxed) {
+            if let (Some(recruiter), Some(started)) = (&mut recruiter, started)
+                && !recruiter.has_recruited()
+                && (self.teams >= LARGE_GRID
+                    || started.elapsed() >= WORTH_HELP
+                    || self.grid.launch.grid_workspace.is_some())
+            {
+                recruiter.recruit(self.threads as usize - 1);
+            }
+            if all_waiting && !self.start_team(&mut share) {
+                if share.running.is_empty() {
+                    break;
+                }
+                idle_rounds += 1;
+                if idle_rounds > BUSY_ROUNDS { std::thread::sleep(NAP) } else { std::thread::yield_now() }
+            } else {
+                idle_rounds = 0;
+            }
+            all_waiting = self.round(&mut share);
+        }
+        self.claims.retired.fetch_add(share.retired, Relaxed);
+        self.results.instructions.fetch_add(share.worker.instructions, Relaxed);
+    }
+
+    /// Starts the next team, unless there is none or the GPU is full.
+    fn start_team(&self, share: &mut Share) -> bool {
+        if share.claim.is_empty() {
+            let retired = self.claims.retired.fetch_add(share.retired, Relaxed) + std::mem::take(&mut share.retired);
+            let (free, mut size) = (share.running.is_empty(), 1);
+            let claim = |claimed: u64| {
+                if free {
+                    size = ((self.teams - claimed) / (4 * self.threads.max(1))).clamp(1, self.largest_claim);
+                }
+                (claimed < self.teams && (free || claimed.saturating_sub(retired) < self.residency))
+                    .then_some(claimed + size)
+            };
+            let Ok(first) = self.claims.claimed.fetch_update(Relaxed, Relaxed, claim) else { return false };
+            share.claim = first..first + size;
+        }
+        let mut team = share.spare.pop().unwrap_or_else(|| Team::new(&self.grid));
+        team.start(&self.grid, share.claim.start);
+        share.claim.start += 1;
+        share.running.push((team, 0));
+        true
+    }
+
+    /// Gives each running team a time slice, and says whether all that are left seem to wait.
+    fn round(&self, share: &mut Share) -> bool {
+        let Share { worker, running, spare, retired, .. } = share;
+        let mut all_waiting = true;
+        let finished = running.extract_if(.., |(team, slices)| {
+            (worker.polled, worker.wrote) = (false, false);
+            match team.run(&self.grid, worker, self.observer) {
+                Ok(Progress::Finished) => return true,
+                Ok(Progress::Paused) => {
+                    *slices += 1;
+                    all_waiting &= worker.polled && !worker.wrote || *slices >= SUSPICIOUS_SLICES;
+                }
+                Err(fault) => self.record(team.blocks[0].serial, fault),
+            }
+            false
+        });
+        for (team, _) in finished {
+            *retired += 1;
+            spare.push(team);
+        }
+        all_waiting
+    }
+
+    #[cold]
+    fn record(&self, block: u64, fault: Box<Fault>) {
+        self.results.failed.store(true, Relaxed);
+        let mut recorded = self.results.fault.lock().expect("no thread panics while it records a fault");
+        if recorded.as_ref().is_none_or(|&(earliest, _)| block < earliest) {
+            *recorded = Some((block, fault));
+        }
+    }
+}
