@@ -6,7 +6,7 @@
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
-use crate::{FloatFormat, Op, Terminator, Values};
+use crate::{Edge, FloatFormat, Op, Terminator, Values};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);
@@ -266,6 +266,42 @@ impl Function {
             self.pool.push(value);
         }
         inst
+    }
+
+    /// How many instructions are in blocks.
+    pub fn size(&self) -> usize {
+        self.blocks.values().map(|block| block.insts.len()).sum()
+    }
+
+    /// An edge, by its source and its index there.
+    #[inline]
+    pub(crate) fn edge(&self, (block, index): (Block, u32)) -> &Edge {
+        &self.blocks[block].terminator.edges()[index as usize]
+    }
+
+    /// For each value that is a block's parameter, which one it is.
+    pub(crate) fn parameter_positions(&self) -> Vec<u32> {
+        let mut positions = vec![0; self.value_count()];
+        for (position, value) in self.blocks.values().flat_map(|block| (0..).zip(&block.parameters)) {
+            positions[value.0 as usize] = position;
+        }
+        positions
+    }
+
+    pub(crate) fn set_type(&mut self, value: Value, ty: Type) {
+        self.types[value.0 as usize] = ty;
+    }
+
+    /// Replaces every operand and edge argument.
+    pub(crate) fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+        for block in self.blocks.values_mut() {
+            for &inst in &block.insts {
+                let data = &self.insts[inst];
+                let operands = &mut self.pool[data.start as usize..][..data.operands as usize];
+                operands.iter_mut().for_each(|value| *value = map(*value));
+            }
+            block.terminator.map_uses(&mut map);
+        }
     }
 
     /// Changes what an instruction does, and keeps its results.

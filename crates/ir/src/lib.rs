@@ -5,21 +5,30 @@
 
 pub mod analysis;
 mod builder;
-pub mod builtins;
+mod builtins;
+mod evaluate;
 mod function;
 mod memory;
 mod module;
 mod op;
+mod optimise;
+mod passes;
 mod print;
 mod special;
+pub mod ssa;
+mod substitution;
 mod terminator;
+mod verify;
+mod words;
 
 pub use builder::{Builder, Operand};
 pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
+pub use evaluate::sign_bits;
 pub use function::*;
 pub use lanes::{Approx, AtomicOp, AtomicType, FloatCompare, FloatFormat, IntCompare, IntFormat, Rounding};
 pub use memory::*;
 pub use module::*;
 pub use op::*;
+pub use optimise::{Optimiser, Options, optimise};
 pub use special::*;
 pub use terminator::*;

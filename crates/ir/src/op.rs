@@ -189,11 +189,14 @@ pub enum Op {
     /// (also for the high word of an f64), or a 16-bit one in the low half.
     Native { function: Approx, format: FloatFormat },
 
-    /// `(from) -> mode.format`, for one value in the low bits. The formats differ.
+    /// `(from) -> mode.format`, for one value in the low bits. The formats differ, and it never clamps.
+    /// Only an f32 is flushed.
     FloatToFloat { from: FloatFormat, mode: FloatMode },
     /// `(high: B32, low: B32) -> B32`: two f32 rounded to a 16- or 8-bit format, side by side in the low bits. With
     /// `finite`, infinities become the largest finite value.
     PackFloats { mode: FloatMode, finite: bool },
+    /// `(B32) -> B32`: the two 8-bit floats in the low half, as two f16.
+    UnpackFloats { from: FloatFormat, clamp: Clamp },
     /// `(F) -> F`: rounds one value to a whole number. It never clamps.
     FRound(FloatMode),
     /// `(from) -> to`. Only the low `from.bits()` bits are read.

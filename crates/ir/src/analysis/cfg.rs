@@ -64,6 +64,15 @@ impl Cfg {
         self.predecessors.get(block.as_u32())
     }
 
+    /// The edges into each block, as their source and their index in its terminator.
+    pub(crate) fn incoming_edges(&self, function: &Function) -> Lists<(Block, u32)> {
+        let mut edges = Vec::with_capacity(self.order.len() * 2);
+        for &from in &self.order {
+            edges.extend(function.successors(from).zip(0..).map(|(to, index)| (to.as_u32(), (from, index))));
+        }
+        Lists::new(self.block_count(), &edges)
+    }
+
     /// A bound on block ids.
     pub(crate) fn block_count(&self) -> usize {
         self.positions.len()

@@ -7,6 +7,7 @@ mod loops;
 
 pub use cfg::Cfg;
 pub use dominators::{Dominators, PostDominators};
+pub(crate) use graph::Lists;
 pub use loops::{Loop, LoopData, Loops};
 
 use crate::{Function, SecondaryMap, Value};

@@ -1,0 +1,124 @@
+//! The order of the passes, and the order in which a module's functions go through them.
+
+use rayon::prelude::*;
+
+use crate::passes::{self, CallGraph};
+use crate::{Function, FunctionId, Linkage, Module, Op, SecondaryMap, Symbol};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Without it, code is only put into canonical form: nothing is inlined, unrolled or moved.
+    pub optimise: bool,
+    /// Fuse multiplications into additions where both allow it.
+    pub contract: bool,
+    /// Turn short branches into selects.
+    pub selects: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { optimise: true, contract: true, selects: true }
+    }
+}
+
+/// Optimises the functions of one module, each on its own and on any thread.
+pub struct Optimiser {
+    options: Options,
+    calls: CallGraph,
+}
+
+impl Optimiser {
+    /// Simplifies the device functions, callees first, so that they are ready to be inlined.
+    pub fn new(module: &mut Module, options: Options) -> Self {
+        let optimiser = Self { options, calls: CallGraph::new(module) };
+        for level in optimiser.calls.levels().iter().filter(|_| options.optimise) {
+            let prepare = |&id: &FunctionId| passes::compact(&optimiser.simplified(module, id));
+            let bodies: Vec<_> = level.par_iter().with_min_len(8).map(prepare).collect();
+            level.iter().zip(bodies).for_each(|(&id, body)| module.functions[id].body = Some(body));
+        }
+        optimiser
+    }
+
+    fn simplified(&self, module: &Module, id: FunctionId) -> Function {
+        let mut function = module.functions[id].body.clone().expect("only a function with a body is optimised");
+        if self.options.optimise {
+            passes::inline(&mut function, id, module, &self.calls);
+        }
+        passes::simplify(&mut function);
+        if passes::narrow(&mut function) {
+            passes::simplify(&mut function);
+        }
+        if self.options.optimise && passes::promote_slots(&mut function) {
+            passes::simplify(&mut function);
+        }
+        check(&function, module, "simplification");
+        function
+    }
+
+    /// A function's final code. Its ids are dense, its blocks are in reverse postorder, nothing in it is dead or
+    /// unreachable, and it holds none of the ops that the optimiser expands.
+    pub fn function(&self, module: &Module, id: FunctionId) -> Function {
+        let Options { optimise, contract, selects } = self.options;
+        let mut function = self.simplified(module, id);
+        if passes::expand_builtins(&mut function) {
+            passes::simplify(&mut function);
+        }
+        passes::remove_dead_code(&mut function);
+        if contract {
+            passes::contract(&mut function);
+        }
+        if passes::simplify_control_flow(&mut function, optimise && selects) {
+            passes::simplify(&mut function);
+        }
+        let function = passes::compact(&function);
+        check(&function, module, "optimisation");
+        function
+    }
+}
+
+/// Debug builds verify the code between passes.
+fn check(function: &Function, module: &Module, after: &str) {
+    if cfg!(debug_assertions)
+        && let Err(fault) = function.verify(module)
+    {
+        panic!("after {after}: {fault}\n{function}");
+    }
+}
+
+/// Optimises every function that a kernel or another module can reach, and drops the bodies of the rest.
+pub fn optimise(module: &mut Module, options: &Options) {
+    let optimiser = Optimiser::new(module, *options);
+    let exported = module.functions.iter().filter(|(_, data)| data.is_kernel || data.linkage != Linkage::Internal);
+    let in_tables =
+        module.variables.values().flat_map(|data| &data.relocations).filter_map(|entry| match entry.symbol {
+            Symbol::Function(id) => Some(id),
+            Symbol::Variable(_) => None,
+        });
+    let mut wave: Vec<_> = exported.map(|(id, _)| id).chain(in_tables).collect();
+    let mut seen = SecondaryMap::<FunctionId, bool>::new();
+    let mut bodies = SecondaryMap::<FunctionId, Option<Function>>::new();
+    while !wave.is_empty() {
+        wave.retain(|&id| module.functions[id].body.is_some() && !std::mem::replace(&mut seen[id], true));
+        let done: Vec<_> = wave.par_drain(..).map(|id| (id, optimiser.function(module, id))).collect();
+        for (id, body) in done {
+            wave.extend(body.callees());
+            bodies[id] = Some(body);
+        }
+    }
+    module.functions.iter_mut().for_each(|(id, data)| data.body = bodies[id].take());
+}
+
+impl Function {
+    /// The functions that it calls or takes the address of, with repeats.
+    pub fn callees(&self) -> impl Iterator<Item = FunctionId> {
+        self.ops().filter_map(|op| match op {
+            Op::Call(id) | Op::Address(Symbol::Function(id)) => Some(id),
+            _ => None,
+        })
+    }
+
+    /// The op of each instruction that is in a block.
+    pub fn ops(&self) -> impl Iterator<Item = Op> {
+        self.blocks.values().flat_map(|block| &block.insts).map(|&inst| self.op(inst))
+    }
+}

@@ -1,0 +1,46 @@
+//! Replaces instructions by code that may have blocks of its own.
+
+use crate::substitution::Substitution;
+use crate::{Builder, Function, Op, Values, builtins};
+
+/// Offers each instruction that is `wanted` to `expand`, which builds its replacement and gives the results. It may
+/// leave the builder in another block, where the rest of the old one then goes.
+pub(super) fn expand_insts(
+    function: &mut Function,
+    wanted: impl Fn(Op) -> bool,
+    mut expand: impl FnMut(&mut Builder, Op, &[crate::Value]) -> Option<Values>,
+) -> bool {
+    let mut substitution = None;
+    for block in function.blocks.keys() {
+        if !function.blocks[block].insts.iter().any(|&inst| wanted(function.op(inst))) {
+            continue;
+        }
+        let data = &mut function.blocks[block];
+        let (insts, terminator) = (std::mem::take(&mut data.insts), std::mem::take(&mut data.terminator));
+        let (location, cold) = (data.location, data.cold);
+        let mut b = Builder::new(function, block);
+        for inst in insts {
+            let (op, operands) = (b.function.op(inst), Values::from_slice(b.function.operands(inst)));
+            b.location = b.function.location(inst);
+            let Some(results) = wanted(op).then(|| expand(&mut b, op, &operands)).flatten() else {
+                b.function.blocks[b.block].insts.push(inst);
+                continue;
+            };
+            let substitution = substitution.get_or_insert_with(|| Substitution::new(b.function));
+            b.function.results(inst).iter().zip(results).for_each(|(&old, new)| substitution.replace(old, new));
+            b.function.blocks[b.block].cold = cold;
+        }
+        b.location = location;
+        b.terminate(terminator);
+    }
+    substitution.map(|mut substitution| substitution.apply(function)).is_some()
+}
+
+/// Expands division, square root and the approximate functions.
+pub(crate) fn expand_builtins(function: &mut Function) -> bool {
+    let wanted = |op| {
+        use Op::*;
+        matches!(op, Div { .. } | Rem { .. } | FDiv(_) | FRcp(_) | FSqrt(_) | FDivApprox { .. } | Approximate { .. })
+    };
+    expand_insts(function, wanted, |b, op, operands| builtins::expand(b, op, operands).map(|value| [value][..].into()))
+}

@@ -1,0 +1,21 @@
+//! The target-independent passes. One that gives a `bool` tells whether it left work for `simplify`.
+
+mod compact;
+mod contract;
+mod control_flow;
+mod dead_code;
+mod expand;
+mod inline;
+mod narrow;
+mod simplify;
+mod slots;
+
+pub(crate) use compact::compact;
+pub(crate) use contract::contract;
+pub(crate) use control_flow::simplify_control_flow;
+pub(crate) use dead_code::remove_dead_code;
+pub(crate) use expand::expand_builtins;
+pub(crate) use inline::{CallGraph, inline};
+pub(crate) use narrow::narrow;
+pub(crate) use simplify::simplify;
+pub(crate) use slots::promote_slots;

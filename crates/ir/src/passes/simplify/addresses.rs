@@ -1,0 +1,85 @@
+//! Folds constants into the offsets of memory accesses, and finds the space that a generic address points into.
+
+use super::Simplifier;
+use crate::Type::B32;
+use crate::{Access, Atomic, Inst, Op, Space, Symbol, Value, Values};
+
+/// Offsets stay within what every target's instructions can hold.
+const MAX_OFFSET: i64 = 1 << 23;
+
+/// How many additions an address is followed back through.
+const MAX_STEPS: usize = 6;
+
+impl Simplifier<'_> {
+    pub(super) fn rewrite_access(&mut self, inst: Inst) {
+        let mut op = self.f.op(inst);
+        let mut operands = Values::from_slice(self.f.operands(inst));
+        if let Op::Store(Access { size: size @ (1 | 2), .. }) = op {
+            operands[1] = self.ignoring_upper(operands[1], u32::from(size) * 8);
+        }
+        let (is_load, is_atomic) = (matches!(op, Op::Load(_)), matches!(op, Op::Atomic(_)));
+        let (Op::Load(Access { space, offset, .. })
+        | Op::Store(Access { space, offset, .. })
+        | Op::Atomic(Atomic { space, offset, .. })) = &mut op
+        else {
+            return;
+        };
+        if *space == Space::Generic {
+            match self.space_of(operands[0]) {
+                Some(Space::Global) => *space = Space::Global,
+                Some(found) if found == Space::Shared || is_load || found == Space::Local && !is_atomic => {
+                    (*space, operands[0]) = (found, self.without_window(operands[0]));
+                }
+                _ => {}
+            }
+        }
+        while let Some((base, constant)) = self.split_constant(operands[0])
+            && let sum = constant.saturating_add((*offset).into())
+            && (-MAX_OFFSET..MAX_OFFSET).contains(&sum)
+        {
+            (operands[0], *offset) = (base, sum as i32);
+        }
+        self.f.rewrite(inst, op, &operands);
+    }
+
+    /// The value as `base + constant`.
+    #[inline]
+    fn split_constant(&self, value: Value) -> Option<(Value, i64)> {
+        let (op @ (Op::Add | Op::Or), &[base, constant]) = self.f.producer(value)? else { return None };
+        let bits = self.f.constant(constant).filter(|&bits| op == Op::Add || self.ones(base) & bits == 0)?;
+        Some((base, if self.f.ty(value) == B32 { (bits as i32).into() } else { bits as i64 }))
+    }
+
+    /// The pointer and the index that are added in a value, where it is plain which is which.
+    fn split_index(&self, value: Value) -> Option<(Value, Value)> {
+        let (Op::Add, &[a, b]) = self.f.producer(value)? else { return None };
+        let is_index = |value| match self.f.producer(value) {
+            Some((op, _)) => matches!(op, Op::Mul | Op::MulWide { .. } | Op::Shl | Op::Widen { .. }),
+            None => self.f.constant(value).is_some_and(|bits| i32::try_from(bits as i64).is_ok()),
+        };
+        [(a, b), (b, a)].into_iter().find(|&(_, index)| is_index(index))
+    }
+
+    /// The space that a generic address is derived from. Kernels are passed no pointers into a block's or a thread's
+    /// own memory.
+    pub(super) fn space_of(&self, address: Value) -> Option<Space> {
+        let bases = std::iter::successors(Some(address), |&value| Some(self.split_index(value)?.0));
+        bases.take(MAX_STEPS).find_map(|base| match self.f.producer(base)?.0 {
+            Op::ToGeneric(space) => Some(space),
+            Op::Parameter { .. } | Op::Address(Symbol::Variable(_)) => Some(Space::Global),
+            _ => None,
+        })
+    }
+
+    /// The address in its own space, given that `space_of` finds one with a window.
+    pub(super) fn without_window(&mut self, address: Value) -> Value {
+        match (self.f.producer(address), self.split_index(address)) {
+            (Some((Op::ToGeneric(_), &[inner])), _) => inner,
+            (_, Some((pointer, index))) => {
+                let (pointer, index) = (self.without_window(pointer), self.make(Op::Low, [index], B32));
+                self.binary(Op::Add, pointer, index)
+            }
+            _ => unreachable!("the address has no window"),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Replaces values by others, lazily, so that no pass needs lists of uses.
+
+use crate::{EntityRef, Function, Value};
+
+pub(crate) struct Substitution {
+    /// A value that is not replaced maps to itself, or lies past the end.
+    replacements: Vec<Value>,
+}
+
+impl Substitution {
+    pub fn new(function: &Function) -> Self {
+        Self { replacements: (0..function.value_count()).map(Value::new).collect() }
+    }
+
+    /// `new` may be replaced in its turn, but must not lead back to `old`.
+    #[inline]
+    pub fn replace(&mut self, old: Value, new: Value) {
+        if old.index() >= self.replacements.len() {
+            self.replacements.extend((self.replacements.len()..=old.index()).map(Value::new));
+        }
+        self.replacements[old.index()] = new;
+    }
+
+    #[inline]
+    fn step(&self, value: Value) -> Value {
+        self.replacements.get(value.index()).copied().unwrap_or(value)
+    }
+
+    #[inline]
+    pub fn resolve(&mut self, mut value: Value) -> Value {
+        loop {
+            let next = self.step(value);
+            let after = self.step(next);
+            if next == after {
+                return next;
+            }
+            // Halving the path keeps long chains cheap.
+            self.replacements[value.index()] = after;
+            value = after;
+        }
+    }
+
+    /// Rewrites every use in the function.
+    pub fn apply(&mut self, function: &mut Function) {
+        function.map_uses(|value| self.resolve(value));
+    }
+}

@@ -1,0 +1,72 @@
+//! Special registers, such as `%tid.x`.
+
+use ir::{Axis, IntCompare, Op, Special, Type, Value};
+
+use super::Lowering;
+use super::operands::lane_number;
+use crate::error::{Result, fail};
+use crate::types::Ty;
+
+fn by_axis(name: &str) -> Option<fn(Axis) -> Special> {
+    Some(match name {
+        "%tid" => Special::ThreadId,
+        "%ntid" => Special::BlockSize,
+        "%ctaid" => Special::BlockId,
+        "%nctaid" => Special::GridSize,
+        "%clusterid" => Special::ClusterId,
+        "%nclusterid" => Special::ClusterCount,
+        "%cluster_ctaid" => Special::BlockInCluster,
+        "%cluster_nctaid" => Special::ClusterSize,
+        _ => return None,
+    })
+}
+
+fn scalar(name: &str) -> Option<Special> {
+    Some(match name {
+        "%laneid" => Special::LaneId,
+        "%warpid" => Special::WarpId,
+        "%nwarpid" => Special::WarpIdCount,
+        "%smid" => Special::SmId,
+        "%nsmid" => Special::SmIdCount,
+        "%gridid" => Special::GridId,
+        "%lanemask_eq" => Special::LaneMaskEq,
+        "%lanemask_lt" => Special::LaneMaskLt,
+        "%lanemask_le" => Special::LaneMaskLe,
+        "%lanemask_gt" => Special::LaneMaskGt,
+        "%lanemask_ge" => Special::LaneMaskGe,
+        "%clock" => Special::Clock,
+        "%clock64" | "%clock_hi" => Special::Clock64,
+        "%globaltimer" | "%globaltimer_lo" | "%globaltimer_hi" => Special::GlobalTimer,
+        "%dynamic_smem_size" => Special::DynamicSharedSize,
+        "%total_smem_size" => Special::TotalSharedSize,
+        "%cluster_ctarank" => Special::RankInCluster,
+        "%cluster_nctarank" => Special::ClusterRanks,
+        "%is_explicit_cluster" => Special::ExplicitCluster,
+        _ => Special::Environment(name.strip_prefix("%envreg")?.parse().ok().filter(|&number| number < 32)?),
+    })
+}
+
+impl Lowering<'_, '_> {
+    /// The value of a name that nothing declares.
+    pub(super) fn special(&mut self, name: &str, at: usize, ty: Ty) -> Result<Value> {
+        let special = match by_axis(name) {
+            Some(special) => match self.cursor.dotted_if(lane_number) {
+                Some(3) if ty != Ty::Pred => return Ok(self.b.constant(ty.holder(), 0)),
+                Some(axis @ 0..3) => special([Axis::X, Axis::Y, Axis::Z][axis as usize]),
+                _ => fail!(at, "`{name}` needs `.x`, `.y` or `.z`"),
+            },
+            None if ["%pm", "%reserved_smem", "%aggr_smem", "%current_graph"].iter().any(|x| name.starts_with(x)) => {
+                fail!(at, "`{name}` is not declared, or is a special register that is not supported")
+            }
+            None => scalar(name).ok_or_else(|| Self::undeclared(name, at))?,
+        };
+        let value = self.b.emit(Op::Special(special), &[]);
+        Ok(match (special.ty(), ty.holder()) {
+            (_, Type::Pred) if special == Special::ExplicitCluster => self.b.compare(IntCompare::Ne, false, value, 0),
+            (Type::B64, Type::B32) if name.ends_with("_hi") => self.b.high(value),
+            (Type::B64, Type::B32) => self.b.low(value),
+            (held, wanted) if held == wanted => value,
+            _ => fail!(at, "`{name}` cannot be read as {ty}"),
+        })
+    }
+}
