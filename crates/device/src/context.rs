@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use crate::capture::Captures;
 use crate::queue::Queue;
 use crate::services::Services;
+use crate::texture::Textures;
 use crate::{Device, Error, Kernel, Launch, Place, Result, Shape, Status, Transfer, Work};
 
 /// A size that a program may set for its context.
@@ -36,6 +37,7 @@ pub(crate) struct Shared {
     pub device: Device,
     pub queue: Queue,
     pub services: Services,
+    pub textures: Textures,
     pub captures: Mutex<Captures>,
     pub launches: AtomicU64,
     limits: [AtomicU64; 5],
@@ -51,6 +53,7 @@ impl Device {
             device: self.clone(),
             queue: Queue::default(),
             services: Services::default(),
+            textures: Textures::default(),
             captures: Mutex::default(),
             launches: AtomicU64::new(0),
             limits: DEFAULT_LIMITS.map(AtomicU64::new),

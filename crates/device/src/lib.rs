@@ -16,7 +16,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod array;
 mod capture;
 mod context;
 mod device;
@@ -30,14 +29,16 @@ mod module;
 mod queue;
 mod services;
 mod stream;
+mod tensor_map;
+mod texture;
 mod transfer;
 mod work;
 
-pub use array::{Array, ArrayShape, ChannelKind, Texel};
 pub use capture::CaptureInfo;
 pub use context::{Context, Limit};
 pub use device::{Config, Device};
 pub use error::{Error, Result, Status};
+pub use exec::{TensorElement, TensorMap};
 pub use graph::{Graph, Node, Schedule, UpdateFailure};
 pub use image::Image;
 pub use kernel::{Kernel, KernelSettings};
@@ -45,5 +46,9 @@ pub use launch::{Launch, Shape};
 pub use memory::{Advice, Buffer, Location, MemoryInfo, MemoryKind, Pool};
 pub use module::{Module, Variable};
 pub use stream::{Event, Stream};
+pub use texture::{
+    Addressing, Array, ArrayShape, ChannelKind, MAX_LINEAR_TEXELS, Resource, Sampling, TEXTURE_ALIGNMENT,
+    TEXTURE_PITCH_ALIGNMENT, Texel,
+};
 pub use transfer::{Fill, Place, Transfer};
 pub use work::Work;

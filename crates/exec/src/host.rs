@@ -1,6 +1,9 @@
 //! What a kernel asks of the driver: functions such as `vprintf` and `malloc`, and textures.
 
+use std::sync::Arc;
+
 use crate::fault::FaultKind;
+use crate::texture::Texture;
 
 /// Calls to code addresses from here on go to the host. Sections must lie below it.
 pub(crate) const HOST_FUNCTIONS: u64 = 0xfff0_0000;
@@ -32,4 +35,9 @@ pub trait Caller {
 pub trait Host: Sync {
     /// Runs host function `index` for one thread; the lanes of a warp call in order. The result goes to R4 and R5.
     fn call(&self, index: u16, caller: &mut dyn Caller) -> Result<u64, FaultKind>;
+
+    /// The texture or surface object with this handle. Looking one up takes a lock.
+    fn texture(&self, _handle: u32) -> Option<Arc<dyn Texture>> {
+        None
+    }
 }

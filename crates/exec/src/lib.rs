@@ -17,6 +17,8 @@ mod races;
 mod scheduler;
 mod simd;
 mod stepping;
+mod tensor_map;
+mod texture;
 
 pub use fault::{Access, AccessKind, Fault, FaultKind, Space};
 pub use host::{Caller, Host, host_function_address};
@@ -27,3 +29,5 @@ pub use program::{Program, ProgramError, Section};
 pub use scheduler::Executor;
 pub use simd::SimdLevel;
 pub use stepping::{SteppedCluster, SteppedLaunch};
+pub use tensor_map::{TensorElement, TensorMap};
+pub use texture::{Channels, Geometry, Level, Sample, Texture};

@@ -2,10 +2,10 @@
 
 use device::{Array, ArrayShape, ChannelKind, Error, Result, Status, Texel};
 
-use super::check_flags;
 use super::copies::Extent;
+use super::{check_flags, unknown};
 use crate::abi::{In, Out};
-use crate::call::Call;
+use crate::call::{Api, Call};
 use crate::entry_points::Registry;
 use crate::handles::{Handle, Table};
 
@@ -29,6 +29,8 @@ const FORMATS: [(u32, ChannelKind, u32); 8] = [
 const KINDS: [ChannelKind; 3] = [ChannelKind::Signed, ChannelKind::Unsigned, ChannelKind::Float];
 
 pub static ARRAYS: Table<Entry> = Table::new(Status::InvalidHandle);
+/// The handles of their levels.
+static MIPMAPS: Table<Vec<Handle>> = Table::new(Status::InvalidHandle);
 
 #[derive(Clone)]
 pub struct Entry {
@@ -79,6 +81,10 @@ pub fn register(registry: &mut Registry) {
         create(call, out, format.texel()?, size, flags)
     });
     registry.add("cudaFreeArray cuArrayDestroy", destroy);
+    registry.add("cudaMallocMipmappedArray", allocate_mipmap);
+    registry.add("cuMipmappedArrayCreate", create_mipmap);
+    registry.add("cudaGetMipmappedArrayLevel cuMipmappedArrayGetLevel", level);
+    registry.add("cudaFreeMipmappedArray cuMipmappedArrayDestroy", destroy_mipmap);
     registry.add("cudaArrayGetInfo", info);
     registry
         .add("cudaGetChannelDesc", |_: Call, out: Out<Channels>, handle| out.set(array(handle)?.shape().texel.into()));
@@ -138,22 +144,54 @@ fn allocate(call: Call, out: Out<Handle>, channels: In<Channels>, size: Extent, 
     create(call, out, channels.get()?.texel()?, size.0, flags)
 }
 
-fn create(call: Call, out: Out<Handle>, texel: Texel, size: [u64; 3], flags: u32) -> Result<()> {
+/// Gives the handles of the levels.
+fn create_levels(call: Call, texel: Texel, size: [u64; 3], flags: u32, levels: u32) -> Result<Vec<Handle>> {
     let context = call.context_outside_capture()?;
     check_flags(flags, 0x1ff)?;
     if flags & !(LAYERED | SURFACE | CUBEMAP | GATHER) != 0 {
         return Err(Error::unsupported("an array for graphics or with sparse mapping"));
     }
     let shape = ArrayShape { texel, size, layered: flags & LAYERED != 0, cubemap: flags & CUBEMAP != 0 };
-    out.create(|| {
-        let array = context.create_array(shape, call.pick("cudaMallocArray", "cuArrayCreate"))?;
-        Ok(ARRAYS.add(Entry { array, context: context.id(), flags }))
-    })
+    let arrays = context.create_mipmap(shape, levels, call.pick("cudaMallocArray", "cuArrayCreate"))?;
+    Ok(arrays.into_iter().map(|array| ARRAYS.add(Entry { array, context: context.id(), flags })).collect())
+}
+
+fn create(call: Call, out: Out<Handle>, texel: Texel, size: [u64; 3], flags: u32) -> Result<()> {
+    out.create(|| Ok(create_levels(call, texel, size, flags, 1)?[0]))
+}
+
+fn allocate_mipmap(
+    call: Call,
+    out: Out<Handle>,
+    channels: In<Channels>,
+    size: Extent,
+    levels: u32,
+    flags: u32,
+) -> Result<()> {
+    out.create(|| Ok(MIPMAPS.add(create_levels(call, channels.get()?.texel()?, size.0, flags, levels)?)))
+}
+
+fn create_mipmap(call: Call, out: Out<Handle>, descriptor: In<Descriptor3d>, levels: u32) -> Result<()> {
+    let Descriptor3d(size, format, flags) = descriptor.get()?;
+    out.create(|| Ok(MIPMAPS.add(create_levels(call, format.texel()?, size, flags, levels)?)))
+}
+
+pub fn levels(mipmap: Handle) -> Result<Vec<Array>> {
+    MIPMAPS.get(mipmap)?.into_iter().map(array).collect()
+}
+
+fn level(_: Call, out: Out<Handle>, mipmap: Handle, level: u32) -> Result<()> {
+    MIPMAPS.get(mipmap)?.get(level as usize).map_or(unknown("there is no such level"), |&handle| out.set(handle))
 }
 
 fn destroy(call: Call, handle: Handle) -> Result<()> {
     call.context_outside_capture()?.drain()?;
-    if handle == 0 && call.pick(true, false) { Ok(()) } else { ARRAYS.remove(handle).map(drop) }
+    if handle == 0 && call.api == Api::Runtime { Ok(()) } else { ARRAYS.remove(handle).map(drop) }
+}
+
+fn destroy_mipmap(call: Call, mipmap: Handle) -> Result<()> {
+    let levels = if mipmap == 0 { vec![0] } else { MIPMAPS.remove(mipmap)? };
+    levels.into_iter().try_for_each(|level| destroy(call, level))
 }
 
 fn info(_: Call, channels: Out<Channels>, size: Out<Extent>, flags: Out<u32>, handle: Handle) -> Result<()> {

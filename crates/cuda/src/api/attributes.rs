@@ -2,11 +2,11 @@
 //!
 //! A feature that warpsmith refuses is reported as absent, so that programs which ask first take their other path.
 
+use device::{MAX_LINEAR_TEXELS, TEXTURE_ALIGNMENT, TEXTURE_PITCH_ALIGNMENT};
 use profile::{Profile, WARP_SIZE};
 
 /// The last attribute of CUDA 12.9. Those up to it that have no row are 0.
 const LAST_ATTRIBUTE: u32 = 143;
-pub const MAX_LINEAR_TEXELS: u32 = 1 << 28;
 /// The sizes of `cudaDeviceProp` before and since CUDA 12.
 pub const OLD_PROPERTIES_SIZE: usize = 728;
 pub const PROPERTIES_SIZE: usize = 1032;
@@ -35,10 +35,11 @@ fn rows(profile: &Profile) -> Vec<Row> {
         Int(2, block[0]), Int(3, block[1]), Int(4, block[2]),
         Int(5, grid[0]), Int(6, grid[1]), Int(7, grid[2]),
         Int(13, core.clock_mhz * 1000), Size(9, memory.constant), Int(75, arch.sm / 10), Int(76, arch.sm % 10),
-        Size(14, 512), Size(51, 32),                                 // textureAlignment, texturePitchAlignment
+        Size(14, TEXTURE_ALIGNMENT as u32), Size(51, TEXTURE_PITCH_ALIGNMENT as u32),
         Int(15, 1), Int(16, core.count),                             // deviceOverlap
         Int(17, 0), Int(18, 0), Int(19, 1), Int(20, 0),              // timeout, integrated, canMapHostMemory, mode
-        Int(21, 131072), Int(77, 32768), Int(69, MAX_LINEAR_TEXELS), // maxTexture1D, Mipmap, Linear
+        Int(21, 131072), Int(77, 32768),                             // maxTexture1D, Mipmap
+        Int(69, MAX_LINEAR_TEXELS as u32),
         Int(22, 131072), Int(23, 65536),                             // maxTexture2D
         Int(73, 32768), Int(74, 32768),                              // maxTexture2DMipmap
         Int(70, 131072), Int(71, 65000), Int(72, 2097120),           // maxTexture2DLinear
@@ -76,6 +77,7 @@ fn rows(profile: &Profile) -> Vec<Row> {
         Int(116, 0), Int(117, 0), Int(118, 0),                       // GPUDirect RDMA
         Int(119, 0), Int(121, 0), Int(125, 0),                       // pool handles, deferred mapping, IPC events
         Int(120, u32::from(launch.cluster > 1)), Int(129, 0),        // clusterLaunch, unifiedFunctionPointers
+        Extra(127, since(90)),                                       // tensor maps
         Extra(126, 1),                                               // memory synchronisation domains
         Extra(131, u32::MAX), Extra(134, u32::MAX),                  // no NUMA ids
     ]

@@ -1,8 +1,8 @@
 //! Versions, and finding and describing the device. There is one, so it has no peers.
 
-use device::{Result, Status};
+use device::{MAX_LINEAR_TEXELS, Result, Status};
 
-use super::attributes::{self, MAX_LINEAR_TEXELS, OLD_PROPERTIES_SIZE, PROPERTIES_SIZE};
+use super::attributes::{self, OLD_PROPERTIES_SIZE, PROPERTIES_SIZE};
 use super::{check_flags, unknown};
 use crate::abi::{In, Out, Text};
 use crate::call::{Call, bind_primary};
@@ -94,7 +94,7 @@ fn by_bus_id(call: Call, out: Out<i32>, id: Text) -> Result<()> {
 }
 
 fn texels(call: Call, out: Out<u64>, ordinal: i32) -> Result<()> {
-    call.device_at(ordinal).and_then(|_| out.set(MAX_LINEAR_TEXELS.into()))
+    call.device_at(ordinal).and_then(|_| out.set(MAX_LINEAR_TEXELS))
 }
 
 fn can_access_peer(call: Call, out: Out<i32>, ordinal: i32, peer: i32) -> Result<()> {

@@ -24,6 +24,8 @@ mod pointers;
 mod pools;
 mod registration;
 mod streams;
+mod tensor_maps;
+mod textures;
 
 use device::{Result, Status};
 
@@ -51,6 +53,8 @@ pub fn register(registry: &mut Registry) {
         pools::register,
         registration::register,
         streams::register,
+        tensor_maps::register,
+        textures::register,
     ];
     topics.into_iter().for_each(|register| register(registry));
 }

@@ -2,7 +2,9 @@
 
 mod printf;
 
-use exec::{Caller, Fault, FaultKind, Host};
+use std::sync::Arc;
+
+use exec::{Caller, Fault, FaultKind, Host, Texture};
 use object::Cubin;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -126,6 +128,10 @@ impl<'a> Session<'a> {
 }
 
 impl Host for Session<'_> {
+    fn texture(&self, handle: u32) -> Option<Arc<dyn Texture>> {
+        self.context.0.textures.get(handle)
+    }
+
     fn call(&self, index: u16, caller: &mut dyn Caller) -> Result<u64, FaultKind> {
         let symbol = self.cubin.undefined.get(usize::from(index));
         match symbol.ok_or(FaultKind::InvalidPc(exec::host_function_address(index)))?.name.as_str() {

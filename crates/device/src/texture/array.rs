@@ -86,10 +86,22 @@ impl ArrayShape {
 }
 
 impl Context {
-    pub fn create_array(&self, shape: ArrayShape, label: &str) -> Result<Array> {
+    fn create_array(&self, shape: ArrayShape, label: &str) -> Result<Array> {
         shape.check()?;
         let buffer = self.allocate_buffer(MemoryKind::Device, shape.extent().iter().product(), label)?;
         Ok(Array { buffer: Arc::new(buffer), shape })
+    }
+
+    /// At least one and at most `count` levels, each half as large as the last, down to one element.
+    pub fn create_mipmap(&self, shape: ArrayShape, count: u32, label: &str) -> Result<Vec<Array>> {
+        let halved = if shape.layered || shape.cubemap { 2 } else { 3 };
+        let possible = shape.size[..halved].iter().map(|size| u64::BITS - size.leading_zeros()).max().unwrap_or(0);
+        let level = |level: u32| {
+            let mut size = shape.size;
+            size[..halved].iter_mut().filter(|size| **size > 0).for_each(|size| *size = (*size >> level).max(1));
+            self.create_array(ArrayShape { size, ..shape }, label)
+        };
+        (0..count.min(possible).max(1)).map(level).collect()
     }
 }
 

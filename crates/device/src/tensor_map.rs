@@ -1,0 +1,38 @@
+//! Checks a tensor map against the rules of `cuTensorMapEncodeTiled`.
+
+use exec::{TensorElement, TensorMap};
+
+use crate::{Device, Result, Status};
+
+const TENSOR_COPIES_SINCE: u32 = 90;
+
+impl Device {
+    /// The bytes that a kernel's tensor copies read. Array entries beyond the rank must be in range too.
+    pub fn encode_tensor_map(&self, map: &TensorMap) -> Result<[u8; TensorMap::SIZE]> {
+        use TensorElement::*;
+        let alignment = if map.interleave == 2 { 32 } else { 16 };
+        let row = u64::from(map.box_sizes[0]) * u64::from(map.element.bytes());
+        let rules = [
+            (self.profile().arch.sm >= TENSOR_COPIES_SINCE, "this GPU has no tensor copies"),
+            (map.interleave <= 2 && map.swizzle <= 3, "this GPU has no such interleave or swizzle"),
+            (if map.interleave == 0 { 1..=5 } else { 3..=5 }.contains(&map.rank), "the rank is out of range"),
+            (map.address.is_multiple_of(alignment), "the address is not aligned"),
+            (map.sizes.iter().all(|size| (1..=1 << 32).contains(size)), "a size is out of range"),
+            (
+                map.strides.iter().all(|stride| stride.is_multiple_of(alignment) && *stride < 1 << 40),
+                "a stride is not possible",
+            ),
+            (map.box_sizes.iter().all(|size| (1..=256).contains(size)), "a size of the box is out of range"),
+            (map.element_strides.iter().all(|stride| (1..=8).contains(stride)), "an element stride is out of range"),
+            (map.interleave != 0 || row.is_multiple_of(16), "a row of the box is not a multiple of 16 bytes"),
+            (
+                map.interleave != 0 || map.swizzle == 0 || row <= 16 << map.swizzle.min(3),
+                "a row is wider than the swizzle",
+            ),
+            (map.interleave != 2 || map.swizzle == 1, "a 32-byte interleave needs a 32-byte swizzle"),
+            (!map.nan_fill || matches!(map.element, F16 | F32 | F32FlushToZero | F64 | Bf16), "integers have no NaN"),
+        ];
+        rules.into_iter().try_for_each(|(holds, broken)| Status::InvalidValue.unless(holds, broken))?;
+        Ok(map.encode())
+    }
+}

@@ -1,0 +1,52 @@
+//! Textures and surfaces, as instructions see them. The driver knows their formats and does the filtering.
+
+/// The four channels of a result, as the bits of floats or of integers, whichever the texture gives.
+pub type Channels = [u32; 4];
+
+/// How many coordinates an instruction gives, apart from a layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Geometry {
+    D1,
+    D2,
+    D3,
+    /// Three coordinates that are a direction.
+    Cube,
+}
+
+/// Which mipmap level a sample comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Level {
+    At(f32),
+    /// From the coordinates' derivatives along the screen's x and y.
+    Gradients([f32; 3], [f32; 3]),
+}
+
+/// One thread's lookup with float coordinates. Coordinates that the geometry lacks are ignored.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub geometry: Geometry,
+    pub coordinates: [f32; 3],
+    /// 0 unless the instruction is for a layered texture.
+    pub layer: u32,
+    pub level: Level,
+    /// Whole texels to add.
+    pub offset: [i32; 3],
+}
+
+/// What a handle stands for. Integer coordinates and a layer that an instruction lacks are passed as 0.
+pub trait Texture: Send + Sync {
+    /// One texel, unfiltered; zero outside the texture.
+    fn fetch(&self, texel: [i32; 3], layer: u32, level: u32) -> Channels;
+
+    fn sample(&self, sample: &Sample) -> Channels;
+
+    /// One channel of each of the four texels that bilinear filtering would blend.
+    fn gather(&self, sample: &Sample, channel: usize) -> Channels;
+
+    /// Width, height, depth or layers, and the number of levels.
+    fn size(&self, level: u32) -> [u32; 4];
+
+    /// The global address of a surface access of `bytes` bytes, whose x counts bytes too. Outside the surface, it is
+    /// the nearest place inside with `clamp`, and otherwise `None`.
+    fn surface_address(&self, position: [i32; 3], layer: u32, bytes: u32, clamp: bool) -> Option<u64>;
+}
