@@ -117,7 +117,8 @@ pub struct Function {
     definitions: PrimaryMap<Value, Definition>,
     types: Vec<Type>,
     pool: Vec<Value>,
-    constants: FxHashMap<(Type, Option<u64>), Value>,
+    /// By bits and type; the type of an undefined value has its top bit set.
+    constants: FxHashMap<(u64, u8), Value>,
 }
 
 impl Default for Function {
@@ -138,7 +139,7 @@ impl Function {
             definitions: PrimaryMap::with_capacity(insts + insts / 2),
             types: Vec::with_capacity(insts + insts / 2),
             pool: Vec::with_capacity(insts * 3),
-            constants: FxHashMap::default(),
+            constants: FxHashMap::with_capacity_and_hasher((insts / 8).min(1024), Default::default()),
         }
     }
 
@@ -238,7 +239,7 @@ impl Function {
     }
 
     fn intern(&mut self, ty: Type, bits: Option<u64>) -> Value {
-        *self.constants.entry((ty, bits)).or_insert_with(|| {
+        *self.constants.entry((bits.unwrap_or(0), ty as u8 | u8::from(bits.is_none()) << 7)).or_insert_with(|| {
             self.types.push(ty);
             self.definitions.push(bits.map_or(Definition::Undefined, Definition::Constant))
         })
@@ -257,11 +258,23 @@ impl Function {
     /// Makes an instruction that is in no block yet. It takes at most 65,535 operands, and as many results.
     #[inline]
     pub fn add_inst(&mut self, op: Op, operands: &[Value], results: &[Type], location: Location) -> Inst {
+        self.add_typed(op, operands, results.iter().copied(), location)
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_typed(
+        &mut self,
+        op: Op,
+        operands: &[Value],
+        results: impl ExactSizeIterator<Item = Type>,
+        location: Location,
+    ) -> Inst {
         let start = self.pool.len() as u32;
         let data = InstData { op, start, operands: operands.len() as u16, results: results.len() as u16, location };
         let inst = self.insts.push(data);
-        self.pool.extend(operands.iter().copied());
-        for (index, &ty) in results.iter().enumerate() {
+        // For so few, this is quicker than a call to copy memory.
+        operands.iter().for_each(|&value| self.pool.push(value));
+        for (index, ty) in results.enumerate() {
             let value = self.add_value(ty, Definition::Result(inst, index as u32));
             self.pool.push(value);
         }
@@ -288,6 +301,10 @@ impl Function {
         positions
     }
 
+    pub fn set_op(&mut self, inst: Inst, op: Op) {
+        self.insts[inst].op = op;
+    }
+
     pub(crate) fn set_type(&mut self, value: Value, ty: Type) {
         self.types[value.0 as usize] = ty;
     }
@@ -305,7 +322,7 @@ impl Function {
     }
 
     /// Changes what an instruction does, and keeps its results.
-    pub fn rewrite(&mut self, inst: Inst, op: Op, operands: &[Value]) {
+    pub(crate) fn rewrite(&mut self, inst: Inst, op: Op, operands: &[Value]) {
         let data = &mut self.insts[inst];
         data.op = op;
         if operands.len() == data.operands as usize {

@@ -30,6 +30,9 @@ pub struct Optimiser {
 impl Optimiser {
     /// Simplifies the device functions, callees first, so that they are ready to be inlined.
     pub fn new(module: &mut Module, options: Options) -> Self {
+        if options.optimise {
+            passes::align_shared_variables(module);
+        }
         let optimiser = Self { options, calls: CallGraph::new(module) };
         for level in optimiser.calls.levels().iter().filter(|_| options.optimise) {
             let prepare = |&id: &FunctionId| passes::compact(&optimiser.simplified(module, id));
@@ -44,12 +47,17 @@ impl Optimiser {
         if self.options.optimise {
             passes::inline(&mut function, id, module, &self.calls);
         }
-        passes::simplify(&mut function);
+        passes::expand_float_builtins(&mut function);
+        let clean = |function: &mut Function| {
+            passes::simplify(function);
+            passes::remove_dead_code(function);
+        };
+        clean(&mut function);
         if passes::narrow(&mut function) {
-            passes::simplify(&mut function);
+            clean(&mut function);
         }
         if self.options.optimise && passes::promote_slots(&mut function) {
-            passes::simplify(&mut function);
+            clean(&mut function);
         }
         check(&function, module, "simplification");
         function
@@ -60,15 +68,22 @@ impl Optimiser {
     pub fn function(&self, module: &Module, id: FunctionId) -> Function {
         let Options { optimise, contract, selects } = self.options;
         let mut function = self.simplified(module, id);
-        if passes::expand_builtins(&mut function) {
-            passes::simplify(&mut function);
-        }
-        passes::remove_dead_code(&mut function);
         if contract {
             passes::contract(&mut function);
         }
-        if passes::simplify_control_flow(&mut function, optimise && selects) {
+        let mut unfinished = passes::simplify_control_flow(&mut function, optimise && selects);
+        let first_new = function.inst_count();
+        if passes::expand_integer_division(&mut function) {
+            unfinished = true;
+            if optimise {
+                passes::hoist(&mut function, first_new);
+            }
+        }
+        if unfinished {
             passes::simplify(&mut function);
+        }
+        if optimise {
+            passes::merge_shared_accesses(&mut function, module);
         }
         let function = passes::compact(&function);
         check(&function, module, "optimisation");

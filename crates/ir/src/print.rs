@@ -62,7 +62,7 @@ impl Display for Function {
             match data.terminator {
                 Terminator::Jump(_) => writeln!(f, "    jump {edges}"),
                 Terminator::Branch { .. } => writeln!(f, "    branch {operands}, {edges}"),
-                Terminator::Switch { .. } => writeln!(f, "    switch {operands}, {edges}"),
+
                 Terminator::Return(_) => writeln!(f, "    return {operands}"),
                 Terminator::Exit => writeln!(f, "    exit"),
                 Terminator::Trap => writeln!(f, "    trap"),

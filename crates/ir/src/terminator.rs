@@ -37,11 +37,6 @@ pub enum Terminator {
         edges: [Edge; 2],
         uniform: bool,
     },
-    /// Takes `edges[index]`; the index is a B32 in range.
-    Switch {
-        index: Value,
-        edges: Vec<Edge>,
-    },
     /// Only in device functions.
     Return(Values),
     /// Ends the thread.
@@ -57,7 +52,6 @@ impl Terminator {
         match self {
             Self::Jump(edge) => std::slice::from_ref(edge),
             Self::Branch { edges, .. } => edges,
-            Self::Switch { edges, .. } => edges,
             Self::Return(_) | Self::Exit | Self::Trap => &[],
         }
     }
@@ -67,7 +61,6 @@ impl Terminator {
         match self {
             Self::Jump(edge) => std::slice::from_mut(edge),
             Self::Branch { edges, .. } => edges,
-            Self::Switch { edges, .. } => edges,
             Self::Return(_) | Self::Exit | Self::Trap => &mut [],
         }
     }
@@ -76,7 +69,7 @@ impl Terminator {
     #[inline]
     pub fn operands(&self) -> &[Value] {
         match self {
-            Self::Branch { condition: value, .. } | Self::Switch { index: value, .. } => std::slice::from_ref(value),
+            Self::Branch { condition: value, .. } => std::slice::from_ref(value),
             Self::Return(values) => values,
             Self::Jump(_) | Self::Exit | Self::Trap => &[],
         }
@@ -90,7 +83,7 @@ impl Terminator {
     /// Replaces each of [`Self::uses`].
     pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
         match self {
-            Self::Branch { condition: value, .. } | Self::Switch { index: value, .. } => *value = map(*value),
+            Self::Branch { condition: value, .. } => *value = map(*value),
             Self::Return(values) => values.iter_mut().for_each(|value| *value = map(*value)),
             Self::Jump(_) | Self::Exit | Self::Trap => {}
         }

@@ -159,7 +159,7 @@ impl Cursor<'_> {
 
     #[inline]
     fn literal(&mut self) -> Result<Constant> {
-        // Short decimal integers are nearly all that large tables hold.
+        // Most are short decimal integers.
         let (mut bits, mut length) = (0, 0);
         while length < 18 && self.ahead(length).is_ascii_digit() {
             bits = bits * 10 + u64::from(self.ahead(length) - b'0');

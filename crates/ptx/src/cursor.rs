@@ -227,6 +227,25 @@ impl<'a> Cursor<'a> {
         Ok(Self { text: &self.text[..offset], offset: start })
     }
 
+    /// Reads at most `limit` items of the form `255, `, of which nvcc's tables hold millions, and gives their number.
+    pub fn byte_list(&mut self, bytes: &mut Vec<u8>, limit: u64) -> u64 {
+        let (mut rest, mut count) = (self.rest().as_bytes(), 0);
+        while count < limit {
+            let (byte, after) = match *rest {
+                [a @ b'0'..=b'9', b',', b' ', ref after @ ..] => (a - b'0', after),
+                [a @ b'1'..=b'9', b @ b'0'..=b'9', b',', b' ', ref after @ ..] => ((a - b'0') * 10 + (b - b'0'), after),
+                [a @ b'1'..=b'2', b @ b'0'..=b'9', c @ b'0'..=b'9', b',', b' ', ref after @ ..] => {
+                    (((a - b'0') * 100).wrapping_add((b - b'0') * 10 + (c - b'0')), after)
+                }
+                _ => break,
+            };
+            bytes.push(byte);
+            (rest, count) = (after, count + 1);
+        }
+        self.advance_to(self.text.len() - rest.len());
+        count
+    }
+
     /// Reads items separated by commas, up to and including `close`.
     pub fn list(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         if self.eat(close) {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::cursor::Cursor;
 use crate::declarator::Declarator;
 use crate::error::{Result, fail};
-use crate::types::Ty;
+use crate::types::{Kind, Ty};
 
 const MAX_INITIALISER_BYTES: u64 = 1 << 30;
 
@@ -57,6 +57,10 @@ impl Reader<'_, '_> {
         let end = if length == 0 { u64::MAX } else { start.saturating_add(stride.saturating_mul(length)) };
         let mut offset = start;
         self.cursor.expect(b'{')?;
+        if bytes == 1 && self.ty.kind() != Kind::Float && inner.is_empty() && start < MAX_INITIALISER_BYTES {
+            self.variable.initialiser.resize(start as usize, 0);
+            offset += self.cursor.byte_list(&mut self.variable.initialiser, end - start);
+        }
         while !self.cursor.eat(b'}') {
             if offset >= end {
                 fail!(self.cursor.offset, "too many initial values for `{}`", self.variable.name);

@@ -54,7 +54,7 @@ pub(crate) fn parse(text: &str) -> Result<Module> {
             _ => symbol,
         };
         for (inst, symbol) in variable_uses {
-            function.rewrite(inst, Op::Address(renumber(symbol)), &[]);
+            function.set_op(inst, Op::Address(renumber(symbol)));
         }
         for mut variable in variables {
             if symbols.contains_key(variable.name.as_str()) || !inner_names.insert(variable.name.clone()) {

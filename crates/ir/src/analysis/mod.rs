@@ -6,7 +6,7 @@ mod graph;
 mod loops;
 
 pub use cfg::Cfg;
-pub use dominators::{Dominators, PostDominators};
+pub use dominators::Dominators;
 pub(crate) use graph::Lists;
 pub use loops::{Loop, LoopData, Loops};
 

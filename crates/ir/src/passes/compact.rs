@@ -1,22 +1,21 @@
 //! Copies code: into a fresh, dense function, and for the passes that duplicate it.
 
-use smallvec::SmallVec;
-
 use super::dead_code::Liveness;
 use crate::analysis::Cfg;
-use crate::{Block, BlockData, Definition, EntityRef, Function, Inst, Op, SecondaryMap, Slot, Type, Value, Values};
+use crate::{Block, BlockData, Definition, EntityRef, Function, Inst, Op, SecondaryMap, Slot, Value};
 
 /// Copies the live code of one function into another.
 pub(super) struct Copier<'a> {
     from: &'a Function,
     values: Vec<Option<Value>>,
+    operands: Vec<Value>,
     /// The copy of each slot, made when first used.
     slots: &'a mut SecondaryMap<Slot, Option<Slot>>,
 }
 
 impl<'a> Copier<'a> {
     pub fn new(from: &'a Function, slots: &'a mut SecondaryMap<Slot, Option<Slot>>) -> Self {
-        Self { from, values: vec![None; from.value_count()], slots }
+        Self { from, values: vec![None; from.value_count()], operands: Vec::new(), slots }
     }
 
     /// Copies the reachable blocks in reverse postorder: the entry into `entry`, the rest into new blocks.
@@ -34,11 +33,12 @@ impl<'a> Copier<'a> {
                 self.values[parameter.index()] = Some(to.add_parameter(copy, from.ty(parameter)));
             }
             let mut insts = Vec::with_capacity(data.insts.len());
-            insts.extend(data.insts.iter().filter(|&&inst| live.has_inst(from, inst)).map(|&inst| self.inst(to, inst)));
+            for &inst in data.insts.iter().filter(|&&inst| live.has_inst(from, inst)) {
+                insts.push(self.inst(to, inst));
+            }
             let mut terminator = data.terminator.clone();
             for edge in terminator.edges_mut() {
-                let mut parameters = from.blocks[edge.target].parameters.iter();
-                edge.arguments.retain(|_| parameters.next().is_some_and(|&parameter| live.has_value(parameter)));
+                live.drop_dead_arguments(from, edge);
                 edge.target = place(edge.target);
             }
             terminator.map_uses(|value| self.value(to, value));
@@ -47,9 +47,14 @@ impl<'a> Copier<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, to: &mut Function, value: Value) -> Value {
-        *self.values[value.index()].get_or_insert_with(|| match self.from.definition(value) {
+        self.values[value.index()].unwrap_or_else(|| self.constant(to, value))
+    }
+
+    #[inline(never)]
+    fn constant(&mut self, to: &mut Function, value: Value) -> Value {
+        *self.values[value.index()].insert(match self.from.definition(value) {
             Definition::Constant(bits) => to.add_constant(self.from.ty(value), bits),
             Definition::Undefined => to.add_undefined(self.from.ty(value)),
             _ => unreachable!("{value} is used before it is defined"),
@@ -65,9 +70,17 @@ impl<'a> Copier<'a> {
             }
             op => op,
         };
-        let operands: Values = from.operands(inst).iter().map(|&value| self.value(to, value)).collect();
-        let types: SmallVec<[Type; 16]> = from.results(inst).iter().map(|&value| from.ty(value)).collect();
-        let copy = to.add_inst(op, &operands, &types, from.location(inst));
+        self.operands.clear();
+        for &value in from.operands(inst) {
+            let copy = self.value(to, value);
+            self.operands.push(copy);
+        }
+        let copy = to.add_typed(
+            op,
+            &self.operands,
+            from.results(inst).iter().map(|&value| from.ty(value)),
+            from.location(inst),
+        );
         for (old, &new) in from.results(inst).iter().zip(to.results(copy)) {
             self.values[old.index()] = Some(new);
         }

@@ -2,7 +2,7 @@
 
 use crate::analysis::Cfg;
 use crate::substitution::Substitution;
-use crate::{Block, Builder, Edge, EntityRef, Function, Op, Terminator, Type, Value};
+use crate::{Block, Builder, Definition, Edge, EntityRef, Function, Op, Terminator, Type, Value};
 
 /// What running both arms of a branch may cost, selects included. A divergent branch costs about three instructions
 /// itself, and runs both arms anyway.
@@ -16,6 +16,8 @@ struct Cleaner<'a> {
     /// A block that was joined to its predecessor, and so on; its instructions are moved at the end.
     followers: Vec<Option<Block>>,
     substitution: Substitution,
+    /// Something was made that is not in its simplest form.
+    unfinished: bool,
 }
 
 pub(crate) fn simplify_control_flow(function: &mut Function, selects: bool) -> bool {
@@ -25,17 +27,18 @@ pub(crate) fn simplify_control_flow(function: &mut Function, selects: bool) -> b
     let cfg = Cfg::new(function);
     let incoming = function.blocks.keys().map(|block| cfg.predecessors(block).len() as u32).collect();
     let (followers, substitution) = (vec![None; function.blocks.len()], Substitution::new(function));
-    let mut cleaner = Cleaner { function, cfg, incoming, followers, substitution };
-    let mut changed = false;
+    let mut cleaner = Cleaner { function, cfg, incoming, followers, substitution, unfinished: false };
+
     // From the end backwards, so that inner branches become selects before outer ones are looked at.
     for index in (0..cleaner.cfg.reverse_postorder().len()).rev() {
         let block = cleaner.cfg.reverse_postorder()[index];
         cleaner.bypass_successors(block);
-        changed |= selects && cleaner.convert(block);
+        if selects {
+            cleaner.convert(block);
+        }
         cleaner.join(block);
     }
-    cleaner.finish();
-    changed
+    cleaner.finish()
 }
 
 impl Cleaner<'_> {
@@ -88,20 +91,20 @@ impl Cleaner<'_> {
         Some((data.insts.iter().map(cost).sum::<Option<usize>>()?, exit))
     }
 
-    fn convert(&mut self, block: Block) -> bool {
-        let Terminator::Branch { condition, edges, .. } = &self.function.blocks[block].terminator else { return false };
+    fn convert(&mut self, block: Block) {
+        let Terminator::Branch { condition, edges, .. } = &self.function.blocks[block].terminator else { return };
         let arms = edges.each_ref().map(|edge| self.arm(edge));
         let ways = |side: usize| {
             arms[side].map(|(cost, exit)| (cost, exit, true)).into_iter().chain([(0, &edges[side], false)])
         };
         let pairs = || ways(0).flat_map(|first| ways(1).map(move |second| [first, second]));
         let Some([first, second]) = pairs().find(|[first, second]| first.1.target == second.1.target) else {
-            return false;
+            return;
         };
         let differing = first.1.arguments.iter().zip(&second.1.arguments).filter(|(a, b)| a != b);
         let cost = first.0 + second.0 + differing.map(|(&value, _)| words(self.function, value)).sum::<usize>();
         if cost > SPECULATION {
-            return false;
+            return;
         }
         let (condition, mut exit, others) = (*condition, first.1.clone(), second.1.arguments.clone());
         let hoisted = [(edges[0].target, first.2), (edges[1].target, second.2)];
@@ -112,10 +115,11 @@ impl Cleaner<'_> {
         }
         let mut b = Builder { location: self.function.blocks[block].location, function: self.function, block };
         for (argument, other) in exit.arguments.iter_mut().zip(others).filter(|(a, b)| **a != *b) {
+            let is_undefined = |value| b.function.definition(value) == Definition::Undefined;
+            self.unfinished |= b.ty(other) == Type::Pred || is_undefined(other) || is_undefined(*argument);
             *argument = b.select(condition, *argument, other);
         }
         b.terminate(Terminator::Jump(exit));
-        true
     }
 
     fn join(&mut self, block: Block) {
@@ -138,7 +142,7 @@ impl Cleaner<'_> {
         }
     }
 
-    fn finish(mut self) {
+    fn finish(mut self) -> bool {
         for &block in self.cfg.reverse_postorder() {
             let mut follower = self.followers[block.index()].take();
             while let Some(next) = follower {
@@ -148,6 +152,7 @@ impl Cleaner<'_> {
             }
         }
         self.substitution.apply(self.function);
+        self.unfinished
     }
 }
 

@@ -36,11 +36,17 @@ pub(super) fn expand_insts(
     substitution.map(|mut substitution| substitution.apply(function)).is_some()
 }
 
-/// Expands division, square root and the approximate functions.
-pub(crate) fn expand_builtins(function: &mut Function) -> bool {
-    let wanted = |op| {
-        use Op::*;
-        matches!(op, Div { .. } | Rem { .. } | FDiv(_) | FRcp(_) | FSqrt(_) | FDivApprox { .. } | Approximate { .. })
-    };
+fn expand_builtins(function: &mut Function, wanted: impl Fn(Op) -> bool) -> bool {
     expand_insts(function, wanted, |b, op, operands| builtins::expand(b, op, operands).map(|value| [value][..].into()))
+}
+
+/// Expands float division, square root and the approximate functions.
+pub(crate) fn expand_float_builtins(function: &mut Function) {
+    use Op::*;
+    expand_builtins(function, |op| matches!(op, FDiv(_) | FRcp(_) | FSqrt(_) | FDivApprox { .. } | Approximate { .. }));
+}
+
+/// This is worth doing late, when more divisors are known to be constant.
+pub(crate) fn expand_integer_division(function: &mut Function) -> bool {
+    expand_builtins(function, |op| matches!(op, Op::Div { .. } | Op::Rem { .. }))
 }

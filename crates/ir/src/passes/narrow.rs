@@ -1,7 +1,6 @@
 //! Does 64-bit arithmetic in 32 bits where only the low half of its result is ever used, as for shared and local
 //! addresses.
 
-use super::dead_code::remove_dead_code;
 use crate::analysis::Cfg;
 use crate::{Builder, Definition, EntityRef, Function, Op, Type, Value, Values};
 
@@ -47,19 +46,17 @@ fn wide_values(function: &Function, cfg: &Cfg) -> Vec<bool> {
     wide
 }
 
+/// The function must hold no dead code.
 pub(crate) fn narrow(function: &mut Function) -> bool {
-    let truncated = |function: &Function| {
-        let insts = function.blocks.values().flat_map(|block| &block.insts);
-        let lows = insts.filter(|&&inst| function.op(inst) == Op::Low).map(|&inst| function.operands(inst)[0]);
-        lows.filter(|&value| could_narrow(function, value)).collect::<Vec<_>>()
-    };
-    if truncated(function).is_empty() {
+    let insts = function.blocks.values().flat_map(|block| &block.insts);
+    let lows = insts.filter(|&&inst| function.op(inst) == Op::Low).map(|&inst| function.operands(inst)[0]);
+    let truncated: Vec<_> = lows.filter(|&value| could_narrow(function, value)).collect();
+    if truncated.is_empty() {
         return false;
     }
-    remove_dead_code(function);
     let cfg = Cfg::new(function);
     let wide = wide_values(function, &cfg);
-    if truncated(function).iter().all(|value| wide[value.index()]) {
+    if truncated.iter().all(|value| wide[value.index()]) {
         return false;
     }
     let narrows = |function: &Function, value: Value| could_narrow(function, value) && !wide[value.index()];

@@ -1,6 +1,5 @@
 //! Keeps a stack slot in registers when every access to it is at a constant offset.
 
-use super::dead_code::remove_dead_code;
 use crate::analysis::Cfg;
 use crate::ssa::{Register, SsaBuilder};
 use crate::substitution::Substitution;
@@ -21,11 +20,12 @@ fn direct_access(function: &Function, inst: Inst) -> Option<(Slot, Access)> {
     (inside && access.space == Space::Local && access.ordering == Ordering::Weak).then_some((slot, access))
 }
 
+/// The function must hold no dead code.
 pub(crate) fn promote_slots(function: &mut Function) -> bool {
     if function.slots.is_empty() {
         return false;
     }
-    remove_dead_code(function);
+
     let cfg = Cfg::new(function);
     let mut escapes = SecondaryMap::<Slot, bool>::new();
     for data in cfg.reverse_postorder().iter().map(|&block| &function.blocks[block]) {

@@ -96,11 +96,15 @@ impl<'a, T> Table<'a, T> {
     }
 }
 
+const RECENT: usize = 32;
+
 pub(super) struct Scopes<'a> {
     depth: usize,
     names: Table<'a, Meaning>,
     families: Table<'a, (Family, usize)>,
     family_count: usize,
+    /// Short prefixes and their newest binding, in front of the slower map.
+    recent: [(u64, usize); RECENT],
     /// How many more registers may be declared ahead of their use, which ties memory to the size of the text.
     row_budget: usize,
     /// The members of families without a row, by family and number.
@@ -110,7 +114,15 @@ pub(super) struct Scopes<'a> {
 impl<'a> Scopes<'a> {
     pub fn new(text_bytes: usize) -> Self {
         let (names, families, sparse) = (Table::new(), Table::new(), FxHashMap::default());
-        Self { depth: 0, names, families, family_count: 0, row_budget: text_bytes / 4 + 1024, sparse }
+        Self {
+            depth: 0,
+            names,
+            families,
+            family_count: 0,
+            recent: [(0, 0); RECENT],
+            row_budget: text_bytes / 4 + 1024,
+            sparse,
+        }
     }
 
     pub fn depth(&self) -> usize {
@@ -123,7 +135,10 @@ impl<'a> Scopes<'a> {
 
     pub fn leave(&mut self) {
         self.names.leave(self.depth);
-        self.families.leave(self.depth);
+        if self.families.bindings.last().is_some_and(|binding| binding.depth == self.depth) {
+            self.families.leave(self.depth);
+            self.recent.fill((0, 0));
+        }
         self.depth -= 1;
     }
 
@@ -141,6 +156,7 @@ impl<'a> Scopes<'a> {
         self.row_budget = left.unwrap_or(self.row_budget);
         self.families.push(prefix, (Family { count, element, row }, self.family_count), self.depth);
         self.family_count += 1;
+        self.recent.fill((0, 0));
     }
 
     /// Looks among the names that were declared one by one.
@@ -150,7 +166,8 @@ impl<'a> Scopes<'a> {
 
     #[inline]
     pub fn lookup(&mut self, name: &str, ssa: &mut SsaBuilder) -> Option<Meaning> {
-        let Some((binding, number)) = self.family_of(name) else { return self.named(name) };
+        let Some((index, number)) = self.family_of(name) else { return self.named(name) };
+        let binding = &self.families.bindings[index];
         let is_deeper = |other: &Binding<Meaning>| other.depth > binding.depth;
         if self.names.bindings.last().is_some_and(is_deeper) && self.names.get(name).is_some_and(is_deeper) {
             return self.named(name);
@@ -163,7 +180,7 @@ impl<'a> Scopes<'a> {
     }
 
     #[inline]
-    fn family_of(&self, name: &str) -> Option<(&Binding<'a, (Family, usize)>, u32)> {
+    fn family_of(&mut self, name: &str) -> Option<(usize, u32)> {
         let (mut number, mut scale, mut length) = (0, 1, name.len());
         while let digit @ b'0'..=b'9' = name.as_bytes()[length - 1]
             && scale < 1_000_000_000
@@ -174,12 +191,19 @@ impl<'a> Scopes<'a> {
         if length == name.len() {
             return None;
         }
-        let mut binding = self.families.get(&name[..length])?;
+        let prefix = &name[..length];
+        let key = prefix.bytes().fold(0, |key, byte| key << 8 | u64::from(byte));
+        let recent = &mut self.recent[(key ^ key >> 6) as usize % RECENT];
+        if recent.0 != key || length >= 8 {
+            *recent = (key, *self.families.newest.get(prefix)?);
+        }
+        let mut index = recent.1;
         for _ in 0..crate::MAX_NESTING {
+            let binding = &self.families.bindings[index];
             if number < binding.meaning.0.count {
-                return Some((binding, number));
+                return Some((index, number));
             }
-            binding = &self.families.bindings[binding.hides?];
+            index = binding.hides?;
         }
         None
     }

@@ -2,7 +2,7 @@
 
 use super::Simplifier;
 use crate::Type::B32;
-use crate::{Access, Atomic, Inst, Op, Space, Symbol, Value, Values};
+use crate::{Access, Atomic, Inst, Op, Space, Symbol, Value};
 
 /// Offsets stay within what every target's instructions can hold.
 const MAX_OFFSET: i64 = 1 << 23;
@@ -13,9 +13,9 @@ const MAX_STEPS: usize = 6;
 impl Simplifier<'_> {
     pub(super) fn rewrite_access(&mut self, inst: Inst) {
         let mut op = self.f.op(inst);
-        let mut operands = Values::from_slice(self.f.operands(inst));
+        let mut address = self.f.operands(inst)[0];
         if let Op::Store(Access { size: size @ (1 | 2), .. }) = op {
-            operands[1] = self.ignoring_upper(operands[1], u32::from(size) * 8);
+            self.f.operands_mut(inst)[1] = self.ignoring_upper(self.f.operands(inst)[1], u32::from(size) * 8);
         }
         let (is_load, is_atomic) = (matches!(op, Op::Load(_)), matches!(op, Op::Atomic(_)));
         let (Op::Load(Access { space, offset, .. })
@@ -25,21 +25,22 @@ impl Simplifier<'_> {
             return;
         };
         if *space == Space::Generic {
-            match self.space_of(operands[0]) {
+            match self.space_of(address) {
                 Some(Space::Global) => *space = Space::Global,
                 Some(found) if found == Space::Shared || is_load || found == Space::Local && !is_atomic => {
-                    (*space, operands[0]) = (found, self.without_window(operands[0]));
+                    (*space, address) = (found, self.without_window(address));
                 }
                 _ => {}
             }
         }
-        while let Some((base, constant)) = self.split_constant(operands[0])
+        while let Some((base, constant)) = self.split_constant(address)
             && let sum = constant.saturating_add((*offset).into())
             && (-MAX_OFFSET..MAX_OFFSET).contains(&sum)
         {
-            (operands[0], *offset) = (base, sum as i32);
+            (address, *offset) = (base, sum as i32);
         }
-        self.f.rewrite(inst, op, &operands);
+        self.f.operands_mut(inst)[0] = address;
+        self.f.set_op(inst, op);
     }
 
     /// The value as `base + constant`.

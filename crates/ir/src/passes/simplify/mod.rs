@@ -6,6 +6,7 @@ mod arithmetic;
 mod known_bits;
 mod logic;
 
+use std::collections::hash_map::Entry;
 use std::hash::{Hash, Hasher};
 
 use rustc_hash::{FxHashMap, FxHasher};
@@ -14,9 +15,7 @@ use smallvec::SmallVec;
 use crate::analysis::{Cfg, Dominators};
 use crate::evaluate::evaluate;
 use crate::substitution::Substitution;
-use crate::{
-    Block, Definition, Effect, EntityRef, Function, Inst, Location, Op, Operand, Terminator, Type, Value, Values,
-};
+use crate::{Block, Definition, Effect, EntityRef, Function, Inst, Location, Op, Operand, Terminator, Type, Value};
 
 /// Rules build their results with the rules again, this deep at most.
 const MAX_DEPTH: u32 = 8;
@@ -138,22 +137,31 @@ impl Simplifier<'_> {
         if !matches!(op.effect(), Effect::Pure | Effect::ReadsConstant) {
             return self.keep(inst);
         }
-        let mut operands = Values::from_slice(self.f.operands(inst));
-        if self.order_operands(&mut op, &mut operands) {
-            self.f.rewrite(inst, op, &operands);
+        // No pure op has more than three operands.
+        let (count, own) = (self.f.operands(inst).len(), self.f.operands(inst));
+        let mut operands: [Value; 3] = std::array::from_fn(|index| own.get(index).copied().unwrap_or(Value::new(0)));
+        let operands = &mut operands[..count];
+        if self.order_operands(&mut op, operands) {
+            self.f.rewrite(inst, op, operands);
         }
         if let &[result] = self.f.results(inst)
-            && let Some(value) = self.apply_rules(op, &operands, self.f.ty(result))
+            && let Some(value) = self.apply_rules(op, operands, self.f.ty(result))
         {
             return self.substitution.replace(result, value);
         }
-        let hash = hash(op, &operands);
-        if let Some(earlier) = self.find(hash, op, &operands) {
-            let pairs = self.f.results(inst).iter().zip(self.f.results(earlier));
-            return pairs.for_each(|(&old, &new)| self.substitution.replace(old, new));
+        match self.available.entry(hash(op, operands)) {
+            Entry::Occupied(entry)
+                if computes(self.f, entry.get().0, op, operands)
+                    && self.dominators.dominates(entry.get().1, self.block) =>
+            {
+                let pairs = self.f.results(inst).iter().zip(self.f.results(entry.get().0));
+                pairs.for_each(|(&old, &new)| self.substitution.replace(old, new));
+            }
+            entry => {
+                entry.insert_entry((inst, self.block));
+                self.keep(inst);
+            }
         }
-        self.available.insert(hash, (inst, self.block));
-        self.keep(inst);
     }
 
     #[inline]
@@ -166,16 +174,6 @@ impl Simplifier<'_> {
             }
             self.zeros[result.index()] = zeros;
         }
-    }
-
-    #[inline]
-    fn find(&self, hash: u32, op: Op, operands: &[Value]) -> Option<Inst> {
-        let &(inst, block) = self.available.get(&hash)?;
-        let same = match (self.f.operands(inst), operands) {
-            ([a, b, rest @ ..], [c, d, others @ ..]) if op.is_commutative() && (a, b) == (d, c) => rest == others,
-            (own, _) => own == operands,
-        };
-        (same && self.f.op(inst) == op && self.dominators.dominates(block, self.block)).then_some(inst)
     }
 
     /// Moves a constant to the right, and tells whether it did.
@@ -236,12 +234,19 @@ impl Simplifier<'_> {
             return value;
         }
         let hash = hash(op, operands);
-        let inst = self.find(hash, op, operands).unwrap_or_else(|| {
-            let inst = self.f.add_inst(op, operands, &[ty], self.location);
-            self.available.insert(hash, (inst, self.block));
-            self.keep(inst);
-            inst
-        });
+        let inst = match self.available.get(&hash) {
+            Some(&(inst, block))
+                if computes(self.f, inst, op, operands) && self.dominators.dominates(block, self.block) =>
+            {
+                inst
+            }
+            _ => {
+                let inst = self.f.add_inst(op, operands, &[ty], self.location);
+                self.available.insert(hash, (inst, self.block));
+                self.keep(inst);
+                inst
+            }
+        };
         self.f.result(inst)
     }
 
@@ -267,9 +272,25 @@ impl Simplifier<'_> {
 }
 
 #[inline]
+fn computes(function: &Function, inst: Inst, op: Op, operands: &[Value]) -> bool {
+    function.op(inst) == op
+        && match (function.operands(inst), operands) {
+            ([a, b, rest @ ..], [c, d, others @ ..]) if op.is_commutative() && (a, b) == (d, c) => {
+                rest.iter().eq(others)
+            }
+            (own, _) => own.iter().eq(operands),
+        }
+}
+
+#[inline]
 fn hash(op: Op, operands: &[Value]) -> u32 {
     let mut hasher = FxHasher::default();
-    op.hash(&mut hasher);
+    // Hashing every payload costs more than the rare clash does.
+    match op {
+        Op::Load(access) => access.offset.hash(&mut hasher),
+        Op::Fma(_) | Op::FAdd { .. } | Op::FMul { .. } => std::mem::discriminant(&op).hash(&mut hasher),
+        _ => op.hash(&mut hasher),
+    }
     let rest = match *operands {
         [a, b, ref rest @ ..] if op.is_commutative() => {
             (a.min(b), a.max(b)).hash(&mut hasher);
