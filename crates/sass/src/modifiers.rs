@@ -168,6 +168,8 @@ choices! {
     Arrival in 8 { OneAndExpect, One, ExpectOne, Expect, Complete, Count }
     /// Where a bulk copy reads and writes.
     BulkDirection in 9 { GlobalToShared, SharedToGlobal, SharedToShared }
+        /// Reuse bits on an instruction that has no operand cache. They change nothing, and only cuBLAS sets them.
+    IdleReuse in 10 { None, A, B, AB, C, AC, BC, All }
     TensorRank in 10 { One, Two, Three, Four, Five }
 }
 
@@ -274,7 +276,9 @@ pub enum Flag {
     Narrow,
     /// `MATCH.ALL`, `NANOSLEEP.WARP`.
     All,
-    /// `BMOV.CLEAR`.
+    /// A `CALL` without `.NOINC`, or a `RET` without `.NODEC`: keeps count of the depth for the debugger.
+CountsDepth,
+/// `BMOV.CLEAR`.
     Clear,
     /// `.ABS`: an address in place of a target.
     Absolute,

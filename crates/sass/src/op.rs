@@ -182,6 +182,8 @@ ops! {
 
     /// `LDG`. `MemSize`, `Order`, `Scope`, `Eviction`, `Prefetch`, `Narrow`.
     LoadGlobal(d; base, uniform, offset),
+    /// `LDG` with a predicate source: gives zeros, and reads nothing, where `valid` is false.
+    LoadGlobalIf(d; base, uniform, offset, valid),
     /// `LD`. As `LoadGlobal`.
     LoadGeneric(d; base, uniform, offset),
     /// `LDS`. `MemSize`, `AddressScale`.

@@ -71,7 +71,7 @@ impl Target {
         self.parse_labelled(text, pc, &|_| None)
     }
 
-    /// As [`Target::parse`], where a target may be a name that `label` knows.
+    /// As [`Target::parse`], where a target or an immediate may be a name that starts with `.L`.
     pub fn parse_labelled(
         &self,
         text: &str,

@@ -97,7 +97,9 @@ pub(crate) enum Code {
     Signed,
     /// Each bit inverted, so that zero is PT.
     Complement,
-    /// In units of four bytes.
+    /// One more than the word says.
+Successor,
+/// In units of four bytes.
     Words,
     /// The signed distance from the next instruction, in units of `1 << shift` bytes.
     Relative {

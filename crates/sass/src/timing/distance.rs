@@ -93,7 +93,7 @@ impl Timing {
 
     /// Only counters order its results.
     fn is_unpipelined(self) -> bool {
-        matches!(self.class, Class::Unit | Class::Address | Class::Branch)
+        matches!((self.class, self.depth), (Class::Unit | Class::Address | Class::Branch, _) | (Class::Tensor, 0))
     }
 
     /// When the main pipes can have a result without a shortcut.
@@ -138,7 +138,8 @@ impl Timing {
             (Address, Turing) => latency.max(8),
             (Tensor, Turing) => latency.max(if reader.writes_late && reader.depth == 10 { 8 } else { 6 }),
             (Double, _) | (Half | Unit | Branch, Turing) => latency.max(6),
-            (Tensor, _) if matches!(latency, 16 | 24) => latency,
+            (Tensor, _) if latency == 25 && read.slot == ACCUMULATOR => 20,
+(Tensor, _) if matches!(latency, 16 | 24) => latency,
             (Tensor, _) => latency.max(6) + 1,
             (Unit | Branch | Address, _) => {
                 let early = if self.class == Double { 6 } else { latency.max(6) - 2 };

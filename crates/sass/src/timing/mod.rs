@@ -86,7 +86,9 @@ pub struct Timing {
     pub minimum_stall: u8,
     /// ptxas gives it a stall of 0 and a yield, which waits for the pipes to drain.
     pub drains: bool,
-    /// The register file that it reads late, if any.
+    /// Earlier loads and stores have read their sources once the next instruction issues.
+pub flushes_reads: bool,
+/// The register file that it reads late, if any.
     late_file: Option<RegisterFile>,
     class: Class,
     /// A tensor product's fixed latency.

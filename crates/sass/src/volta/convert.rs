@@ -84,8 +84,7 @@ fn float_source(f: &mut Builder, float: Float) -> &mut Builder {
 }
 
 fn integer_rounding(f: &mut Builder) -> &mut Builder {
-    use Rounding::*;
-    f.choice(78..80, &[(0, "", Nearest), (1, "FLOOR", Down), (2, "CEIL", Up), (3, "TRUNC", Zero)])
+    f.numbered::<Rounding>(78..80, &["", "FLOOR", "CEIL", "TRUNC"])
 }
 
 fn float_to_float(f: &mut Builder, wide: bool) -> &mut Builder {

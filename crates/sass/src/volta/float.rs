@@ -132,7 +132,7 @@ const FUNCTIONS: Options<Function> = &[
 fn compare<'a>(f: &'a mut Builder, ends: [&'static str; 2]) -> &'a mut Builder {
     let names =
         [ends[0], "LT", "EQ", "LE", "GT", "NE", "GE", "NUM", "NAN", "LTU", "EQU", "LEU", "GTU", "NEU", "GEU", ends[1]];
-    f.choice(76..80, &std::array::from_fn::<_, 16, _>(|code| (code as u64, names[code], Compare::from_index(code))))
+    f.numbered::<Compare>(76..80, &names)
 }
 
 fn saturate(f: &mut Builder) -> &mut Builder {

@@ -7,7 +7,7 @@ use crate::{Op::*, *};
 
 pub const ROWS: &[Row] = &[
     row(Branch, 0x947, |f| {
-        f.name("BRA").choice(32..34, MODES).added_in(Arch::SM90, |f| f.flag(84, "ANY", Flag::Any));
+        f.name("BRA").idle_reuse().choice(32..34, MODES).added_in(Arch::SM90, |f| f.flag(84, "ANY", Flag::Any));
         f.require(|branch| !branch.has(Flag::Any) || branch.has(BranchMode::Uniform));
         f.optional_condition().target()
     }),
@@ -30,7 +30,7 @@ pub const ROWS: &[Row] = &[
     row(Call, 0x943, |f| call(f.text(".ABS").implies(Flag::Absolute), address)),
     row(Return, 0x950, |f| {
         let absolute = f.name("RET").switch(85, ".ABS", Flag::Absolute);
-        f.text(if absolute { ".NODEC" } else { ".REL.NODEC" }).set(86).optional_condition();
+        f.when(!absolute, |f| f.text(".REL")).choice(86, &[(1, "NODEC", None), (0, "", Some(Flag::CountsDepth))]).optional_condition();
         let uniform = f.maybe();
         f.when(uniform, |f| f.since(Arch::SM75).set(UNIFORM_BIT));
         let register = if uniform { uniform_gpr(24) } else { gpr(24) };
@@ -104,7 +104,7 @@ pub const ROWS: &[Row] = &[
         f.optional(|f| f.operand("others", Field { style: Style::CounterSet, ..unsigned(32..38) }))
     }),
     row(WaitCounter, 0x91a, |f| {
-        f.name("DEPBAR").text(".LE").set(47).operand("counter", Field { style: Style::Counter, ..unsigned(44..47) });
+        f.name("DEPBAR").text(".LE").idle_reuse().set(47).operand("counter", Field { style: Style::Counter, ..unsigned(44..47) });
         f.operand("count", unsigned(38..44))
             .require(|wait| wait.operands[0].value < 6 && wait.operands[1].value < NO_LIMIT);
         f.optional(|f| f.operand("others", Field { style: Style::CounterSet, ..unsigned(32..38) }))
@@ -168,7 +168,7 @@ fn indirect_branch(f: &mut Builder, register: Field) -> &mut Builder {
 
 fn call(f: &mut Builder, target: fn(Arch) -> Field) -> &mut Builder {
     let target = target(f.arch);
-    f.name("CALL").text(".NOINC").set(86).optional_condition();
+    f.name("CALL").choice(86, &[(1, "NOINC", None), (0, "", Some(Flag::CountsDepth))]).optional_condition();
     match f.fork(&[OperandKind::None, OperandKind::Gpr, OperandKind::UniformGpr]) {
         OperandKind::None => f.operand("target", target),
         OperandKind::Gpr => register_and_target(f.fix(9..12, 1).redundant("a"), gpr(24), target),

@@ -1,7 +1,7 @@
 //! The operand patterns that rows share.
 
 use crate::form::{Bits, Builder, Code, Field, Style};
-use crate::{Arch, BoolOp, Flag, IntType, Modifier, OperandKind, Part, Rounding};
+use crate::{Arch, BoolOp, Choice, Flag, IdleReuse, IntType, Modifier, OperandKind, Part, Rounding};
 
 /// Set in most words that name a uniform register.
 pub const UNIFORM_BIT: u8 = 91;
@@ -251,9 +251,19 @@ impl Builder {
         on
     }
 
-    pub fn rounding(&mut self) -> &mut Self {
-        use Rounding::*;
-        self.choice(78..80, &[(0, "", Nearest), (1, "RM", Down), (2, "RP", Up), (3, "RZ", Zero)])
+    pub fn idle_reuse(&mut self) -> &mut Self {
+let names = ["", "IDLE1", "IDLE2", "IDLE3", "IDLE4", "IDLE5", "IDLE6", "IDLE7"];
+self.exact_only(|f| f.numbered::<IdleReuse>(122..125, &names))
+}
+
+/// A choice whose codes are the enum's own numbers.
+pub fn numbered<T: Choice>(&mut self, bits: impl Into<Bits>, names: &[&'static str]) -> &mut Self {
+let options: Vec<_> = (0..).zip(names).map(|(code, &name)| (code, name, T::from_index(code as usize))).collect();
+self.choice(bits, &options)
+}
+
+pub fn rounding(&mut self) -> &mut Self {
+        self.numbered::<Rounding>(78..80, &["", "RM", "RP", "RZ"])
     }
 
     pub fn flush(&mut self) -> &mut Self {

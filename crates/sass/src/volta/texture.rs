@@ -55,7 +55,7 @@ fn split(f: &mut Builder) -> &mut Builder {
 }
 
 fn half_results(f: &mut Builder) -> &mut Builder {
-    f.added_in(Arch::SM72, |f| f.flag(79, "F16.RN", FloatType::F16))
+    f.flag(79, "F16.RN", FloatType::F16)
 }
 
 fn offsets(f: &mut Builder) -> &mut Builder {
