@@ -9,8 +9,8 @@ pub enum Error {
     UnknownWord { arch: Arch, word: u128 },
     #[error("{arch} cannot encode `{instruction}`: {reason}")]
     Unencodable { arch: Arch, instruction: String, reason: String },
-    #[error("{size} bytes are not a whole number of {arch} instructions")]
-    PartialWord { arch: Arch, size: usize },
+    #[error("{size} bytes are not a whole number of {arch} instructions below 2 GB")]
+    BadSize { arch: Arch, size: usize },
     #[error("{0}")]
     Syntax(String),
 }

@@ -75,9 +75,13 @@ impl Instruction {
             (StoreGlobal | StoreGeneric | StoreShared | StoreLocal, 3) => data(),
             (AtomicGlobal | AtomicGeneric | AtomicShared, 0) if self.has(AtomicOp::CompareStore) => 1,
             (AtomicGlobal | AtomicGeneric | AtomicShared, 0 | 5 | 6) | (ReduceGlobal, 3) => atomic(),
-            (LoadGlobal | LoadGlobalIf | LoadGeneric, 1) | (AtomicGlobal | AtomicGeneric | QuerySpace, 2) | (CopyAsync, 3) => base(),
+            (LoadGlobal | LoadGlobalIf | LoadGeneric, 1)
+            | (AtomicGlobal | AtomicGeneric | QuerySpace, 2)
+            | (CopyAsync, 3) => base(),
             (StoreGlobal | StoreGeneric | ReduceGlobal | CacheControl, 0) => base(),
-            (LoadGlobal | LoadGlobalIf | LoadGeneric, 2) | (AtomicGlobal | AtomicGeneric | QuerySpace, 3) | (CopyAsync, 4) => 2,
+            (LoadGlobal | LoadGlobalIf | LoadGeneric, 2)
+            | (AtomicGlobal | AtomicGeneric | QuerySpace, 3)
+            | (CopyAsync, 4) => 2,
             (StoreGlobal | StoreGeneric | ReduceGlobal | CacheControl, 1) => 2,
             (LoadMatrix, 0) | (StoreMatrix, 3) => 1 << self.get::<MatrixCount>() as u32,
             (FloatMatrixMulAdd | IntMatrixMulAdd | DoubleMatrixMulAdd | BitMatrixMulAdd, 0..=3) => {

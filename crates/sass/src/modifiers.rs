@@ -168,8 +168,7 @@ choices! {
     Arrival in 8 { OneAndExpect, One, ExpectOne, Expect, Complete, Count }
     /// Where a bulk copy reads and writes.
     BulkDirection in 9 { GlobalToShared, SharedToGlobal, SharedToShared }
-        /// Reuse bits on an instruction that has no operand cache. They change nothing, and only cuBLAS sets them.
-    IdleReuse in 10 { None, A, B, AB, C, AC, BC, All }
+
     TensorRank in 10 { One, Two, Three, Four, Five }
 }
 
@@ -277,8 +276,8 @@ pub enum Flag {
     /// `MATCH.ALL`, `NANOSLEEP.WARP`.
     All,
     /// A `CALL` without `.NOINC`, or a `RET` without `.NODEC`: keeps count of the depth for the debugger.
-CountsDepth,
-/// `BMOV.CLEAR`.
+    CountsDepth,
+    /// `BMOV.CLEAR`.
     Clear,
     /// `.ABS`: an address in place of a target.
     Absolute,
@@ -308,6 +307,8 @@ CountsDepth,
     Alternate,
     /// An unused register field holds RZ, not zero, which changes nothing.
     FilledGap,
+    /// Reuse bits on an instruction that has no operand cache, which change nothing. cuBLAS has them.
+    IdleReuse,
     /// Before sm_90, a descriptor that is not the kernel's default one.
     ExplicitDescriptor,
     /// `LDS.U`: a hint that the lanes may share addresses.

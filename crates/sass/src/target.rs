@@ -40,6 +40,19 @@ impl Target {
         self.decode_with_form(word, pc).map(|(instruction, _)| instruction)
     }
 
+    /// Each word of some code, after its offset.
+    pub fn words<'a>(&self, code: &'a [u8]) -> Result<impl Iterator<Item = (u32, u128)> + use<'a>, Error> {
+        let (words, rest) = code.as_chunks();
+        if !rest.is_empty() || i32::try_from(code.len()).is_err() {
+            return Err(Error::BadSize { arch: self.arch, size: code.len() });
+        }
+        Ok((0..).step_by(Target::INSTRUCTION_BYTES as usize).zip(words.iter().copied().map(u128::from_le_bytes)))
+    }
+
+    pub fn decode_all(&self, code: &[u8]) -> Result<Vec<Instruction>, Error> {
+        self.words(code)?.map(|(pc, word)| self.decode(word, pc)).collect()
+    }
+
     pub fn encode(&self, instruction: &Instruction, pc: u32) -> Result<u128, Error> {
         self.encode_with_form(instruction, pc).map(|(word, _)| word).map_err(|mismatch| {
             let reason =

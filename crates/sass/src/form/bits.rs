@@ -92,7 +92,7 @@ impl Field {
             Code::Signed => signed((value as i32).into()),
             Code::Complement => unsigned(value).map(|value| !value),
             Code::Successor => value.checked_sub(1).and_then(unsigned),
-Code::Words => unsigned(value / 4).filter(|_| value.is_multiple_of(4)),
+            Code::Words => unsigned(value / 4).filter(|_| value.is_multiple_of(4)),
             Code::Relative { shift } => {
                 let distance = i64::from(value as i32) - i64::from(pc) - i64::from(Target::INSTRUCTION_BYTES);
                 signed(distance >> shift).filter(|_| distance.trailing_zeros() >= shift.into())
@@ -128,7 +128,7 @@ Code::Words => unsigned(value / 4).filter(|_| value.is_multiple_of(4)),
             Code::Signed => signed() as u32,
             Code::Complement => self.bits.read(!word) as u32,
             Code::Successor => number as u32 + 1,
-Code::Words => u32::try_from(number * 4).ok()?,
+            Code::Words => u32::try_from(number * 4).ok()?,
             Code::Relative { shift } => {
                 i32::try_from((signed() << shift) + i64::from(pc) + i64::from(Target::INSTRUCTION_BYTES)).ok()? as u32
             }

@@ -22,12 +22,12 @@ impl Format {
         }
     }
 
-    /// The sign bit, and the bit that makes a NaN quiet.
+    /// The sign bit, and the bits that make a NaN quiet.
     fn sign_and_quiet(self) -> (u32, u32) {
         match self {
-            // nvdisasm calls every f16 and f32 NaN quiet.
+            // nvdisasm calls every NaN but an f64's quiet.
             Format::F16 => (1 << 15, 0x3ff),
-            Format::Bf16 => (1 << 15, 1 << 6),
+            Format::Bf16 => (1 << 15, 0x7f),
             Format::F32 => (1 << 31, 0x7f_ffff),
             Format::F64High => (1 << 31, 1 << 19),
         }

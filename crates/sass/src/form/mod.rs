@@ -98,8 +98,8 @@ pub(crate) enum Code {
     /// Each bit inverted, so that zero is PT.
     Complement,
     /// One more than the word says.
-Successor,
-/// In units of four bytes.
+    Successor,
+    /// In units of four bytes.
     Words,
     /// The signed distance from the next instruction, in units of `1 << shift` bytes.
     Relative {

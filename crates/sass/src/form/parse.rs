@@ -161,7 +161,9 @@ impl Parser<'_> {
                 return Some(Operand::constant(bank, integer(text)?.checked_mul(4)?));
             }
             (OperandKind::Constant, _) => return Some(constant_at(bank(text)?, last_term(text, false)?)),
-            (OperandKind::Target | OperandKind::Immediate, _) if text.trim_start().starts_with(".L") => (self.label)(atom(text))?,
+            (OperandKind::Target | OperandKind::Immediate, _) if text.trim_start().starts_with(".L") => {
+                (self.label)(atom(text))?
+            }
             (_, Style::Distance) => integer(text)?.wrapping_add(self.pc + Target::INSTRUCTION_BYTES),
             (OperandKind::Immediate, Style::F32) => Format::F32.parse(atom(text))?,
             (OperandKind::Immediate, Style::F64) => Format::F64High.parse(atom(text))?,

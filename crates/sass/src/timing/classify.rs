@@ -1,7 +1,9 @@
 //! Each instruction's pipe, class and costs.
 
 use super::{Class, Generation, Pipe, Queue, Timing};
-use crate::{Arch, BarrierMode,  Flag, FloatType, Instruction, MatrixShape, Op, Operand, OperandKind, RegisterFile, Target};
+use crate::{
+    Arch, BarrierMode, Flag, FloatType, Instruction, MatrixShape, Op, Operand, OperandKind, RegisterFile, Target,
+};
 
 impl Target {
     /// Looks at the op, the modifiers, the guard and the kinds of operand, so registers may still be virtual.
@@ -19,7 +21,8 @@ impl Target {
             writes_late: false,
             queue: None,
             minimum_stall: 1,
-            drains: false, flushes_reads: false,
+            drains: false,
+            flushes_reads: false,
             late_file: None,
             class: Class::Unit,
             depth: 0,
@@ -119,8 +122,8 @@ impl Timing {
             }
             LoadLocal | StoreLocal | LocalCacheControl | QuerySpace => memory(Queue::Global, 34),
             CacheControl => memory(Queue::Global, 34).stalling(11),
-            LoadGlobal | LoadGlobalIf | LoadGeneric | StoreGlobal | StoreGeneric | AtomicGlobal | AtomicGeneric | ReduceGlobal
-            | CopyAsync | CommitCopies | CopyArrive => memory(Queue::Global, 260),
+            LoadGlobal | LoadGlobalIf | LoadGeneric | StoreGlobal | StoreGeneric | AtomicGlobal | AtomicGeneric
+            | ReduceGlobal | CopyAsync | CommitCopies | CopyArrive => memory(Queue::Global, 260),
             LoadConstant => self.variable(Pipe::Constant, Class::Unit, 2, 28).queued(Queue::Constant),
             TextureSample | TextureLoad | TextureGather | TextureGradient | TextureInfo | SurfaceLoad
             | SurfaceStore | SurfaceReduce => self.variable(Pipe::Texture, Class::Unit, 4, 280).queued(Queue::Texture),
@@ -132,10 +135,14 @@ impl Timing {
             ReadSpecial | Match | BarrierResult => self.variable(Pipe::Control, Class::Unit, 2, 24),
             AsyncFence | ShrinkRegisters => self.variable(Pipe::Control, Class::Unit, 2, 24).stalling(2),
             Barrier => {
-let deferred = if turing { instruction.has(Flag::Alternate) } else { !instruction.has(Flag::BlockAtOnce) };
-let flushes_reads = !(deferred || self.guarded || instruction.has(BarrierMode::Arrive));
-Timing { flushes_reads, ..self.variable(Pipe::Control, Class::Address, 1, 1).stalling(if turing { 5 } else { 6 }) }
-}
+                let deferred =
+                    if turing { instruction.has(Flag::Alternate) } else { !instruction.has(Flag::BlockAtOnce) };
+                let flushes_reads = !(deferred || self.guarded || instruction.has(BarrierMode::Arrive));
+                Timing {
+                    flushes_reads,
+                    ..self.variable(Pipe::Control, Class::Address, 1, 1).stalling(if turing { 5 } else { 6 })
+                }
+            }
             MemoryFence => self.stalling(if turing { 5 } else { 6 }).queued(Queue::Global),
             ErrorBarrier | ClusterErrorBarrier => Timing { drains: true, ..self },
             ConvergenceMove => Timing { latency: 12, ..control.counted().stalling(5) },
@@ -178,7 +185,10 @@ Timing { flushes_reads, ..self.variable(Pipe::Control, Class::Address, 1, 1).sta
             _ if instruction.width(2) > 1 => 24,
             _ => 16,
         };
-        let fixed = Timing { depth, ..self.fixed(Pipe::Tensor, Class::Tensor, (depth / 3).max(4), if double { 32 } else { depth.into() }) };
+        let fixed = Timing {
+            depth,
+            ..self.fixed(Pipe::Tensor, Class::Tensor, (depth / 3).max(4), if double { 32 } else { depth.into() })
+        };
         let counted = match arch.number() {
             70 | 72 => false,
             80.. => double,

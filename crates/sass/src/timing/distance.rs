@@ -139,7 +139,7 @@ impl Timing {
             (Tensor, Turing) => latency.max(if reader.writes_late && reader.depth == 10 { 8 } else { 6 }),
             (Double, _) | (Half | Unit | Branch, Turing) => latency.max(6),
             (Tensor, _) if latency == 25 && read.slot == ACCUMULATOR => 20,
-(Tensor, _) if matches!(latency, 16 | 24) => latency,
+            (Tensor, _) if matches!(latency, 16 | 24) => latency,
             (Tensor, _) => latency.max(6) + 1,
             (Unit | Branch | Address, _) => {
                 let early = if self.class == Double { 6 } else { latency.max(6) - 2 };

@@ -87,8 +87,8 @@ pub struct Timing {
     /// ptxas gives it a stall of 0 and a yield, which waits for the pipes to drain.
     pub drains: bool,
     /// Earlier loads and stores have read their sources once the next instruction issues.
-pub flushes_reads: bool,
-/// The register file that it reads late, if any.
+    pub flushes_reads: bool,
+    /// The register file that it reads late, if any.
     late_file: Option<RegisterFile>,
     class: Class,
     /// A tensor product's fixed latency.

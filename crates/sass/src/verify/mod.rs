@@ -8,7 +8,7 @@ mod graph;
 mod pending;
 mod recent;
 
-use crate::{Access, COUNTER_DELAY, Error, Instruction, Operand, OperandKind, RegisterFile, Target, Timing};
+use crate::{Access, COUNTER_DELAY, Instruction, Operand, OperandKind, RegisterFile, Target, Timing};
 use graph::Graph;
 use pending::Pending;
 use recent::Recent;
@@ -127,16 +127,6 @@ struct State {
 }
 
 impl Target {
-    /// Decodes a function's code.
-    pub fn decode_all(&self, code: &[u8]) -> Result<Vec<Instruction>, Error> {
-        let (words, rest) = code.as_chunks();
-        if !rest.is_empty() {
-            return Err(Error::PartialWord { arch: self.arch(), size: code.len() });
-        }
-        let offsets = (0..).step_by(Target::INSTRUCTION_BYTES as usize);
-        words.iter().zip(offsets).map(|(&word, pc)| self.decode(u128::from_le_bytes(word), pc)).collect()
-    }
-
     /// The hazards in a function that starts at its first instruction, sorted by offset: one for each pair of
     /// instructions. `jump_targets` gives the offsets to which the indirect branch at an offset can go.
     pub fn verify(&self, code: &[Instruction], jump_targets: &dyn Fn(u32) -> Vec<u32>) -> Vec<Hazard> {

@@ -82,8 +82,10 @@ impl Pending {
     pub fn advance(&mut self, step: &Step, horizon: u8, report: &mut impl FnMut(u32, Fault)) {
         self.wait(step.instruction);
         self.check(step, report);
-        if step.timing.flushes_reads { self.entries.retain(|entry| entry.written || !entry.order.reads_before(Order::Queued(Queue::Shared))); }
-let (order, control) = (Order::of(step), step.instruction.control);
+        if step.timing.flushes_reads {
+            self.entries.retain(|entry| entry.written || !entry.order.reads_before(Order::Queued(Queue::Shared)));
+        }
+        let (order, control) = (Order::of(step), step.instruction.control);
         let ends_group = order == Order::GroupProducts && step.instruction.has(Flag::EndsGroup);
         let write_counter = control.write_counter.map(usize::from).or(ends_group.then_some(GROUP_COUNTER));
         let read_counter = control.read_counter.map(usize::from);

@@ -30,7 +30,9 @@ pub const ROWS: &[Row] = &[
     row(Call, 0x943, |f| call(f.text(".ABS").implies(Flag::Absolute), address)),
     row(Return, 0x950, |f| {
         let absolute = f.name("RET").switch(85, ".ABS", Flag::Absolute);
-        f.when(!absolute, |f| f.text(".REL")).choice(86, &[(1, "NODEC", None), (0, "", Some(Flag::CountsDepth))]).optional_condition();
+        f.when(!absolute, |f| f.text(".REL"))
+            .choice(86, &[(1, "NODEC", None), (0, "", Some(Flag::CountsDepth))])
+            .optional_condition();
         let uniform = f.maybe();
         f.when(uniform, |f| f.since(Arch::SM75).set(UNIFORM_BIT));
         let register = if uniform { uniform_gpr(24) } else { gpr(24) };
@@ -104,7 +106,11 @@ pub const ROWS: &[Row] = &[
         f.optional(|f| f.operand("others", Field { style: Style::CounterSet, ..unsigned(32..38) }))
     }),
     row(WaitCounter, 0x91a, |f| {
-        f.name("DEPBAR").text(".LE").idle_reuse().set(47).operand("counter", Field { style: Style::Counter, ..unsigned(44..47) });
+        f.name("DEPBAR")
+            .text(".LE")
+            .idle_reuse()
+            .set(47)
+            .operand("counter", Field { style: Style::Counter, ..unsigned(44..47) });
         f.operand("count", unsigned(38..44))
             .require(|wait| wait.operands[0].value < 6 && wait.operands[1].value < NO_LIMIT);
         f.optional(|f| f.operand("others", Field { style: Style::CounterSet, ..unsigned(32..38) }))

@@ -6,11 +6,12 @@ use crate::form::{Bits, Builder, Code, Field, Row, Style};
 use crate::{Op::*, *};
 
 pub const ROWS: &[Row] = &[
-row(LoadGlobal, 0x381, load_global),
-row(LoadGlobalIf, 0x381, |f| {
-load_global(f.since(Arch::SM75)).operand("valid", Field { code: Code::Complement, ..tested(predicate(64), 64) });
-f.require(|load| load.operands[4] != Operand::PT)
-}),
+    row(LoadGlobal, 0x381, load_global),
+    row(LoadGlobalIf, 0x381, |f| {
+        load_global(f.since(Arch::SM75))
+            .operand("valid", Field { code: Code::Complement, ..tested(predicate(64), 64) });
+        f.require(|load| load.operands[4] != Operand::PT)
+    }),
     row(LoadGeneric, 0x980, |f| {
         let addressing = Addressing::fork(f.name("LD"), Layout { plain_offset_at: 32, ..LOAD });
         addressing.describe(order(size(prefetch(wide_eviction(f), 68)), Access::Load).d())
@@ -86,7 +87,10 @@ f.require(|load| load.operands[4] != Operand::PT)
     row(TransposeMatrix, 0x23a, |f| f.since(Arch::SM75).name("MOVM").text(".16.MT88").d().operand("a", gpr(24))),
     row(MemoryFence, 0x992, |f| {
         use Scope::*;
-        f.name("MEMBAR").choice(79..81, &[(1, "ALL", None), (0, "SC", Some(Flag::SequentiallyConsistent)), (2, "", Some(Flag::Alternate))]);
+        f.name("MEMBAR").choice(
+            79..81,
+            &[(1, "ALL", None), (0, "SC", Some(Flag::SequentiallyConsistent)), (2, "", Some(Flag::Alternate))],
+        );
         f.choice(76..79, &[(0, "CTA", Cta), (1, "SM", Sm), (2, "GPU", Gpu), (3, "SYS", System)])
     }),
     row(CacheControl, 0x98f, |f| {
@@ -231,16 +235,16 @@ pub fn order(f: &mut Builder, access: Access) -> &mut Builder {
             (11, "STRONG.SYS", (Strong, System)),
             (15, "MMIO.SYS", (Mmio, System)),
             (3, "CONSTANT.SYS", (Constant, Cta)),
-(2, "CONSTANT.GPU", (Constant, Gpu)),
+            (2, "CONSTANT.GPU", (Constant, Gpu)),
         ]
     };
-let allowed = |order| match order {
-Constant => access == Access::Load,
-Mmio => access != Access::Atomic || f.arch >= Arch::SM80,
-Weak | Strong => true,
-};
-let options: Vec<_> = options.iter().copied().filter(|&(_, _, (order, _))| allowed(order)).collect();
-f.choice(77..81, &options)
+    let allowed = |order| match order {
+        Constant => access == Access::Load,
+        Mmio => access != Access::Atomic || f.arch >= Arch::SM80,
+        Weak | Strong => true,
+    };
+    let options: Vec<_> = options.iter().copied().filter(|&(_, _, (order, _))| allowed(order)).collect();
+    f.choice(77..81, &options)
 }
 
 pub fn offset() -> Field {
@@ -362,10 +366,14 @@ fn scaled_address(f: &mut Builder, uniform: Option<Field>) -> &mut Builder {
 }
 
 fn load_global(f: &mut Builder) -> &mut Builder {
-let addressing = Addressing::fork(f.name("LDG").fix(81..84, 7), LOAD);
-let volta = f.arch < Arch::SM75;
-wide_eviction(f).when(volta, |f| f.flag(76, "U", Flag::SameAddressHint));
-addressing.describe(order(size(prefetch(f, 68)), Access::Load).idle_reuse().d())
+    let addressing = Addressing::fork(f.name("LDG").fix(81..84, 7), LOAD);
+    prefetch(wide_eviction(f), 68);
+    if f.arch < Arch::SM75 && f.maybe() {
+        f.fix(73..76, 7).text(".U.128").implies((MemSize::B128, Flag::SameAddressHint))
+    } else {
+        size(f)
+    };
+    addressing.describe(order(f, Access::Load).idle_reuse().d())
 }
 
 fn shared_type(f: &mut Builder) -> &mut Builder {
@@ -422,21 +430,22 @@ fn copy_async(f: &mut Builder) -> &mut Builder {
     f.since(Arch::SM80).name("LDGSTS").text(".E").choice(81, &[(1, "", None), (0, "BYPASS", Some(Flag::Bypass))]);
     prefetch(eviction(f), 71).choice(73..76, &[SIZES[0], SIZES[1], SIZES[6]]).flag(82, "ZFILL", Flag::ZeroFill);
     f.choice(Bits::from(77..81), &[(0, "", Order::Weak), (4, "CONSTANT", Order::Constant)]);
-let mode = f.fork(&[Mode::Descriptor, Mode::Plain, Mode::Wide, Mode::Narrow]);
-// There is one field for a uniform register. If the shared address has it, a descriptor is in the next register.
-let shared_uniform = (matches!(mode, Mode::Descriptor | Mode::Plain) && f.maybe()).then(|| real(uniform_gpr(64)));
-let offset = Field { style: if f.arch < Arch::SM90 { Style::Distance } else { Style::Signed }, ..signed(44..64) };
-f.next().address("shared_base", (Some(gpr(16)), shared_uniform, offset), |_| true, |f| f);
-f.when(shared_uniform.is_some(), |f| f.fix(9..12, 6));
-if mode == Mode::Plain || shared_uniform.is_some() {
-f.set(UNIFORM_BIT).set(70).next().when(shared_uniform.is_none(), |f| f.fix(64..70, 63));
-f.when(mode == Mode::Descriptor, |f| {
-descriptor(f.set(76), Field { code: Code::Successor, ..real(uniform_gpr(64)) });
-f.require(|copy| copy.operands[4].value == copy.operands[1].value + 1)
-});
-f.address("base", (Some(real(gpr(24))), None, signed(32..44)), |_| false, |f| f.text(".64"));
-} else {
-Addressing { mode, layout: Layout { descriptor_bit: 76, ..ATOMIC } }.describe_with(f, signed(32..44));
-}
-f.optional(|f| f.test("valid"))
+    let mode = f.fork(&[Mode::Descriptor, Mode::Plain, Mode::Wide, Mode::Narrow]);
+    // There is one field for a uniform register. If the shared address has it, a descriptor is in the next register.
+    let shared_uniform = (matches!(mode, Mode::Descriptor | Mode::Plain) && f.maybe()).then(|| real(uniform_gpr(64)));
+    let style = if f.arch >= Arch::SM90 && mode == Mode::Descriptor { Style::Signed } else { Style::Distance };
+    let offset = Field { style, ..signed(44..64) };
+    f.next().address("shared_base", (Some(gpr(16)), shared_uniform, offset), |_| true, |f| f);
+    f.when(shared_uniform.is_some(), |f| f.fix(9..12, 6));
+    if mode == Mode::Plain || shared_uniform.is_some() {
+        f.set(UNIFORM_BIT).set(70).next().when(shared_uniform.is_none(), |f| f.fix(64..70, 63));
+        f.when(mode == Mode::Descriptor, |f| {
+            descriptor(f.set(76), Field { code: Code::Successor, ..real(uniform_gpr(64)) });
+            f.require(|copy| copy.operands[4].value == copy.operands[1].value + 1)
+        });
+        f.address("base", (Some(real(gpr(24))), None, signed(32..44)), |_| false, |f| f.text(".64"));
+    } else {
+        Addressing { mode, layout: Layout { descriptor_bit: 76, ..ATOMIC } }.describe_with(f, signed(32..44));
+    }
+    f.optional(|f| f.test("valid"))
 }

@@ -1,7 +1,7 @@
 //! The operand patterns that rows share.
 
 use crate::form::{Bits, Builder, Code, Field, Style};
-use crate::{Arch, BoolOp, Choice, Flag, IdleReuse, IntType, Modifier, OperandKind, Part, Rounding};
+use crate::{Arch, BoolOp, Choice, Flag, IntType, Modifier, OperandKind, Part, Rounding};
 
 /// Set in most words that name a uniform register.
 pub const UNIFORM_BIT: u8 = 91;
@@ -252,17 +252,17 @@ impl Builder {
     }
 
     pub fn idle_reuse(&mut self) -> &mut Self {
-let names = ["", "IDLE1", "IDLE2", "IDLE3", "IDLE4", "IDLE5", "IDLE6", "IDLE7"];
-self.exact_only(|f| f.numbered::<IdleReuse>(122..125, &names))
-}
+        self.exact_only(|f| f.choice(122..125, &[(0, "", None), (5, "IDLE", Some(Flag::IdleReuse))]))
+    }
 
-/// A choice whose codes are the enum's own numbers.
-pub fn numbered<T: Choice>(&mut self, bits: impl Into<Bits>, names: &[&'static str]) -> &mut Self {
-let options: Vec<_> = (0..).zip(names).map(|(code, &name)| (code, name, T::from_index(code as usize))).collect();
-self.choice(bits, &options)
-}
+    /// A choice whose codes are the enum's own numbers.
+    pub fn numbered<T: Choice>(&mut self, bits: impl Into<Bits>, names: &[&'static str]) -> &mut Self {
+        let options: Vec<_> =
+            (0..).zip(names).map(|(code, &name)| (code, name, T::from_index(code as usize))).collect();
+        self.choice(bits, &options)
+    }
 
-pub fn rounding(&mut self) -> &mut Self {
+    pub fn rounding(&mut self) -> &mut Self {
         self.numbered::<Rounding>(78..80, &["", "RM", "RP", "RZ"])
     }
 

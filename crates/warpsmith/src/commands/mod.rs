@@ -3,6 +3,7 @@
 mod gpus;
 mod launch;
 pub mod link;
+mod machine_code;
 mod run;
 mod with;
 
@@ -20,6 +21,12 @@ pub enum Command {
     Link(Words),
     /// Run a build with warpsmith's compiler in place of NVIDIA's
     With(with::Args),
+    /// Print machine code as text that `asm` reads
+    Disasm(machine_code::DisasmArgs),
+    /// Turn assembly text into a cubin
+    Asm(machine_code::AsmArgs),
+    /// Report hazards in machine code, and fail if there is one
+    Verify(machine_code::Input),
     /// List the GPU profiles, or print one as TOML to edit
     Gpus(gpus::Args),
 }
@@ -31,6 +38,9 @@ impl Command {
             Self::Launch(args) => launch::run(args),
             Self::Link(words) => link::run(words),
             Self::With(args) => with::run(args),
+            Self::Disasm(args) => machine_code::disasm(args),
+            Self::Asm(args) => machine_code::asm(args),
+            Self::Verify(input) => machine_code::verify(input),
             Self::Gpus(args) => gpus::run(args),
         }
     }

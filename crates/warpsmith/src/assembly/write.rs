@@ -1,0 +1,291 @@
+//! Cubins to text.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::Write;
+
+use anyhow::Result;
+use object::{AttributeValue, ConstantBank, Cubin, Function, Relocation, Space, Symbol};
+use sass::{Instruction, Op, Operand, OperandKind, Spelling, Target};
+
+use super::syntax::{LINKAGES, Property, SPACES, escape, properties, write_control};
+use super::{FORMAT, target_of};
+
+/// The `.nv.info` records that list instructions, with the number of words in an item, of which the first is an offset.
+const INSTRUCTION_LISTS: [(u8, usize); 9] =
+    [(0x1d, 1), (0x25, 1), (0x27, 1), (0x2d, 1), (0x2e, 2), (0x31, 1), (0x39, 4), (0x44, 2), (0x47, 1)];
+
+/// Appends a whole cubin.
+pub fn write_module(cubin: &Cubin, out: &mut String) -> Result<()> {
+    let Cubin { arch, ptx_target, relocatable, functions, variables, undefined, constant_banks, source_files } = cubin;
+    let mut writer = Writer { target: target_of(*arch)?, names: symbol_names(cubin), out, code: Code::default() };
+    writeln!(writer.out, ".format {FORMAT}\n.module {arch}\n.ptx_target {ptx_target}")?;
+    if *relocatable {
+        writeln!(writer.out, ".relocatable")?;
+    }
+    for path in source_files {
+        writeln!(writer.out, ".file {}", escape(path))?;
+    }
+    for symbol in undefined {
+        writeln!(writer.out, ".undefined {} {}", escape(&symbol.name), symbol.space.map_or("function", space_name))?;
+    }
+    for object::Variable { name, linkage, space, size, align, init, relocations } in variables {
+        let linkage = linkage_name(*linkage);
+        writeln!(writer.out, "\n.variable {} {linkage} {} {size} {align}", escape(name), space_name(*space))?;
+        if let Space::Constant { offset } = space {
+            writeln!(writer.out, "    .offset {offset:#x}")?;
+        }
+        writer.data(init, &BTreeSet::new())?;
+        writer.data_relocations(relocations, None)?;
+    }
+    for bank in constant_banks {
+        writer.bank(bank, None)?;
+    }
+    functions.iter().enumerate().try_for_each(|(index, function)| writer.function(function, Symbol::Function(index)))
+}
+
+/// Appends bare machine code.
+pub fn write_raw(target: &'static Target, code: &[u8], out: &mut String) -> Result<()> {
+    writeln!(out, ".format {FORMAT}\n.raw {}", target.arch())?;
+    let mut writer = Writer { target, names: HashMap::new(), out, code: Code::default() };
+    writer.code.size = code.len() as u32;
+    writer.instructions(code)
+}
+
+struct Writer<'a> {
+    target: &'static Target,
+    names: HashMap<Symbol, String>,
+    out: &'a mut String,
+    code: Code,
+}
+
+/// What is known of the function being written.
+#[derive(Default)]
+struct Code {
+    size: u32,
+    labels: BTreeSet<u32>,
+    /// The directives that go before the instruction at each offset.
+    notes: BTreeMap<u32, String>,
+}
+
+impl Code {
+    fn holds(&self, offset: u32) -> bool {
+        offset <= self.size && offset.is_multiple_of(Target::INSTRUCTION_BYTES)
+    }
+
+    /// A label if there can be one at the offset, and else the number.
+    fn place(&mut self, offset: u32) -> String {
+        if !self.holds(offset) {
+            return format!("{offset:#x}");
+        }
+        self.labels.insert(offset);
+        format!(".L_{offset:x}")
+    }
+
+    /// A directive about the instruction at `offset`. One that is not at an instruction says where it is.
+    fn note(&mut self, offset: u32, directive: String) {
+        let before = (offset - offset % Target::INSTRUCTION_BYTES).min(self.size);
+        let at = if offset == before { String::new() } else { format!(".at {:#x} ", offset - before) };
+        self.notes.entry(before).or_default().push_str(&format!("    {at}{directive}\n"));
+    }
+}
+
+fn space_name(space: Space) -> &'static str {
+    let same = |other: &Space| std::mem::discriminant(other) == std::mem::discriminant(&space);
+    SPACES.iter().find(|(other, _)| same(other)).map_or("", |&(_, name)| name)
+}
+
+fn linkage_name(linkage: object::Linkage) -> &'static str {
+    LINKAGES.iter().find(|&&(other, _)| other == linkage).map_or("", |&(_, name)| name)
+}
+
+/// How references spell each symbol. Of several with one name, in the order of the text, the second is `name#1`.
+fn symbol_names(cubin: &Cubin) -> HashMap<Symbol, String> {
+    let symbols = (0..cubin.undefined.len()).map(Symbol::Undefined);
+    let symbols = symbols.chain((0..cubin.variables.len()).map(Symbol::Variable));
+    let mut counts = HashMap::new();
+    let mut name = |symbol| {
+        let name = cubin.symbol_name(symbol);
+        match counts.entry(name).and_modify(|count| *count += 1).or_insert(0) {
+            0 => escape(name),
+            count => format!("{}#{count}", escape(name)),
+        }
+    };
+    symbols.chain((0..cubin.functions.len()).map(Symbol::Function)).map(|symbol| (symbol, name(symbol))).collect()
+}
+
+impl Writer<'_> {
+    fn function(&mut self, function: &Function, symbol: Symbol) -> Result<()> {
+        self.code = Code { size: function.code.len() as u32, ..Code::default() };
+        let kind = if function.is_kernel { "kernel" } else { "function" };
+        writeln!(self.out, "\n.{kind} {} {}", escape(&function.name), linkage_name(function.linkage))?;
+        for (name, property) in properties(&mut function.clone()) {
+            match property {
+                Property::Number(&mut value @ 1..) | Property::Optional(&mut Some(value)) => {
+                    writeln!(self.out, "    {name} {value}")?
+                }
+                Property::Shape(Some([x, y, z])) => writeln!(self.out, "    {name} {x} {y} {z}")?,
+                Property::Switch(true) => writeln!(self.out, "    {name}")?,
+                _ => {}
+            }
+        }
+        for parameter in &function.parameters {
+            writeln!(self.out, "    .parameter {:#x} {}", parameter.offset, parameter.size)?;
+        }
+        for callee in &function.calls {
+            writeln!(self.out, "    .calls {}", self.names[callee])?;
+        }
+        for inner in &function.inner_functions {
+            let [start, end] = [inner.offset, inner.offset.wrapping_add(inner.size)].map(|at| self.code.place(at));
+            writeln!(self.out, "    .inner_function {} {start} {end} {}", escape(&inner.name), inner.frame_size)?;
+        }
+        for attribute in &function.attributes {
+            self.attribute(attribute)?;
+        }
+        for bank in &function.constant_banks {
+            self.bank(bank, Some((function, symbol)))?;
+        }
+        self.note_instructions(function, symbol);
+        writeln!(self.out, "    .code")?;
+        self.instructions(&function.code)
+    }
+
+    fn attribute(&mut self, object::Attribute { id, value }: &object::Attribute) -> Result<()> {
+        write!(self.out, "    .attribute {id:#x}")?;
+        match value {
+            AttributeValue::None => writeln!(self.out, " none")?,
+            AttributeValue::Byte(value) => writeln!(self.out, " byte {value}")?,
+            AttributeValue::Half(value) => writeln!(self.out, " half {value}")?,
+            AttributeValue::Bytes(bytes) => {
+                writeln!(self.out, " data")?;
+                let strides = INSTRUCTION_LISTS.iter().filter(|(other, _)| other == id);
+                self.data(bytes, &strides.flat_map(|(_, stride)| (0..bytes.len() / 4).step_by(*stride)).collect())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn bank(&mut self, bank: &ConstantBank, owner: Option<(&Function, Symbol)>) -> Result<()> {
+        writeln!(self.out, "{}.bank {}", if owner.is_some() { "    " } else { "\n" }, bank.bank)?;
+        // A jump table is a run of words that equals the targets of an indirect branch.
+        let branches = owner.iter().flat_map(|(function, _)| &function.indirect_branches);
+        let words: Vec<u32> = bank.data.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+        let mut places = BTreeSet::new();
+        for targets in branches.map(|branch| &branch.targets).filter(|targets| !targets.is_empty()) {
+            let starts = words.windows(targets.len()).enumerate().filter(|(_, window)| window == targets);
+            places.extend(starts.flat_map(|(start, _)| start..start + targets.len()));
+        }
+        self.data(&bank.data, &places)?;
+        self.data_relocations(&bank.relocations, owner.map(|(_, symbol)| symbol))
+    }
+
+    /// `places` holds the indices of the words that are offsets in the code.
+    fn data(&mut self, bytes: &[u8], places: &BTreeSet<usize>) -> Result<()> {
+        let mut start = 0;
+        for end in places.iter().map(|word| word * 4).chain([bytes.len()]) {
+            for line in bytes[start..end].chunks(32) {
+                self.out.push_str("        .bytes");
+                for word in line.chunks(4) {
+                    self.out.push(' ');
+                    word.iter().try_for_each(|byte| write!(self.out, "{byte:02x}"))?;
+                }
+                self.out.push('\n');
+            }
+            if let Some(&word) = bytes[end..].first_chunk() {
+                writeln!(self.out, "        .word {}", self.code.place(u32::from_le_bytes(word)))?;
+            }
+            start = end + 4;
+        }
+        Ok(())
+    }
+
+    fn data_relocations(&mut self, relocations: &[Relocation], owner: Option<Symbol>) -> Result<()> {
+        for relocation in relocations {
+            let directive = self.relocation(relocation, owner);
+            writeln!(self.out, "        .at {:#x} {directive}", relocation.offset)?;
+        }
+        Ok(())
+    }
+
+    fn relocation(&mut self, relocation: &Relocation, owner: Option<Symbol>) -> String {
+        let addend = match u32::try_from(relocation.addend) {
+            Ok(offset @ 1..) if owner == Some(relocation.symbol) => self.code.place(offset),
+            _ => relocation.addend.to_string(),
+        };
+        format!(".relocation {} {} {addend}", relocation.kind.0, self.names[&relocation.symbol])
+    }
+
+    fn note_instructions(&mut self, function: &Function, symbol: Symbol) {
+        for line in &function.lines {
+            self.code.note(line.offset, format!(".line {} {}", line.file, line.line));
+        }
+        for relocation in &function.relocations {
+            let directive = self.relocation(relocation, Some(symbol));
+            self.code.note(relocation.offset, directive);
+        }
+        for sync in &function.warp_syncs {
+            let mask = sync.mask_register.map(|register| format!(" {register}"));
+            self.code.note(sync.offset, format!(".warp_sync{}", mask.unwrap_or_default()));
+        }
+        for branch in &function.indirect_branches {
+            let targets: String =
+                branch.targets.iter().map(|&target| format!(" {}", self.code.place(target))).collect();
+            self.code.note(branch.offset, format!(".targets{targets}"));
+        }
+        function.exits.iter().for_each(|&offset| self.code.note(offset, ".exit".into()));
+        function.system_calls.iter().for_each(|&offset| self.code.note(offset, ".system_call".into()));
+    }
+
+    fn instructions(&mut self, code: &[u8]) -> Result<()> {
+        let words: Vec<_> = self.target.words(code)?.collect();
+        let decoded: Vec<_> = words.iter().map(|&(pc, word)| self.target.decode(word, pc).ok()).collect();
+        let return_addresses = return_addresses(&decoded);
+        let operands = decoded.iter().flatten().flat_map(Instruction::sources);
+        let targets = operands.filter(|operand| operand.kind == OperandKind::Target).map(|target| target.value);
+        for offset in targets.chain(return_addresses.values().copied()) {
+            self.code.place(offset);
+        }
+        let mut text = String::new();
+        for (index, (&(pc, word), instruction)) in words.iter().zip(&decoded).enumerate() {
+            self.preamble(pc)?;
+            write!(self.out, "    /*{pc:04x}*/ ")?;
+            let Some(instruction) = instruction else {
+                writeln!(self.out, ".unknown {word:#034x}")?;
+                continue;
+            };
+            write_control(instruction.control, self.out);
+            let is_labelled = |operand: &Operand| operand.kind != OperandKind::Target || self.code.holds(operand.value);
+            let spelling =
+                if instruction.sources().iter().all(is_labelled) { Spelling::Labelled } else { Spelling::Exact };
+            text.clear();
+            self.target.disassemble(word, pc, spelling, &mut text)?;
+            if let Some((offset, (start, _))) = return_addresses.get(&index).zip(text.rsplit_once(' ')) {
+                text = format!("{start} .L_{offset:x}");
+            }
+            self.out.extend([" ", &text, " ;\n"]);
+        }
+        self.preamble(self.code.size)
+    }
+
+    fn preamble(&mut self, offset: u32) -> Result<()> {
+        if self.code.labels.contains(&offset) {
+            writeln!(self.out, ".L_{offset:x}:")?;
+        }
+        self.out.extend(self.code.notes.remove(&offset));
+        Ok(())
+    }
+}
+
+/// Before a relative call, a move puts the offset after it in a register. Finds those moves, with the offsets.
+fn return_addresses(code: &[Option<Instruction>]) -> HashMap<usize, u32> {
+    let mut moves = HashMap::new();
+    let mut found = HashMap::new();
+    for (index, instruction) in code.iter().enumerate().filter_map(|(index, word)| Some((index, word.as_ref()?))) {
+        let next = (index as u32 + 1) * Target::INSTRUCTION_BYTES;
+        match (instruction.op, instruction.operands[1]) {
+            (Op::Move, source) if source.kind == OperandKind::Immediate => _ = moves.insert(source.value, index),
+            (Op::Call, _) => found.extend(moves.get(&next).map(|&index| (index, next))),
+            _ => {}
+        }
+    }
+    found
+}
