@@ -119,7 +119,8 @@ choices! {
     /// `Constant` is a non-coherent load. `Strong` is a relaxed or volatile access within its [`Scope`].
     Order in 0 { Weak, Constant, Strong, Mmio }
     /// Leave it at the default for weak and constant accesses. `Sm` is what a `.cta` access uses from sm_80 on.
-    Scope in 1 { Cta, Sm, Gpu, System }
+    /// `Context` (`MEMBAR.VC`) is the GPU and the other engines that work for the same process.
+    Scope in 1 { Cta, Sm, Gpu, System, Context }
     Eviction in 2 { Normal, First, Last, LastUse, Unchanged, NoAllocate }
     /// How many bytes around a load go to L2.
     Prefetch in 9 { None, B64, B128, B256 }

@@ -91,7 +91,7 @@ pub const ROWS: &[Row] = &[
             79..81,
             &[(1, "ALL", None), (0, "SC", Some(Flag::SequentiallyConsistent)), (2, "", Some(Flag::Alternate))],
         );
-        f.choice(76..79, &[(0, "CTA", Cta), (1, "SM", Sm), (2, "GPU", Gpu), (3, "SYS", System)])
+        f.choice(76..79, &[(0, "CTA", Cta), (1, "SM", Sm), (2, "GPU", Gpu), (3, "SYS", System), (5, "VC", Context)])
     }),
     row(CacheControl, 0x98f, |f| {
         f.name("CCTL").text(".IVALL").fix(87..91, 4).fix(24..32, 255).implies(CacheOp::InvalidateAll)
