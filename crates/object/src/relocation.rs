@@ -13,7 +13,7 @@ pub struct Relocation {
 }
 
 /// An `R_CUDA_*` number: which address is meant, and which bits receive it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RelocationKind(pub u32);
 
 impl RelocationKind {

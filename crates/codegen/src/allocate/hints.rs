@@ -1,0 +1,220 @@
+//! Steers values towards the registers that will spare them a copy.
+//!
+//! Values that would like the same register form a cell: a block parameter and its arguments, a result and the value
+//! tied to it. Cells that would like adjacent registers form a web. The first member to be placed chooses registers
+//! for its whole web, and other values keep off them while members are still to come. None of this is binding.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use crate::machine::{Class, Function, Ref, Reg, RegisterSet, operands};
+use crate::passes::liveness::LiveIn;
+
+const NONE: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+struct Cell {
+    web: u32,
+    /// Members that are not defined yet.
+    to_come: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Web {
+    first_cell: u32,
+    width: u8,
+    base: Option<u8>,
+    /// Its registers are counted in `wanted`.
+    reserving: bool,
+    /// It has a block parameter or a fixed operand, so a stray member does not move it.
+    anchored: bool,
+}
+
+pub struct Hints {
+    cell_of: Vec<u32>,
+    cells: Vec<Cell>,
+    webs: Vec<Web>,
+    /// The block parameter or tied result that each value flows into.
+    flows_into: Vec<Reg>,
+    /// How many cells wait for each register, and the registers for which any does.
+    wanted: [u32; 256],
+    reserved: RegisterSet,
+}
+
+impl Hints {
+    pub fn new<O>(function: &Function<O>, class: Class, live_in: &LiveIn) -> Self {
+        let registers = function.register_count();
+        let mut hints = Self {
+            cell_of: vec![NONE; registers],
+            cells: Vec::new(),
+            webs: Vec::new(),
+            flows_into: vec![Reg::UNDEFINED; registers],
+            wanted: [0; 256],
+            reserved: RegisterSet::EMPTY,
+        };
+        let (mut flows, mut tuples) = (Vec::new(), Vec::new());
+        // Back edges come first this way, and they matter most.
+        for block in function.blocks.iter().rev() {
+            if let [next] = block.successors[..] {
+                let pairs = block.arguments.iter().copied().zip(function.blocks[next].parameters.iter().copied());
+                let ends_here =
+                    |argument: &Reg| argument.is(class) && live_in.of(next).binary_search(argument).is_err();
+                flows.extend(pairs.filter(|(argument, _)| ends_here(argument)));
+            }
+            for &inst in &block.insts {
+                let refs = function.inst(inst).refs();
+                for words in operands(&function.refs, refs) {
+                    let first = function.refs[words.start];
+                    if first.tied {
+                        let results = function.results(inst).iter().filter(|result| result.slot == first.slot);
+                        let pairs = function.refs[words].iter().zip(results).map(|(old, new)| (old.reg, new.reg));
+                        flows.extend(pairs.filter(|(old, new)| old.is(class) && new.is_defined()));
+                    } else if first.reg.is(class) && (words.len() > 1 || first.physical != Ref::UNASSIGNED) {
+                        tuples.push(words);
+                    }
+                }
+            }
+        }
+        if !(flows.is_empty() && tuples.is_empty()) {
+            hints.weave(function, &flows, tuples);
+        }
+        hints
+    }
+
+    fn weave<O>(&mut self, function: &Function<O>, flows: &[(Reg, Reg)], mut tuples: Vec<Range<usize>>) {
+        let mut leaders: Vec<u32> = (0..self.cell_of.len() as u32).collect();
+        for &(from, to) in flows {
+            if !self.flows_into[from.index()].is_defined() {
+                self.flows_into[from.index()] = to;
+                let leader = find(&mut leaders, from.index());
+                leaders[leader] = find(&mut leaders, to.index()) as u32;
+            }
+        }
+        tuples.sort_by_key(|words| Reverse(words.len()));
+        for words in tuples {
+            self.add_tuple(&function.refs[words], &mut leaders);
+        }
+        for &(_, to) in flows {
+            let leader = find(&mut leaders, to.index());
+            if self.cell_of[leader] == NONE {
+                self.cell_of[leader] = self.add_web(1);
+            }
+            self.webs[self.cells[self.cell_of[leader] as usize].web as usize].anchored = true;
+        }
+        for reg in 0..leaders.len() {
+            self.cell_of[reg] = self.cell_of[find(&mut leaders, reg)];
+            if let Some(cell) = self.cells.get_mut(self.cell_of[reg] as usize) {
+                cell.to_come += 1;
+            }
+        }
+    }
+
+    fn add_web(&mut self, width: usize) -> u32 {
+        let (first_cell, web) = (self.cells.len() as u32, self.webs.len() as u32);
+        self.cells.extend((0..width).map(|_| Cell { web, to_come: 0 }));
+        self.webs.push(Web { first_cell, width: width as u8, base: None, reserving: false, anchored: false });
+        first_cell
+    }
+
+    /// Lays a tuple over the web of a member that has one, if it fits there aligned, and otherwise over a new web.
+    fn add_tuple(&mut self, words: &[Ref], leaders: &mut [u32]) {
+        let start_from = |(word, member): (usize, &Ref)| {
+            let (web, offset) = self.locate(self.cell_of[find(leaders, member.reg.index())])?;
+            let start = offset.checked_sub(word)?;
+            RegisterSet::range(0..web.width.into())
+                .holds_tuple(start, words.len())
+                .then(|| web.first_cell + start as u32)
+        };
+        let start = words.iter().enumerate().find_map(start_from).unwrap_or_else(|| self.add_web(words.len()));
+        for (cell, member) in (start..).zip(words) {
+            let own = &mut self.cell_of[find(leaders, member.reg.index())];
+            *own = if *own == NONE { cell } else { *own };
+        }
+        let web = &mut self.webs[self.cells[start as usize].web as usize];
+        if words[0].physical != Ref::UNASSIGNED && web.base.is_none() {
+            let offset = (start - web.first_cell) as u8;
+            web.base = words[0].physical.checked_sub(offset).filter(|base| base.is_multiple_of(web.width.min(4)));
+            web.anchored = true;
+        }
+    }
+
+    #[inline]
+    fn locate(&self, cell: u32) -> Option<(Web, usize)> {
+        let web = self.webs[self.cells.get(cell as usize)?.web as usize];
+        Some((web, (cell - web.first_cell) as usize))
+    }
+
+    pub fn flows_into(&self, reg: Reg) -> Option<Reg> {
+        Some(self.flows_into[reg.index()]).filter(|target| target.is_defined())
+    }
+
+    /// Whether `register` suits the value's place in its web.
+    pub fn suits(&self, reg: Reg, register: u8) -> bool {
+        self.locate(self.cell_of[reg.index()]).is_none_or(|(web, offset)| base_of(web, offset, register).is_some())
+    }
+
+    /// Where its web has already put a value.
+    #[inline]
+    pub fn expected(&self, reg: Reg) -> Option<u8> {
+        let (web, offset) = self.locate(*self.cell_of.get(reg.index())?)?;
+        Some(web.base? + offset as u8)
+    }
+
+    /// The best start among `free` for a tuple that begins with `reg`.
+    #[inline]
+    pub fn choose(&self, reg: Reg, width: usize, free: RegisterSet, costly: RegisterSet) -> Option<u8> {
+        if let Some(register) = self.expected(reg).filter(|&register| free.holds_tuple(register.into(), width)) {
+            return Some(register);
+        }
+        let tiers = [free - self.reserved - costly, free - self.reserved, free];
+        let first_of = |width| tiers.iter().find_map(|tier| tier.tuple_starts(width).first());
+        if let Some((web, offset)) = self.cell_of.get(reg.index()).and_then(|&cell| self.locate(cell))
+            && usize::from(web.width) > width
+            && !(web.anchored && web.reserving)
+            && let Some(base) = first_of(web.width.into())
+            && free.holds_tuple(base as usize + offset, width)
+        {
+            return Some(base + offset as u8);
+        }
+        // Half of a broken pair is of no use to a tuple.
+        tiers[0].unpaired().first().filter(|_| width == 1).or_else(|| first_of(width))
+    }
+
+    /// Notes that a value has been defined in `register`. With `leads`, the rest of its web is to follow it.
+    #[inline]
+    pub fn defined(&mut self, reg: Reg, register: Option<u8>, leads: bool) {
+        let cell = self.cell_of[reg.index()];
+        let Some((web, offset)) = self.locate(cell) else { return };
+        let id = self.cells[cell as usize].web as usize;
+        self.reserve(web, false);
+        self.cells[cell as usize].to_come -= 1;
+        let base = register.and_then(|register| base_of(web, offset, register));
+        if base.is_some() && (leads || !(web.anchored && web.reserving)) {
+            (self.webs[id].base, self.webs[id].reserving) = (base, true);
+        }
+        self.reserve(self.webs[id], true);
+    }
+
+    fn reserve(&mut self, web: Web, on: bool) {
+        let Some(base) = web.base.filter(|_| web.reserving) else { return };
+        for offset in (0..web.width).filter(|&offset| self.cells[web.first_cell as usize + offset as usize].to_come > 0)
+        {
+            let (register, wanted) = (base + offset, &mut self.wanted[(base + offset) as usize]);
+            *wanted = if on { *wanted + 1 } else { *wanted - 1 };
+            if *wanted > 0 { self.reserved.insert(register) } else { self.reserved.remove(register) }
+        }
+    }
+}
+
+/// Where a web starts if its cell at `offset` is in `register`.
+fn base_of(web: Web, offset: usize, register: u8) -> Option<u8> {
+    register.checked_sub(offset as u8).filter(|&base| RegisterSet::ALL.holds_tuple(base.into(), web.width.into()))
+}
+
+fn find(leaders: &mut [u32], mut member: usize) -> usize {
+    while leaders[member] as usize != member {
+        leaders[member] = leaders[leaders[member] as usize];
+        member = leaders[member] as usize;
+    }
+    member
+}

@@ -1,0 +1,283 @@
+//! Puts one instruction's operands in registers.
+//!
+//! Sources go first, the most constrained before the rest, then the results. Whatever stands in their way is
+//! displaced, and finds another register or is spilled at the end. All the copies that this takes happen at once,
+//! before the instruction.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::{Allocator, TooFewRegisters};
+use crate::machine::{Inst, InstId, Place, Ref, Reg, RegisterSet, Traits, operands};
+
+type Operands = SmallVec<[Range<usize>; 4]>;
+
+impl<O> Allocator<'_, O> {
+    pub(super) fn place_operands(&mut self, id: InstId, out: &mut Vec<InstId>) -> Result<(), TooFewRegisters> {
+        let (inst, class) = (*self.function.inst(id), self.file.class);
+        if inst.traits.clobbers == 0 && !self.function.refs[inst.refs()].iter().any(|word| word.reg.is(class)) {
+            return Ok(());
+        }
+        self.locked = RegisterSet::EMPTY;
+        self.place_sources(&inst)?;
+        self.release_sources(&inst);
+
+        let mut overwritten = self.function.clobbers[inst.traits.clobbers as usize].registers[class as usize];
+        (overwritten & self.occupied).iter().for_each(|register| self.displace(register));
+        overwritten |= self.place_results(id, &inst)?;
+        self.rehouse_displaced(self.locked | overwritten);
+        if !self.pending.is_empty() {
+            let mut pending = std::mem::take(&mut self.pending);
+            self.copy_at_once(&mut pending, inst.location, out);
+            self.pending = pending;
+        }
+        for at in inst.results() {
+            let result = self.function.refs[at];
+            if result.reg.is(class) && self.lifetimes.is_last[at] {
+                self.release(result.physical);
+            }
+        }
+        Ok(())
+    }
+
+    /// The operands among `range` that belong to this class.
+    fn own_operands(&self, range: Range<usize>, wanted: impl Fn(&Ref) -> bool) -> Operands {
+        let refs = &self.function.refs;
+        let is_own = |words: &Range<usize>| refs[words.clone()].iter().any(|word| word.reg.is(self.file.class));
+        operands(refs, range).filter(|words| wanted(&refs[words.start]) && is_own(words)).collect()
+    }
+
+    fn place_sources(&mut self, inst: &Inst) -> Result<(), TooFewRegisters> {
+        let is_free_scalar = |word: &Ref| word.width == 1 && !word.tied && word.physical == Ref::UNASSIGNED;
+        let mut constrained = self.own_operands(inst.sources(), |first| !is_free_scalar(first));
+        if !constrained.is_empty() {
+            let refs = &self.function.refs;
+            constrained.sort_by_key(|words| (refs[words.start].physical == Ref::UNASSIGNED, Reverse(words.len())));
+            constrained.retain(|words| !self.keep_in_place(words.clone(), inst));
+            for words in constrained {
+                self.gather(words)?;
+            }
+        }
+
+        let mut absent: SmallVec<[usize; 4]> = SmallVec::new();
+        for at in inst.sources() {
+            let word = self.function.refs[at];
+            if word.reg.is(self.file.class) && is_free_scalar(&word) {
+                match self.register_of(word.reg) {
+                    Some(register) => self.lock(at, register),
+                    None => absent.push(at),
+                }
+            }
+        }
+        for at in absent {
+            let reg = self.function.refs[at].reg;
+            let free = self.register_of(reg).or_else(|| self.find_free_for(reg, self.locked));
+            let register = free.map_or_else(|| self.cheapest_start(&[reg], self.locked), Ok)?;
+            self.bring(reg, register, true);
+            self.lock(at, register);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn lock(&mut self, at: usize, register: u8) {
+        self.function.refs[at].physical = register;
+        self.locked.insert(register);
+    }
+
+    /// Whether the instruction may overwrite this word's register, if it has to.
+    fn is_expendable(&self, at: usize) -> bool {
+        !self.function.refs[at].tied || self.lifetimes.is_last[at]
+    }
+
+    /// Accepts an operand whose values are already where it needs them.
+    fn keep_in_place(&mut self, words: Range<usize>, inst: &Inst) -> bool {
+        let first = self.function.refs[words.start];
+        let Some(base) = first.reg.is_defined().then(|| self.register_of(first.reg)).flatten() else { return false };
+        let in_place = |(at, register): (usize, usize)| {
+            let reg = self.function.refs[at].reg;
+            let contested = first.tied && self.locked.contains(register as u8);
+            reg.is_defined() && self.holder[register] == reg && self.is_expendable(at) && !contested
+        };
+        // A fixed operand may need the registers that a free one is in.
+        let has_fixed_operands = inst.traits.clobbers != 0;
+        let fits = if first.physical == Ref::UNASSIGNED { !has_fixed_operands } else { first.physical == base }
+            && RegisterSet::ALL.holds_tuple(base.into(), words.len())
+            && words.clone().zip(base as usize..).all(in_place);
+        if fits {
+            words.zip(base..).for_each(|(at, register)| self.lock(at, register));
+        }
+        fits
+    }
+
+    /// Brings an operand's values together.
+    fn gather(&mut self, words: Range<usize>) -> Result<(), TooFewRegisters> {
+        let first = self.function.refs[words.start];
+        let can_stay = |at: usize| if self.is_expendable(at) { self.function.refs[at].reg } else { Reg::UNDEFINED };
+        let staying: SmallVec<[Reg; 4]> = words.clone().map(can_stay).collect();
+        let base = match first.physical {
+            Ref::UNASSIGNED => match self.start_around_member(&staying) {
+                Some(base) => base,
+                None => {
+                    let free = self.find_free(first.reg, words.len(), self.locked, false);
+                    free.map_or_else(|| self.cheapest_start(&staying, self.locked), Ok)?
+                }
+            },
+            fixed => fixed,
+        };
+        for (at, register) in words.zip(base..) {
+            let reg = self.function.refs[at].reg;
+            if !reg.is_defined() {
+                self.displace(register);
+                self.occupy(register, reg);
+            } else {
+                // A value that lives on keeps its register, so that the edges ahead have nothing to undo.
+                let home = self.register_of(reg);
+                let stays_there = home.is_some_and(|home| self.locked.contains(home) || !self.lifetimes.is_last[at]);
+                self.bring(reg, register, self.is_expendable(at) && (home == Some(register) || !stays_there));
+            }
+            self.lock(at, register);
+        }
+        Ok(())
+    }
+
+    /// A start that leaves some of a tuple's values where they are, and needs only free registers besides.
+    fn start_around_member(&self, members: &[Reg]) -> Option<u8> {
+        let open = self.limit() - self.locked;
+        let available = |(&member, register): (&Reg, u8)| {
+            !self.occupied.contains(register) || member.is_defined() && self.holder[register as usize] == member
+        };
+        (members.iter().zip(0..).filter(|(member, _)| member.is_defined()))
+            .filter_map(|(&member, word)| self.register_of(member)?.checked_sub(word))
+            .find(|&base| open.holds_tuple(base.into(), members.len()) && members.iter().zip(base..).all(available))
+    }
+
+    /// The start for a tuple that disturbs the least. Where nothing is free, that is among the idlest values.
+    fn cheapest_start(&mut self, members: &[Reg], barred: RegisterSet) -> Result<u8, TooFewRegisters> {
+        let open = self.file.steps[self.step] - barred;
+        let must_spill = ((open - self.occupied).count() as usize) < members.len();
+        let mut cost = |(&member, register): (&Reg, u8)| match self.holder[register as usize] {
+            holder if !holder.is_defined() => u64::from(member.is_defined()),
+            holder if holder == member => 0,
+            holder if must_spill => u64::from(u32::MAX / self.idleness(holder).max(1)) + 2,
+            _ => 2,
+        };
+        let starts = open.tuple_starts(members.len()).iter();
+        starts.min_by_key(|&base| members.iter().zip(base..).map(&mut cost).sum::<u64>()).ok_or(TooFewRegisters)
+    }
+
+    /// Where the contents of a register were before the pending copies.
+    fn origin(&self, register: u8) -> Place {
+        self.pending.iter().find(|copy| copy.0 == register).map_or(Place::Register(register), |copy| copy.1)
+    }
+
+    /// Frees a register, and drops any copy into it that the instruction does not read.
+    fn vacate(&mut self, register: u8) {
+        if !self.locked.contains(register) {
+            self.pending.retain(|copy| copy.0 != register);
+        }
+        self.release(register);
+    }
+
+    fn displace(&mut self, register: u8) {
+        let holder = self.holder[register as usize];
+        if holder.is_defined() {
+            self.displaced.push((holder, self.origin(register)));
+            self.vacate(register);
+        }
+    }
+
+    /// Has a value in `register` by the time of the instruction: to stay there, or as a passing copy.
+    fn bring(&mut self, reg: Reg, register: u8, to_stay: bool) {
+        if to_stay && self.holder[register as usize] == reg {
+            return;
+        }
+        self.displace(register);
+        let waiting = self.displaced.iter().position(|&(value, _)| value == reg);
+        let from = match (self.register_of(reg), waiting) {
+            (Some(home), _) => {
+                let from = self.origin(home);
+                if to_stay {
+                    self.vacate(home);
+                }
+                from
+            }
+            (None, Some(index)) if to_stay => self.displaced.swap_remove(index).1,
+            (None, Some(index)) => self.displaced[index].1,
+            (None, None) => self.spills.place_of(reg),
+        };
+        self.occupy(register, if to_stay { reg } else { Reg::UNDEFINED });
+        self.pending.push((register, from));
+    }
+
+    /// Frees the registers of passing copies, and of values that nothing reads again.
+    fn release_sources(&mut self, inst: &Inst) {
+        for register in self.locked.iter() {
+            if !self.holder[register as usize].is_defined() {
+                self.occupied.remove(register);
+            }
+        }
+        for at in inst.sources() {
+            let reg = self.function.refs[at].reg;
+            if reg.is(self.file.class) && self.lifetimes.is_last[at] {
+                self.alive_in[reg.index()] = u32::MAX;
+                self.displaced.retain(|&(value, _)| value != reg);
+                if let Some(register) = self.register_of(reg) {
+                    self.release(register);
+                }
+            }
+        }
+    }
+
+    /// Gives the registers that the results take.
+    fn place_results(&mut self, id: InstId, inst: &Inst) -> Result<RegisterSet, TooFewRegisters> {
+        let mut results = self.own_operands(inst.results(), |_| true);
+        let refs = &self.function.refs;
+        let demanded = |refs: &[Ref], words: &Range<usize>| {
+            let first = refs[words.start];
+            let tied = refs[inst.sources()].iter().find(|source| source.tied && source.slot == first.slot);
+            Some(tied.unwrap_or(&first).physical).filter(|&register| register != Ref::UNASSIGNED)
+        };
+        if results.len() > 1 {
+            results.sort_by_key(|words| (demanded(refs, words).is_none(), Reverse(words.len())));
+        }
+
+        let mut taken = RegisterSet::EMPTY;
+        for words in results {
+            let members = &self.function.refs[words.clone()];
+            let crosses_call = members.iter().any(|member| self.lifetimes.crosses_call[member.reg.index()]);
+            let first = members[0].reg;
+            let found = demanded(&self.function.refs, &words);
+            let base = match found.or_else(|| self.find_free(first, words.len(), taken, crosses_call)) {
+                Some(base) => base,
+                None => self.cheapest_start(&SmallVec::<[Reg; 4]>::from_elem(Reg::UNDEFINED, words.len()), taken)?,
+            };
+            for (word, at) in (0..).zip(words) {
+                let (reg, register) = (self.function.refs[at].reg, base + word);
+                self.displace(register);
+                self.occupy(register, reg);
+                self.function.refs[at].physical = register;
+                self.note_definition(reg, Some(register), false);
+                if inst.traits.has(Traits::CONSTANT) {
+                    self.spills.can_recompute(reg, id, word);
+                }
+                taken.insert(register);
+            }
+        }
+        Ok(taken)
+    }
+
+    fn rehouse_displaced(&mut self, barred: RegisterSet) {
+        while let Some((reg, from)) = self.displaced.pop() {
+            match self.find_free_for(reg, barred) {
+                Some(register) => {
+                    self.occupy(register, reg);
+                    self.pending.push((register, from));
+                }
+                None => self.spill(reg),
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What the shared passes know about an instruction.
+
+use super::{Class, RegisterSet};
+
+/// A set of things, besides registers, whose accesses keep their order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct State(pub u8);
+
+impl State {
+    pub const NONE: Self = Self(0);
+    pub const GLOBAL: Self = Self(1);
+    pub const SHARED: Self = Self(2);
+    pub const LOCAL: Self = Self(4);
+    pub const MEMORY: Self = Self(7);
+    /// Which of the warp's threads run together.
+    pub const WARP: Self = Self(8);
+    pub const ALL: Self = Self(15);
+    pub const COUNT: usize = 4;
+
+    #[inline]
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traits {
+    pub flags: u16,
+    pub reads: State,
+    /// An instruction that writes any is kept even if its results are unused.
+    pub writes: State,
+    /// Typical cycles until its results can be used.
+    pub latency: u16,
+    /// The unit that it occupies, and for how many cycles.
+    pub pipe: u8,
+    pub interval: u8,
+    /// An index into [`super::Function::clobbers`].
+    pub clobbers: u32,
+}
+
+impl Traits {
+    /// It is kept, and nothing moves across it.
+    pub const FENCE: u16 = 1;
+    /// It may fault or it writes, so it must not run in lanes that did not reach it.
+    pub const NEEDS_GUARD: u16 = 1 << 1;
+    /// It takes no guard.
+    pub const UNGUARDED: u16 = 1 << 2;
+    /// Its results can differ between lanes even where its sources do not.
+    pub const VARYING: u16 = 1 << 3;
+    /// It has no source, and always gives the same results.
+    pub const CONSTANT: u16 = 1 << 4;
+    /// A constant that may be merged with an equal one, since no use needs it in a particular register.
+    pub const SHAREABLE: u16 = 1 << 5;
+    /// It sees other threads' writes, so a loop may wait on its result.
+    pub const POLLS: u16 = 1 << 6;
+    /// Threads that start it together may finish it apart.
+    pub const SPLITS: u16 = 1 << 7;
+    /// After it, nothing is known about which threads run together.
+    pub const SCATTERS: u16 = 1 << 8;
+    /// It needs certain threads to run it together.
+    pub const COLLECTIVE: u16 = 1 << 9;
+    /// Set on a collective instruction that all live threads of the warp are known to reach together.
+    pub const CONVERGED: u16 = 1 << 10;
+    /// It ends the thread.
+    pub const EXITS: u16 = 1 << 11;
+
+    pub const fn flags(flags: u16) -> Self {
+        Self { flags, reads: State::NONE, writes: State::NONE, latency: 1, pipe: 0, interval: 1, clobbers: 0 }
+    }
+
+    #[inline]
+    pub fn has(self, any: u16) -> bool {
+        self.flags & any != 0
+    }
+
+    /// Whether it must stay although nothing uses its results.
+    #[inline]
+    pub fn has_effect(self) -> bool {
+        self.has(Self::FENCE) || self.writes != State::NONE
+    }
+}
+
+/// What a call overwrites.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Clobbers {
+    pub registers: [RegisterSet; Class::COUNT],
+    /// Convergence barriers, one bit each.
+    pub barriers: u16,
+}

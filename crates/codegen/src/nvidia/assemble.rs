@@ -1,0 +1,80 @@
+//! Gives the lines their addresses and their bits, and notes the places that a cubin lists.
+
+use object::{RelocationKind, WarpSync};
+use sass::{Control, Instruction, Op, OperandKind, Target};
+
+use super::control::LONGEST_STALL;
+use super::expand::{Line, Mark};
+use super::op::Address;
+
+const BYTES: u32 = Target::INSTRUCTION_BYTES;
+/// Code is padded to whole lines of the instruction cache, with one line to spare for the prefetcher.
+const CACHE_LINE: usize = 128;
+
+#[derive(Default)]
+pub struct Assembled {
+    pub code: Vec<u8>,
+    pub relocations: Vec<(u32, RelocationKind, Address)>,
+    /// Relocations against the function itself, with their addends.
+    pub own_relocations: Vec<(u32, RelocationKind, u32)>,
+    pub exits: Vec<u32>,
+    pub warp_syncs: Vec<WarpSync>,
+    /// Where the source position changes.
+    pub locations: Vec<(u32, ir::Location)>,
+}
+
+/// An error is the instruction that the target lacks.
+pub fn run(target: &Target, lines: &[Line]) -> Result<Assembled, String> {
+    let mut offsets = Vec::with_capacity(lines.len() + 1);
+    offsets.push(0);
+    for line in lines {
+        offsets.push(offsets[offsets.len() - 1] + BYTES * (1 + u32::from(line.padding.div_ceil(LONGEST_STALL))));
+    }
+    let encode =
+        |instruction: &Instruction, offset| target.encode(instruction, offset).map(u128::to_le_bytes).map_err(describe);
+    let nop = |stall| Instruction {
+        control: Control { stall, yields: true, ..Control::default() },
+        ..Instruction::new(Op::Nop, &[])
+    };
+
+    let mut out =
+        Assembled { code: Vec::with_capacity(lines.len() * BYTES as usize + 2 * CACHE_LINE), ..Assembled::default() };
+    for (line, &offset) in lines.iter().zip(&offsets) {
+        let mut instruction = line.instruction;
+        for operand in instruction.operands[..3].iter_mut().filter(|operand| operand.kind == OperandKind::Target) {
+            operand.value = offsets[operand.value as usize];
+        }
+        match line.mark {
+            Mark::Relocate(kind, address) => out.relocations.push((offset, kind, address)),
+            Mark::RelocateToLine(kind) => {
+                let line = std::mem::take(&mut instruction.operands[1].value);
+                out.own_relocations.push((offset, kind, offsets[line as usize]));
+            }
+            Mark::Synchronises(mask_register) => out.warp_syncs.push(WarpSync { offset, mask_register }),
+            Mark::None | Mark::After(_) => {}
+        }
+        if instruction.op == Op::Exit {
+            out.exits.push(offset);
+        }
+        let position = |location: ir::Location| (location.file, location.line);
+        if line.location.line != 0
+            && out.locations.last().is_none_or(|last| position(last.1) != position(line.location))
+        {
+            out.locations.push((offset, line.location));
+        }
+        out.code.extend(encode(&instruction, offset)?);
+        for waited in (0..line.padding).step_by(LONGEST_STALL.into()) {
+            out.code.extend(encode(&nop(LONGEST_STALL.min(line.padding - waited)), 0)?);
+        }
+    }
+    let (filler, padded) = (encode(&nop(0), 0)?, out.code.len().next_multiple_of(CACHE_LINE) + CACHE_LINE);
+    out.code.extend(filler.iter().cycle().take(padded - out.code.len()));
+    Ok(out)
+}
+
+fn describe(error: sass::Error) -> String {
+    match error {
+        sass::Error::Unencodable { instruction, reason, .. } => format!("`{instruction}` ({reason})"),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,192 @@
+//! Gives counters to the instructions of variable latency, and waits to those that depend on them.
+//!
+//! There are six counters, and a wait is for everything on one. An instruction takes the counter on which it will
+//! delay the others least, and they it, going by when each is done and when each is first needed.
+
+use rustc_hash::FxHashMap;
+use sass::{Access, Op, Scope};
+
+use super::{Facts, ends_path, leaves_function};
+use crate::nvidia::expand::Line;
+
+const COUNTERS: usize = 6;
+/// After this many sweeps, a backward jump waits for what its target does not expect.
+const MOST_SWEEPS: usize = 3;
+const NEVER: u32 = u32::MAX / 4;
+/// Rough guesses, in cycles, which only steer the choice of counter.
+const CYCLES_PER_LINE: u32 = 2;
+const READ_LATENCY: u32 = 12;
+
+/// For each register, the counters that stand for its outstanding write, and for its outstanding reads.
+#[derive(Clone)]
+struct Outstanding([[u8; Access::REGISTERS]; 2]);
+
+const WRITES: usize = 0;
+const READS: usize = 1;
+
+impl Outstanding {
+    const NOTHING: Self = Self([[0; Access::REGISTERS]; 2]);
+
+    fn masks(&self) -> &[u8] {
+        self.0.as_flattened()
+    }
+
+    fn wait(&mut self, counters: u8) {
+        self.0.as_flattened_mut().iter_mut().for_each(|mask| *mask &= !counters);
+    }
+
+    fn include(&mut self, other: &Self) {
+        self.0.as_flattened_mut().iter_mut().zip(other.masks()).for_each(|(own, other)| *own |= other);
+    }
+
+    /// The counters that stand for something that `other` lacks.
+    fn beyond(&self, other: &Self) -> u8 {
+        self.masks().iter().zip(other.masks()).fold(0, |counters, (own, other)| counters | own & !other)
+    }
+}
+
+/// When a counter's instructions will be done, and when it will first be waited on.
+#[derive(Clone, Copy)]
+struct Load {
+    done: u32,
+    due: u32,
+}
+
+impl Load {
+    const IDLE: Self = Self { done: 0, due: NEVER };
+
+    fn with(self, other: Self) -> Self {
+        Self { done: self.done.max(other.done), due: self.due.min(other.due) }
+    }
+
+    fn stall(self) -> u32 {
+        self.done.saturating_sub(self.due)
+    }
+}
+
+pub fn run(lines: &mut [Line], facts: &Facts) {
+    let mut chooser = Some(Chooser { needs: first_needs(lines.len(), facts), loads: [Load::IDLE; COUNTERS] });
+    let mut at_targets = FxHashMap::default();
+    for sweep in 1..=MOST_SWEEPS {
+        if !place_waits(lines, facts, &mut at_targets, chooser.take(), sweep == MOST_SWEEPS) {
+            break;
+        }
+    }
+}
+
+/// For each line, the first later ones that touch its results, and that overwrite what it reads late.
+fn first_needs(count: usize, facts: &Facts) -> Vec<[u32; 2]> {
+    let (mut touched, mut written) = ([NEVER; Access::REGISTERS], [NEVER; Access::REGISTERS]);
+    let mut needs = vec![[NEVER; 2]; count];
+    for line in (0..count).rev() {
+        if facts.timings[line].writes_late {
+            needs[line][WRITES] = facts.writes(line).iter().map(|access| touched[access.index()]).fold(NEVER, u32::min);
+            needs[line][READS] = facts.late_reads(line).map(|access| written[access.index()]).fold(NEVER, u32::min);
+        }
+        facts
+            .writes(line)
+            .iter()
+            .for_each(|access| (touched[access.index()], written[access.index()]) = (line as u32, line as u32));
+        facts.reads(line).iter().for_each(|access| touched[access.index()] = line as u32);
+    }
+    needs
+}
+
+struct Chooser {
+    needs: Vec<[u32; 2]>,
+    loads: [Load; COUNTERS],
+}
+
+impl Chooser {
+    fn choose(&mut self, at: usize, line: &mut Line, facts: &Facts) {
+        let control = &mut line.instruction.control;
+        (0..COUNTERS)
+            .filter(|counter| control.wait_mask >> counter & 1 == 1)
+            .for_each(|counter| self.loads[counter] = Load::IDLE);
+        let (timing, needs, now) = (facts.timings[at], self.needs[at], at as u32 * CYCLES_PER_LINE);
+        let load = |latency: u32, needed: u32| Load { done: now + latency, due: needed * CYCLES_PER_LINE };
+        if timing.writes_late && !facts.writes(at).is_empty() {
+            control.write_counter = Some(self.take(load(timing.latency.into(), needs[WRITES])));
+        }
+        // The write counter covers the reads too, which does unless a source is overwritten first.
+        let uncovered = control.write_counter.is_none() || needs[READS] < needs[WRITES];
+        if uncovered && facts.late_reads(at).next().is_some() || is_block_fence(line) {
+            line.instruction.control.read_counter = Some(self.take(load(READ_LATENCY, needs[READS])));
+        }
+    }
+
+    fn take(&mut self, new: Load) -> u8 {
+        let harm = |load: Load| {
+            let added = 2 * load.with(new).stall() - load.stall() - new.stall();
+            // An idle counter is worth a few cycles to whatever comes next.
+            added + if load.done == 0 { 8 } else { 0 }
+        };
+        let counter = (0..COUNTERS).min_by_key(|&counter| harm(self.loads[counter])).unwrap_or(0);
+        self.loads[counter] = self.loads[counter].with(new);
+        counter as u8
+    }
+}
+
+/// ptxas waits on a counter for this fence. A wider one is followed by `ERRBAR`, which waits by itself.
+fn is_block_fence(line: &Line) -> bool {
+    line.instruction.op == Op::MemoryFence && line.instruction.has(Scope::Cta)
+}
+
+/// One sweep. Gives whether a backward jump brought its target something new.
+fn place_waits(
+    lines: &mut [Line],
+    facts: &Facts,
+    at_targets: &mut FxHashMap<usize, Box<Outstanding>>,
+    mut chooser: Option<Chooser>,
+    is_last: bool,
+) -> bool {
+    let mut state = Outstanding::NOTHING;
+    let (mut changed, mut forced) = (false, 0);
+    for (at, line) in lines.iter_mut().enumerate() {
+        if line.is_target {
+            let arriving = at_targets.entry(at).or_insert_with(|| Box::new(Outstanding::NOTHING));
+            arriving.include(&state);
+            state.include(arriving);
+        }
+        let mut waits = std::mem::take(&mut forced);
+        facts.reads(at).iter().for_each(|read| waits |= state.0[WRITES][read.index()]);
+        facts
+            .writes(at)
+            .iter()
+            .for_each(|write| waits |= state.0[WRITES][write.index()] | state.0[READS][write.index()]);
+        if leaves_function(line) {
+            waits |= state.beyond(&Outstanding::NOTHING);
+        }
+        if waits != 0 {
+            state.wait(waits);
+        }
+        if line.instruction.op == Op::Branch {
+            let target = line.instruction.operands[0].value as usize;
+            let expected = at_targets.entry(target).or_insert_with(|| Box::new(Outstanding::NOTHING));
+            let unexpected = if target < at { state.beyond(expected) } else { 0 };
+            if is_last {
+                waits |= unexpected;
+                state.wait(unexpected);
+            }
+            changed |= unexpected != 0;
+            expected.include(&state);
+        }
+        line.instruction.control.wait_mask = waits;
+
+        if let Some(chooser) = &mut chooser {
+            chooser.choose(at, line, facts);
+        }
+        let control = line.instruction.control;
+        if let Some(counter) = control.write_counter {
+            facts.writes(at).iter().for_each(|write| state.0[WRITES][write.index()] |= 1 << counter);
+        }
+        if let Some(counter) = control.read_counter.or(control.write_counter) {
+            facts.late_reads(at).for_each(|read| state.0[READS][read.index()] |= 1 << counter);
+            forced = u8::from(is_block_fence(line)) << counter;
+        }
+        if ends_path(line) {
+            state = Outstanding::NOTHING;
+        }
+    }
+    changed
+}

@@ -1,0 +1,67 @@
+//! Writes each instruction's control code. The hardware checks no hazard: results of variable latency are waited for
+//! on counters, and all others are kept at a distance by stalls.
+
+mod counters;
+mod stalls;
+
+use sass::{Access, Op, Operand, RegisterFile, Target, Timing};
+
+use super::expand::{Line, Mark};
+
+pub const LONGEST_STALL: u8 = 15;
+
+/// What both passes ask about each line.
+struct Facts {
+    timings: Vec<Timing>,
+    accesses: Vec<Access>,
+    /// Where each line's reads start in `accesses`, then where its writes start.
+    starts: Vec<u32>,
+}
+
+impl Facts {
+    fn new(target: &Target, lines: &[Line]) -> Self {
+        let (mut accesses, mut starts) = (Vec::with_capacity(4 * lines.len()), Vec::with_capacity(2 * lines.len() + 1));
+        for line in lines {
+            starts.push(accesses.len() as u32);
+            line.instruction.for_each_read(|read| accesses.push(read));
+            if let Mark::After(number) = line.mark {
+                accesses.push(Access { file: RegisterFile::Gpr, number, slot: Access::IMPLICIT, word: 0 });
+            }
+            starts.push(accesses.len() as u32);
+            line.instruction.for_each_write(|written| accesses.push(written));
+        }
+        starts.push(accesses.len() as u32);
+        Self { timings: lines.iter().map(|line| target.timing(&line.instruction)).collect(), accesses, starts }
+    }
+
+    #[inline]
+    fn reads(&self, line: usize) -> &[Access] {
+        &self.accesses[self.starts[2 * line] as usize..self.starts[2 * line + 1] as usize]
+    }
+
+    #[inline]
+    fn writes(&self, line: usize) -> &[Access] {
+        &self.accesses[self.starts[2 * line + 1] as usize..self.starts[2 * line + 2] as usize]
+    }
+
+    #[inline]
+    fn late_reads(&self, line: usize) -> impl Iterator<Item = &Access> {
+        self.reads(line).iter().filter(move |&&read| self.timings[line].reads_late(read))
+    }
+}
+
+/// Whether control passes to code that knows nothing of what came before.
+fn leaves_function(line: &Line) -> bool {
+    matches!(line.instruction.op, Op::Call | Op::Return)
+}
+
+/// Whether the next line is reached only by a jump.
+fn ends_path(line: &Line) -> bool {
+    matches!(line.instruction.op, Op::Branch | Op::Exit | Op::Return) && line.instruction.guard == Operand::PT
+}
+
+pub fn run(target: &Target, lines: &mut [Line]) {
+    let facts = Facts::new(target, lines);
+    counters::run(lines, &facts);
+    stalls::run(lines, &facts);
+}

@@ -1,0 +1,102 @@
+//! Sets the stalls that keep dependent instructions apart.
+//!
+//! One sweep follows the code as it falls through. A jump stalls until everything before it has settled, so nothing
+//! needs to be carried to its target.
+
+use sass::{Access, COUNTER_DELAY, Op, Operand, Pipe};
+
+use super::{Facts, LONGEST_STALL, leaves_function};
+use crate::nvidia::expand::Line;
+
+/// A longer stall is only valid together with a yield.
+const LONGEST_WITHOUT_YIELD: u8 = 11;
+
+/// The latest write, or the latest read, of one register.
+#[derive(Clone, Copy)]
+struct Latest {
+    line: u32,
+    access: Access,
+    issued: u32,
+    /// From this cycle on, any instruction is far enough from it.
+    settled: u32,
+    /// The same for the earlier ones that still matter.
+    earlier_settled: u32,
+}
+
+pub fn run(lines: &mut [Line], facts: &Facts) {
+    let access = Access { file: sass::RegisterFile::Gpr, number: 0, slot: 0, word: 0 };
+    let never = Latest { line: 0, access, issued: 0, settled: 0, earlier_settled: 0 };
+    let (mut writes, mut reads) = ([never; Access::REGISTERS], [never; Access::REGISTERS]);
+    let mut pipe_free = [0; 16];
+    let (mut previous_issue, mut earliest, mut all_settled) = (0, 0, 0u32);
+    for at in 0..lines.len() {
+        let timing = facts.timings[at];
+        let mut issue = earliest.max(pipe_free[timing.pipe as usize]);
+        let mut keep_from = |latest: &Latest, distance: &dyn Fn(sass::Timing) -> u32| {
+            issue = issue.max(latest.earlier_settled);
+            if latest.settled > issue {
+                issue = issue.max(latest.issued + distance(facts.timings[latest.line as usize]));
+            }
+        };
+        for &read in facts.reads(at) {
+            let write = &writes[read.index()];
+            keep_from(write, &|writer| writer.read_after_write(write.access, timing, read));
+        }
+        for &written in facts.writes(at) {
+            let (write, read) = (&writes[written.index()], &reads[written.index()]);
+            keep_from(write, &|writer| writer.write_after_write(write.access, timing, written));
+            keep_from(read, &|reader| reader.write_after_read(read.access, timing));
+        }
+        let jumps = lines[at].instruction.op == Op::Branch || leaves_function(&lines[at]);
+        if jumps {
+            issue = issue.max(all_settled.saturating_sub(LONGEST_WITHOUT_YIELD.into()));
+        }
+        if let Some(before) = at.checked_sub(1) {
+            let raised = lines[before].instruction.control;
+            let waited = |counter: u8| lines[at].instruction.control.wait_mask >> counter & 1 == 1;
+            if raised.write_counter.is_some_and(waited) || raised.read_counter.is_some_and(waited) {
+                issue = issue.max(previous_issue + u32::from(COUNTER_DELAY));
+            }
+            set_stall(&mut lines[before], facts.timings[before], issue - previous_issue);
+        }
+
+        let mut record = |latest: &mut Latest, access, after: u32, hides_earlier: bool| {
+            let earlier_settled = if hides_earlier { 0 } else { latest.settled.max(latest.earlier_settled) };
+            *latest = Latest { line: at as u32, access, issued: issue, settled: issue + after, earlier_settled };
+            all_settled = all_settled.max(latest.settled);
+        };
+        for &read in facts.reads(at) {
+            let is_repeat = reads[read.index()].line == at as u32 && reads[read.index()].access.slot != Access::GUARD;
+            if !is_repeat || at == 0 {
+                record(&mut reads[read.index()], read, timing.read_settled(read), false);
+            }
+        }
+        for &written in facts.writes(at) {
+            record(
+                &mut writes[written.index()],
+                written,
+                timing.settled(written),
+                lines[at].instruction.guard == Operand::PT,
+            );
+        }
+        pipe_free[timing.pipe as usize] = issue + u32::from(timing.issue_interval);
+        earliest = (issue + u32::from(timing.minimum_stall)).max(if jumps { all_settled } else { 0 });
+        previous_issue = issue;
+    }
+    if let Some(last) = lines.last_mut() {
+        (last.instruction.control.stall, last.instruction.control.yields) = (0, true);
+    }
+}
+
+fn set_stall(line: &mut Line, timing: sass::Timing, cycles: u32) {
+    let control = &mut line.instruction.control;
+    if timing.drains && cycles <= 1 {
+        (control.stall, control.yields) = (0, true);
+        return;
+    }
+    control.stall = if timing.drains { 0 } else { cycles.min(LONGEST_STALL.into()) as u8 };
+    line.padding = (cycles - u32::from(control.stall)) as u8;
+    // As ptxas does, a warp that waits for arithmetic gives way to another.
+    let waits_for_result = control.stall > 2 && !matches!(timing.pipe, Pipe::Control | Pipe::Memory);
+    control.yields = timing.drains || waits_for_result || control.stall > LONGEST_WITHOUT_YIELD;
+}

@@ -1,0 +1,145 @@
+//! The back end for NVIDIA's GPUs: what is theirs alone, and the order in which it runs with the shared passes.
+
+mod abi;
+mod assemble;
+mod control;
+mod costs;
+mod expand;
+pub mod module;
+mod op;
+mod select;
+
+use ir::{FunctionId, SecondaryMap};
+use sass::Target;
+
+use crate::allocate::{self, File};
+use crate::machine::{Class, Clobbers, Function, RegisterSet};
+use crate::passes::liveness::{Lifetimes, LiveIn};
+use crate::passes::{converge, dead_code, hoist, layout, predicate, schedule};
+use crate::{Error, Options};
+use assemble::Assembled;
+use costs::Costs;
+use op::Template;
+
+/// CUDA's limit on a thread's local memory.
+const MOST_FRAME_BYTES: u32 = 512 << 10;
+
+/// What all functions of a module are compiled against.
+struct Context<'a> {
+    module: &'a ir::Module,
+    options: &'a Options,
+    target: &'static Target,
+    costs: Costs,
+    /// The device functions that are already compiled, and that no other module can replace.
+    callees: SecondaryMap<FunctionId, Option<Callee>>,
+}
+
+/// What a caller may rely on beyond the calling convention.
+#[derive(Clone, Copy)]
+struct Callee {
+    clobbers: Clobbers,
+    /// Threads that call it together return together.
+    returns_together: bool,
+}
+
+/// What selection found that a function needs.
+#[derive(Default)]
+struct Needs {
+    /// Bytes for outgoing arguments and the IR's slots.
+    frame: u32,
+    frame_alignment: u32,
+    /// The entry must load [`abi::DESCRIPTOR`], or [`abi::OWN_SHARED`].
+    descriptor: bool,
+    own_shared: bool,
+    /// One more than the highest named barrier.
+    barriers: u32,
+    calls: Vec<FunctionId>,
+    calls_through_pointers: bool,
+}
+
+/// One function's code, with the symbols of the IR.
+struct Compiled {
+    assembled: Assembled,
+    needs: Needs,
+    registers: u32,
+    frame: u32,
+    spills: crate::Spills,
+    as_callee: Callee,
+}
+
+impl Context<'_> {
+    /// `limit` is the most registers that it may declare.
+    fn compile(&self, declaration: &ir::Declaration, body: &ir::Function, limit: u32) -> Result<Compiled, Error> {
+        let (arch, is_kernel) = (self.target.arch(), declaration.is_kernel);
+        let (mut function, needs) = select::run(self, declaration, body)?;
+        dead_code::remove(&mut function);
+        predicate::run(&mut function, self.options.optimise && self.options.if_conversion);
+        function.arrange();
+        hoist::run(&mut function, abi::dedicated_uniforms(arch, is_kernel));
+        let convergence = converge::run(&mut function, is_kernel);
+
+        let too_few = |_| Error::TooFewRegisters { function: declaration.name.clone(), limit };
+        let used = self.schedule_and_allocate(&mut function, &abi::files(arch, is_kernel, limit)).map_err(too_few)?;
+        let frame =
+            expand::Frame::new(&function, &needs, is_kernel, used[Class::General as usize], convergence.barriers);
+        if frame.size > MOST_FRAME_BYTES {
+            return Err(Error::FrameTooLarge { function: declaration.name.clone(), limit: MOST_FRAME_BYTES });
+        }
+        let (mut lines, spills) = expand::run(self.target, &function, &layout::run(&function), &needs, &frame);
+        control::run(self.target, &mut lines);
+        let assembled = assemble::run(self.target, &lines).map_err(|error| Error::Unsupported {
+            function: declaration.name.clone(),
+            what: error,
+            arch,
+        })?;
+
+        let clobbers = abi::clobbers_of(used, convergence.barriers);
+        let named = (used[Class::General as usize] | abi::always_named(!is_kernel || !needs.is_leaf())).end();
+        Ok(Compiled {
+            assembled,
+            needs,
+            registers: named + arch.limits().reserved_gprs,
+            frame: frame.size,
+            spills,
+            as_callee: Callee { clobbers, returns_together: convergence.ends_together },
+        })
+    }
+
+    /// Gives the registers of each class that the function uses.
+    fn schedule_and_allocate(
+        &self,
+        function: &mut Function<Template>,
+        files: &[File; Class::COUNT],
+    ) -> Result<[RegisterSet; Class::COUNT], allocate::TooFewRegisters> {
+        let mut live_in = LiveIn::new(function);
+        let mut lifetimes = Lifetimes::new(function, &live_in);
+        if self.options.optimise {
+            // Latency is hidden within the occupancy that the function has anyway.
+            let mut budget = [0; Class::COUNT];
+            for file in files {
+                let step = file.steps[file.step_for(lifetimes.peak(file.class, ..))];
+                budget[file.class as usize] = step.count() - 1 - 2 * u32::from(file.class == Class::General);
+            }
+            schedule::run(function, &live_in, &lifetimes, budget);
+            lifetimes = Lifetimes::new(function, &live_in);
+        }
+        let mut used = [RegisterSet::EMPTY; Class::COUNT];
+        for file in files {
+            let allocation = allocate::run(function, file, &live_in, &lifetimes)?;
+            used[file.class as usize] = allocation.used;
+            if allocation.stashed {
+                live_in = LiveIn::new(function);
+                lifetimes = Lifetimes::new(function, &live_in);
+            }
+        }
+        #[cfg(debug_assertions)]
+        allocate::check::run(function);
+        Ok(used)
+    }
+}
+
+impl Needs {
+    fn is_leaf(&self) -> bool {
+        self.calls.is_empty() && !self.calls_through_pointers
+    }
+}

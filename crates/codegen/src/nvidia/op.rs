@@ -1,0 +1,92 @@
+//! NVIDIA's op in the machine IR: an instruction whose registers are still to be filled in.
+
+use ir::{FunctionId, Location};
+use object::RelocationKind;
+use sass::{Instruction, Op, Operand};
+
+use crate::machine::{Class, Function, Guard, InstId, MachineOp, Ref, Reg, Traits};
+
+/// An address that the linker supplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    pub symbol: ir::Symbol,
+    pub addend: i32,
+}
+
+impl Address {
+    pub fn plus(self, bytes: i32) -> Self {
+        Self { addend: self.addend.wrapping_add(bytes), ..self }
+    }
+}
+
+/// What is left to do when the instruction is emitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Note {
+    None,
+    Relocate(RelocationKind, Address),
+    /// A move of an immediate, and a second one of this high word to the next register.
+    ThenHigh(u32),
+    /// As `ThenHigh`, for both halves of an address.
+    WholeAddress(Address),
+    /// It stands for a device function's entry, and defines the registers that arrive.
+    Arrival,
+    /// It must wait until its implied source has been written.
+    AfterImplied,
+    /// Its offset counts from the caller's frame.
+    InCallerFrame,
+    /// A direct call, or with `None` one through a register.
+    Call(Option<FunctionId>),
+    Return,
+    /// The lanes in the mask must run it together. Unless that is all of them, the mask is its implied source.
+    Collective,
+    /// A reduction over some lanes, which must run it alone. Its result is implied too.
+    Exclusive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Template {
+    pub instruction: Instruction,
+    pub note: Note,
+}
+
+pub fn inverted_if(operand: Operand, inverted: bool) -> Operand {
+    if inverted { operand.inverted() } else { operand }
+}
+
+/// The truth tables of `LOP3`'s and `PLOP3`'s three sources.
+pub const SOURCE_TABLES: [u8; 3] = [0xf0, 0xcc, 0xaa];
+
+pub fn predicate_logic(result: Operand, [a, b, c]: [Operand; 3], table: u8) -> Instruction {
+    let tables = [Operand::immediate(table.into()), Operand::immediate(0)];
+    Instruction::new(Op::PredicateLogic3, &[result, Operand::PT, a, b, c, tables[0], tables[1]])
+}
+
+fn add(function: &mut Function<Template>, instruction: Instruction, result: Reg, sources: &[Ref]) -> InstId {
+    let traits = Traits { latency: 5, ..Traits::flags(0) };
+    function.add_op(
+        Template { instruction, note: Note::None },
+        traits,
+        Location::default(),
+        &[Ref::new(result, 0)],
+        sources,
+    )
+}
+
+impl MachineOp for Template {
+    fn select(function: &mut Function<Self>, result: Reg, condition: Guard, a: Reg, b: Reg) -> InstId {
+        let test = inverted_if(Operand::PT, condition.inverted);
+        if result.is(Class::Predicate) {
+            let [x, y, z] = SOURCE_TABLES;
+            let instruction = predicate_logic(Operand::PT, [Operand::PT, Operand::PT, test], x & z | y & !z);
+            return add(function, instruction, result, &[Ref::new(a, 2), Ref::new(b, 3), Ref::new(condition.reg, 4)]);
+        }
+        let instruction = Instruction::new(Op::Select, &[Operand::RZ, Operand::RZ, Operand::RZ, test]);
+        add(function, instruction, result, &[Ref::new(a, 1), Ref::new(b, 2), Ref::new(condition.reg, 3)])
+    }
+
+    fn both(function: &mut Function<Self>, result: Reg, a: Guard, b: Guard) -> InstId {
+        let sources = [inverted_if(Operand::PT, a.inverted), inverted_if(Operand::PT, b.inverted), Operand::PT];
+        let instruction = predicate_logic(Operand::PT, sources, SOURCE_TABLES[0] & SOURCE_TABLES[1]);
+        add(function, instruction, result, &[Ref::new(a.reg, 2), Ref::new(b.reg, 3)])
+    }
+}

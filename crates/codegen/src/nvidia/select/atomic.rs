@@ -1,0 +1,122 @@
+//! Atomics, fences, and the fences that acquiring and releasing accesses imply.
+
+use ir::{Atomic, Ordering, Space, Value};
+use sass::{AtomicOp, AtomicType, CacheOp, Flag, Op, Operand, Scope};
+use smallvec::SmallVec;
+
+use super::{Arg, Out, PLAIN, Selector, Word};
+use crate::machine::{Class, Ref, Reg, State, Traits};
+use crate::nvidia::op::Note;
+
+fn operation(op: Option<ir::AtomicOp>) -> AtomicOp {
+    use ir::AtomicOp::*;
+    op.map_or(AtomicOp::CompareSwap, |op| match op {
+        Add => AtomicOp::Add,
+        Min => AtomicOp::Min,
+        Max => AtomicOp::Max,
+        Inc => AtomicOp::Increment,
+        Dec => AtomicOp::Decrement,
+        And => AtomicOp::And,
+        Or => AtomicOp::Or,
+        Xor => AtomicOp::Xor,
+        Exch => AtomicOp::Exchange,
+    })
+}
+
+/// Only minimum and maximum care about the sign.
+fn operand_type(atomic: Atomic) -> AtomicType {
+    use ir::AtomicType::*;
+    let orders = matches!(atomic.op, Some(ir::AtomicOp::Min | ir::AtomicOp::Max));
+    match atomic.ty {
+        S32 if orders => AtomicType::S32,
+        S64 if orders => AtomicType::S64,
+        U32 | S32 => AtomicType::U32,
+        U64 | S64 => AtomicType::U64,
+        F32 => AtomicType::F32,
+        F64 => AtomicType::F64,
+        F16x2 => AtomicType::F16x2,
+        BF16x2 => AtomicType::Bf16x2,
+    }
+}
+
+impl Selector<'_> {
+    pub(super) fn atomic(&mut self, atomic: Atomic, operands: &[Value], result: Value) {
+        let data: SmallVec<[Word; 2]> = self.words_of(operands[1]).collect();
+        let swap: SmallVec<[Word; 2]> = operands.get(2).into_iter().flat_map(|&value| self.words_of(value)).collect();
+        self.release(atomic.ordering, atomic.scope);
+        let place = self.place(atomic.space, operands[0], atomic.offset, atomic.op.is_some());
+        let [base, uniform, offset] = place.args();
+        let scoped = if atomic.space == Space::Shared { PLAIN } else { self.strong(atomic.scope) };
+        let modifiers = scoped.with(operation(atomic.op)).with(operand_type(atomic));
+
+        let acquires = matches!(atomic.ordering, Ordering::Acquire | Ordering::AcquireRelease);
+        let combines = atomic.op.is_some_and(|op| op != ir::AtomicOp::Exch);
+        if atomic.space == Space::Global && combines && !acquires && !self.is_used(result) {
+            self.emit(Op::ReduceGlobal, modifiers, &[base, uniform, offset, Arg::Tuple(&data)]);
+        } else {
+            let op = match atomic.space {
+                Space::Shared => Op::AtomicShared,
+                Space::Global => Op::AtomicGlobal,
+                _ => Op::AtomicGeneric,
+            };
+            let old: SmallVec<[Reg; 2]> = data.iter().map(|_| self.out.new_register(Class::General)).collect();
+            let operands = args![Out(&old), Operand::PT, base, uniform, offset, Arg::Tuple(&data), Arg::Tuple(&swap)];
+            self.emit(op, modifiers, operands);
+            self.define_all(&[result], old.into_iter().map(Word::Reg));
+        }
+        self.note(place.note);
+        self.mark_access(State::MEMORY, State::MEMORY, Traits::POLLS);
+        self.acquire(atomic.ordering, atomic.scope);
+    }
+
+    pub(super) fn fence(&mut self, scope: ir::Scope, sequential: bool) {
+        self.drain_writes(scope, sequential);
+        self.drop_cached_reads(scope, &[]);
+    }
+
+    /// Comes before an access.
+    pub(super) fn release(&mut self, ordering: Ordering, scope: ir::Scope) {
+        if matches!(ordering, Ordering::Release | Ordering::AcquireRelease) {
+            self.drain_writes(scope, false);
+        }
+    }
+
+    /// Comes right after an access, and holds later ones back until its value has arrived.
+    pub(super) fn acquire(&mut self, ordering: Ordering, scope: ir::Scope) {
+        if matches!(ordering, Ordering::Acquire | Ordering::AcquireRelease) {
+            let access = self.insts[self.insts.len() - 1];
+            let arrived = self.out.definitions(access).next().map(|reg| Ref::new(reg, Ref::IMPLIED));
+            self.drop_cached_reads(scope, arrived.as_slice());
+        }
+    }
+
+    fn drain_writes(&mut self, scope: ir::Scope, sequential: bool) {
+        let reach = match scope {
+            ir::Scope::Block => Scope::Cta,
+            ir::Scope::Cluster | ir::Scope::Gpu => Scope::Gpu,
+            ir::Scope::System => Scope::System,
+        };
+        self.emit(Op::MemoryFence, PLAIN.with(reach).with_if(sequential, Flag::SequentiallyConsistent), &[]);
+        self.mark_access(State::NONE, State::MEMORY, 0);
+        for op in [Op::ErrorBarrier, Op::ClusterErrorBarrier] {
+            if reach != Scope::Cta && self.target.has(op) {
+                self.emit(op, PLAIN, &[]);
+                self.mark_access(State::NONE, State::MEMORY, 0);
+            }
+        }
+    }
+
+    /// A block shares one L1, so only a wider scope has to empty it.
+    fn drop_cached_reads(&mut self, scope: ir::Scope, after: &[Ref]) {
+        if scope != ir::Scope::Block {
+            let everything = args![Operand::RZ, Operand::URZ, 0];
+            self.emit_with(Op::CacheControl, PLAIN.with(CacheOp::InvalidateAll), everything, &[], after);
+        } else if !after.is_empty() {
+            self.emit_with(Op::Nop, PLAIN, &[], &[], after);
+        } else {
+            return;
+        }
+        self.note(Note::AfterImplied);
+        self.mark_access(State::NONE, State::MEMORY, 0);
+    }
+}

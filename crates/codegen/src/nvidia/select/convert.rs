@@ -1,0 +1,131 @@
+//! Conversions between number formats.
+
+use ir::{Clamp, FloatFormat, FloatMode, IntFormat, Op as Ir, Rounding, Value};
+use sass::{Flag, FloatType, IntType, Modifiers, Op, Operand, PackMode, Swizzle};
+
+use super::float::{float_type, minus_zero, rounded};
+use super::wide::Pair;
+use super::{Arg, PLAIN, Selector, Source, Word};
+
+fn int_type(format: IntFormat) -> IntType {
+    use IntType::*;
+    [U8, S8, U16, S16, U32, S32, U64, S64][format as usize]
+}
+
+impl Selector<'_> {
+    pub(super) fn convert(&mut self, op: Ir, operands: &[Value]) -> Pair {
+        match op {
+            Ir::FloatToFloat { from, mode } => self.change_format(operands[0], from, mode),
+            Ir::PackFloats { mode, finite } => {
+                let [high, low] = [0, 1].map(|index| self.float_source(operands[index], FloatFormat::F32));
+                [self.pack_floats(high, low, mode, finite), Word::ZERO]
+            }
+            Ir::UnpackFloats { from, clamp } => {
+                let modifiers =
+                    (PLAIN.with(FloatType::F16).with(sass::Source(float_type(from))).with(PackMode::UnpackB))
+                        .with_if(clamp == Clamp::Relu, Flag::Relu);
+                let packed = [self.word(operands[0])];
+                [
+                    self.compute(Op::FloatPack, modifiers, args![Operand::RZ, Arg::Tuple(&packed), Operand::RZ]),
+                    Word::ZERO,
+                ]
+            }
+            Ir::FRound(mode) => {
+                let flushes = mode.ftz && mode.format == FloatFormat::F32;
+                let modifiers =
+                    rounded(mode.rounding).with(float_type(mode.format)).with_if(flushes, Flag::FlushToZero);
+                self.converted(Op::FloatRound, modifiers, self.lone_float(operands[0], mode.format), mode.format.bits())
+            }
+            Ir::IntToFloat { from, to, rounding } => {
+                let source =
+                    if from.bits() == 64 { self.pair(operands[0]).into() } else { self.word(operands[0]).into() };
+                let is_fast = (from.bits(), to) == (32, FloatFormat::F32)
+                    && matches!(rounding, Rounding::Nearest | Rounding::Zero)
+                    && self.target.has(Op::IntToFloatFast);
+                let op = if is_fast { Op::IntToFloatFast } else { Op::IntToFloat };
+                self.converted(op, rounded(rounding).with(int_type(from)).with(float_type(to)), source, to.bits())
+            }
+            Ir::FloatToInt { from, to, rounding, ftz } => {
+                let modifiers = (rounded(rounding).with(float_type(from)).with(int_type(to)))
+                    .with_if(ftz && from == FloatFormat::F32, Flag::FlushToZero)
+                    .with_if(from.bits() < 64 && to.bits() < 64, Flag::NanToZero);
+                let [low, high] =
+                    self.converted(Op::FloatToInt, modifiers, self.lone_float(operands[0], from), to.bits());
+                // ptxas extends a narrow result of a double itself, and no other.
+                match (from, to.bits(), to.is_signed()) {
+                    (FloatFormat::F64, bits @ ..32, true) => [self.sign_extend(low, bits), high],
+                    (FloatFormat::F64, ..32, false) => [self.and(low, Word::Immediate(to.max() as u32)), high],
+                    _ => [low, high],
+                }
+            }
+            _ => unreachable!("{op:?} is not a conversion"),
+        }
+    }
+
+    /// The source of a conversion. A 16-bit one takes no swizzle.
+    fn lone_float(&self, value: Value, format: FloatFormat) -> Source {
+        if format.bits() >= 32 { self.float_source(value, format) } else { self.word(value).into() }
+    }
+
+    fn converted(&mut self, op: Op, modifiers: Modifiers, source: Source, bits: u32) -> Pair {
+        // An immediate would mean something else for each source type.
+        let is_immediate =
+            matches!(source.word, Word::Immediate(1..)) || matches!(source.high, Some(Word::Immediate(1..)));
+        let word = if is_immediate { Word::Reg(self.own_register(source.word)) } else { source.word };
+        let sources = &[Arg::Source(Source { word, ..source })];
+        if bits == 64 {
+            self.compute_pair(op, modifiers, sources)
+        } else {
+            [self.compute(op, modifiers, sources), Word::ZERO]
+        }
+    }
+
+    fn pack_floats(&mut self, high: Source, low: Source, mode: FloatMode, finite: bool) -> Word {
+        let packing = match mode.format {
+            FloatFormat::TF32 => PackMode::PackB,
+            FloatFormat::E4M3 | FloatFormat::E5M2 => PackMode::PackABMergeC,
+            _ => PackMode::PackAB,
+        };
+        let modifiers = (rounded(mode.rounding).with(float_type(mode.format)).with(packing))
+            .with_if(mode.clamp == Clamp::Relu, Flag::Relu)
+            .with_if(finite, Flag::SaturateFinite);
+        self.compute(Op::FloatPack, modifiers, args![high, low, Operand::RZ])
+    }
+
+    fn change_format(&mut self, value: Value, from: FloatFormat, mode: FloatMode) -> Pair {
+        use FloatFormat::*;
+        let to = mode.format;
+        let mut source = self.lone_float(value, from);
+        let flushing = FloatMode { ftz: true, ..FloatMode::F32 };
+        if mode.ftz && from == F32 {
+            source = self.float_add(flushing, source, minus_zero())[0].into();
+        }
+        let can_pack = matches!(mode.rounding, Rounding::Nearest | Rounding::Zero) && self.target.has(Op::FloatPack);
+        let words = match (from, to) {
+            (F16, F32) => {
+                let half = self.float_source(value, F16);
+                let half = Source {
+                    swizzle: if half.swizzle == Swizzle::High { Swizzle::High } else { Swizzle::Low },
+                    ..half
+                };
+                let half = Source { word: Word::Reg(self.own_register(half.word)), ..half };
+                [self.compute(Op::HalfAdd, PLAIN.with(Flag::WideResult), args![minus_zero(), half]), Word::ZERO]
+            }
+            (BF16, F32) => [self.shift_left(source.word, Word::Immediate(16)), Word::ZERO],
+            (TF32, F32) => self.pair(value),
+            (F32, F16 | BF16 | TF32) if can_pack => {
+                [self.pack_floats(Word::ZERO.into(), source, mode, false), Word::ZERO]
+            }
+            _ => {
+                let rounding = rounded(if to.bits() > from.bits() { Rounding::Nearest } else { mode.rounding });
+                let modifiers = rounding.with(float_type(to)).with(sass::Source(float_type(from)));
+                self.converted(Op::FloatToFloat, modifiers, source, to.bits())
+            }
+        };
+        let finish = FloatMode { ftz: mode.ftz && to == F32, clamp: mode.clamp, ..FloatMode::nearest(to) };
+        if !finish.ftz && finish.clamp != Clamp::Unit {
+            return words;
+        }
+        self.float_add(finish, if to == F64 { words.into() } else { words[0].into() }, minus_zero())
+    }
+}

@@ -1,0 +1,103 @@
+//! Special registers. Some are hardware's, and the rest are words that the driver puts in constant bank 0.
+
+use ir::{Axis, Special};
+use sass::{Flag, IntType, Op, Operand, Rounding, SpecialRegister};
+
+use super::address::driver_pair;
+use super::wide::Pair;
+use super::{PLAIN, Selector, Source, Word};
+use crate::Error;
+use crate::machine::Traits;
+
+/// `SR_VIRTCFG`, which holds `%nwarpid` in bits 8 to 15.
+const CONFIGURATION: SpecialRegister = SpecialRegister(2);
+/// Words of constant bank 0 on sm_90, read from the output of ptxas 12.9.
+const RESERVED_SHARED_SIZE: u32 = 0x114;
+const IS_EXPLICIT_CLUSTER: u32 = 0x140;
+
+impl Selector<'_> {
+    pub(super) fn read_special(&mut self, register: SpecialRegister, flags: u16) -> Word {
+        let word = self.compute(Op::ReadSpecial, PLAIN, args![Operand::special(register)]);
+        self.last_traits().flags |= flags;
+        word
+    }
+
+    pub(super) fn special(&mut self, special: Special) -> Result<Pair, Error> {
+        let constants = self.target.arch().driver_constants();
+        let along = |first: SpecialRegister, axis: Axis| SpecialRegister(first.0 + axis as u8);
+        let vector = |first: u32, axis: Axis| Word::Driver(first + 4 * axis as u32);
+        let word = match special {
+            Special::ThreadId(axis) => self.read_special(along(SpecialRegister::TID_X, axis), Traits::VARYING),
+            Special::BlockId(axis) => self.read_special(along(SpecialRegister::CTAID_X, axis), 0),
+            Special::BlockSize(axis) => vector(constants.block_size, axis),
+            Special::GridSize(axis) => vector(constants.grid_size, axis),
+            Special::LaneId => self.read_special(SpecialRegister::LANE_ID, Traits::VARYING),
+            Special::LaneMaskEq => self.read_special(SpecialRegister::LANE_MASK_EQ, Traits::VARYING),
+            Special::LaneMaskLt => self.read_special(SpecialRegister::LANE_MASK_LT, Traits::VARYING),
+            Special::LaneMaskLe => self.read_special(SpecialRegister::LANE_MASK_LE, Traits::VARYING),
+            Special::LaneMaskGt => self.read_special(SpecialRegister::LANE_MASK_GT, Traits::VARYING),
+            Special::LaneMaskGe => self.read_special(SpecialRegister::LANE_MASK_GE, Traits::VARYING),
+            Special::WarpId => self.second_byte(SpecialRegister::VIRTUAL_ID, 0x7f),
+            Special::WarpIdCount => self.second_byte(CONFIGURATION, 0xff),
+            Special::SmId => self.read_special(SpecialRegister::SM_ID, 0),
+            Special::SmIdCount => Word::Driver(constants.sm_count),
+            Special::GridId => return Ok(driver_pair(constants.grid_id)),
+            Special::Environment(index) => Word::Driver(constants.environment + 4 * u32::from(index)),
+            Special::DynamicSharedSize => Word::Driver(constants.dynamic_shared_size),
+            Special::TotalSharedSize => {
+                let total = self.read_special(SpecialRegister::SHARED_SIZE, 0);
+                let reserved = if self.has_clusters() { Word::Driver(RESERVED_SHARED_SIZE) } else { Word::ZERO };
+                self.add_words(&[total.into(), Source::from(reserved).minus()])
+            }
+            Special::Clock | Special::Clock64 | Special::GlobalTimer => return Ok(self.read_timer(special)),
+            _ => self
+                .cluster_special(special)
+                .ok_or_else(|| self.unsupported(format_args!("the register {special:?}")))?,
+        };
+        Ok([word, Word::ZERO])
+    }
+
+    fn second_byte(&mut self, register: SpecialRegister, mask: u32) -> Word {
+        let whole = self.read_special(register, 0);
+        let shifted = self.shift_right(whole, Word::Immediate(8), false);
+        self.and(shifted, Word::Immediate(mask))
+    }
+
+    fn read_timer(&mut self, timer: Special) -> Pair {
+        let register =
+            if timer == Special::GlobalTimer { SpecialRegister::GLOBAL_TIMER_LOW } else { SpecialRegister::CLOCK_LOW };
+        let source = args![Operand::special(register)];
+        let words = match timer {
+            Special::Clock => [self.compute(Op::ReadSpecialPair, PLAIN.with(Flag::Narrow), source), Word::ZERO],
+            _ => self.compute_pair(Op::ReadSpecialPair, PLAIN, source),
+        };
+        self.last_traits().flags |= Traits::FENCE;
+        words
+    }
+
+    fn cluster_special(&mut self, special: Special) -> Option<Word> {
+        let constants = self.target.arch().driver_constants();
+        let (sizes, reciprocals) = (constants.cluster_size?, constants.cluster_size_reciprocal?);
+        let vector = |first: u32, axis: Axis| Word::Driver(first + 4 * axis as u32);
+        Some(match special {
+            Special::ClusterSize(axis) => vector(sizes, axis),
+            Special::ClusterCount(axis) => vector(constants.cluster_count?, axis),
+            Special::ClusterRanks => Word::Driver(constants.cluster_blocks?),
+            Special::RankInCluster => self.read_special(SpecialRegister::CLUSTER_RANK, 0),
+            Special::ExplicitCluster => Word::Driver(IS_EXPLICIT_CLUSTER),
+            Special::ClusterId(axis) | Special::BlockInCluster(axis) => {
+                let block = self.read_special(SpecialRegister(SpecialRegister::CTAID_X.0 + axis as u8), 0);
+                let as_float = self.compute(Op::IntToFloatFast, PLAIN.with(IntType::U32), args![block]);
+                let quotient = self.compute(Op::FloatMul, PLAIN, args![as_float, vector(reciprocals, axis)]);
+                let truncated = PLAIN.with(IntType::U32).with(Rounding::Zero).with(Flag::NanToZero);
+                let cluster = self.compute(Op::FloatToInt, truncated, args![quotient]);
+                if special == Special::ClusterId(axis) {
+                    return Some(cluster);
+                }
+                let first = self.multiply_add(cluster, vector(sizes, axis), Word::ZERO.into());
+                self.add_words(&[block.into(), Source::from(first).minus()])
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! Adds the instructions that bring a warp's threads together again, and those that let a spinning thread give way.
+//! It also marks the collective instructions that need no synchronisation of their own.
+
+use super::divergence::Divergence;
+use crate::machine::{BlockId, Function, InstId, Kind, Traits};
+
+pub struct Convergence {
+    /// The barriers in use, one bit each.
+    pub barriers: u16,
+    /// Threads that start the function together end it together.
+    pub ends_together: bool,
+}
+
+/// `starts_converged` is true for a kernel.
+pub fn run<O>(function: &mut Function<O>, starts_converged: bool) -> Convergence {
+    let blocks = 0..function.blocks.len();
+    let analysis = Divergence::new(function);
+    let spinning: Vec<BlockId> = blocks.clone().filter(|&block| analysis.may_spin(block)).collect();
+    let scatters = |&block: &BlockId| {
+        function.blocks[block].insts.iter().any(|&inst| function.inst(inst).traits.has(Traits::SCATTERS))
+    };
+    // Threads that wait at a barrier go on without one that yields, so from there on none is certain.
+    let certain_before = match spinning.first().copied().into_iter().chain(blocks.clone().find(scatters)).min() {
+        _ if function.irreducible => 0,
+        Some(block) => function.loops_around(block).last().map_or(block, |id| function.loops[id].header),
+        None => blocks.end,
+    };
+    let converged: Vec<bool> = blocks.clone().map(|id| id < certain_before && analysis.is_converged(id)).collect();
+    let mut ends = blocks.clone().filter(|&block| function.blocks[block].successors.is_empty());
+    let ends_together = ends.all(|block| converged[block]);
+    let Divergence { regions, busy_barriers, .. } = analysis;
+
+    let mut used = 0;
+    for block in blocks {
+        used |= settle_collectives(function, block, starts_converged && converged[block], busy_barriers[block]);
+    }
+    for block in spinning {
+        prepend(function, block, Kind::Yield);
+    }
+    for region in &regions {
+        let barrier = region.barrier;
+        let wait = prepend(function, region.join, Kind::Wait { barrier });
+        let head = &function.blocks[region.head];
+        let end = head.insts.len() + 1 - head.successors.len();
+        insert(function, region.head, end, Kind::Enlist { barrier, wait });
+        used |= 1 << barrier;
+    }
+    // A thread leaves before it waits anywhere else, or the two barriers could wait for each other.
+    for region in &regions {
+        for &escape in &region.escapes {
+            prepend(function, escape, Kind::Leave { barrier: region.barrier });
+        }
+    }
+    Convergence { barriers: used, ends_together }
+}
+
+/// Marks a block's collective instructions, and puts a barrier around each instruction that splits the warp.
+fn settle_collectives<O>(function: &mut Function<O>, block: BlockId, mut converged: bool, busy: u16) -> u16 {
+    let free = Some(busy.trailing_ones() as u8).filter(|&barrier| barrier < 16);
+    let (mut at, mut used) = (0, 0);
+    while let Some(&inst) = function.blocks[block].insts.get(at) {
+        let traits = &mut function.inst_mut(inst).traits;
+        if traits.has(Traits::COLLECTIVE) {
+            // Waiting for other threads lets their paths run, and overwrite the uniform registers.
+            traits.flags |= if converged { Traits::CONVERGED } else { Traits::FENCE };
+        }
+        if traits.has(Traits::SPLITS) {
+            converged &= free.is_some();
+            if let Some(barrier) = free {
+                let wait = insert(function, block, at + 1, Kind::Wait { barrier });
+                insert(function, block, at, Kind::Enlist { barrier, wait });
+                used |= 1 << barrier;
+                at += 2;
+            }
+        }
+        at += 1;
+    }
+    used
+}
+
+fn prepend<O>(function: &mut Function<O>, block: BlockId, kind: Kind) -> InstId {
+    insert(function, block, 0, kind)
+}
+
+fn insert<O>(function: &mut Function<O>, block: BlockId, at: usize, kind: Kind) -> InstId {
+    let insts = &function.blocks[block].insts;
+    let location = insts.get(at).or(insts.last()).map(|&near| function.inst(near).location).unwrap_or_default();
+    let inst = function.add_inst(kind, Traits::flags(Traits::FENCE), location, &[], &[]);
+    function.blocks[block].insts.insert(at, inst);
+    inst
+}

@@ -1,0 +1,233 @@
+//! Finds the branches on which a warp's threads can disagree, and the places where they should meet again.
+//!
+//! Threads meet at every join that a split reaches, and after every loop that they leave at different times. Such a
+//! join has a region: the paths to it from its head, which is its nearest dominator outside any loop that the join is
+//! not in. Threads enlist at the end of the head, and those that take a path out of the region leave the barrier.
+//!
+//! The analysis keeps one number for each block: the latest block whose split is still open there. A join is reached
+//! apart if that block is not before its head.
+
+use crate::machine::{BlockId, Function, InstId, Reg, State, Traits};
+
+/// Lanes may hold different values.
+const VARYING: u8 = 1;
+/// The value depends on what another thread writes.
+const POLLED: u8 = 2;
+
+/// A block this short, on its way to a join, is cheaper to run several times than to wait for.
+const NOT_WORTH_WAITING: usize = 2;
+
+pub struct Region {
+    pub head: BlockId,
+    pub join: BlockId,
+    pub barrier: u8,
+    /// The first block of each path out of the region.
+    pub escapes: Vec<BlockId>,
+}
+
+#[derive(Clone, Copy)]
+enum Meeting {
+    Unneeded,
+    /// No barrier was free, or the join is in a cycle with several entries.
+    Impossible,
+    Complete,
+    /// Some threads can bypass it.
+    Partial,
+}
+
+pub struct Divergence<'f, O> {
+    function: &'f Function<O>,
+    values: Vec<u8>,
+    /// The loop in which each register is defined.
+    home_loop: Vec<Option<u32>>,
+    /// Threads can leave the loop in different iterations.
+    divergent_loop: Vec<bool>,
+    /// One more than the latest block with an open split, or zero: during each block, and after its branch.
+    open: Vec<usize>,
+    open_after: Vec<usize>,
+    meetings: Vec<Meeting>,
+    /// Some instruction polls, so the stack may hold a polled value.
+    polls: bool,
+    changed: bool,
+    /// Marks the blocks of the region whose join it holds.
+    visited: Vec<BlockId>,
+    pub regions: Vec<Region>,
+    /// The barriers that are in use, or overwritten by a call, in each block.
+    pub busy_barriers: Vec<u16>,
+}
+
+impl<'f, O> Divergence<'f, O> {
+    pub fn new(function: &'f Function<O>) -> Self {
+        let blocks = function.blocks.len();
+        let mut analysis = Self {
+            function,
+            values: vec![0; function.register_count()],
+            home_loop: vec![None; function.register_count()],
+            divergent_loop: vec![false; function.loops.len()],
+            open: vec![0; blocks],
+            open_after: vec![0; blocks],
+            meetings: vec![Meeting::Unneeded; blocks],
+            polls: false,
+            changed: true,
+            visited: vec![0; blocks],
+            regions: Vec::new(),
+            busy_barriers: vec![0; blocks],
+        };
+        for (id, block) in function.blocks.iter().enumerate() {
+            for &inst in &block.insts {
+                let traits = function.inst(inst).traits;
+                analysis.polls |= traits.has(Traits::POLLS);
+                analysis.busy_barriers[id] |= function.clobbers[traits.clobbers as usize].barriers;
+            }
+            if let Some(home) = block.innermost_loop {
+                let results = block.insts.iter().flat_map(|&inst| function.definitions(inst));
+                for reg in results.chain(block.parameters.iter().copied()) {
+                    analysis.home_loop[reg.index()] = Some(home as u32);
+                }
+            }
+        }
+        let cyclic = function.irreducible || !function.loops.is_empty();
+        while blocks > 1 && std::mem::take(&mut analysis.changed) {
+            (0..blocks).for_each(|block| analysis.visit(block));
+            analysis.changed &= cyclic;
+        }
+        analysis
+    }
+
+    /// Whether all live threads of the warp run the block together, provided that they started so and none yields.
+    pub fn is_converged(&self, block: BlockId) -> bool {
+        self.open[block] == 0
+    }
+
+    /// Whether the block's branch may keep threads in a cycle until another thread acts.
+    pub fn may_spin(&self, block: BlockId) -> bool {
+        let cyclic = self.function.irreducible || self.function.blocks[block].innermost_loop.is_some();
+        cyclic && self.condition(block) & POLLED != 0
+    }
+
+    fn condition(&self, block: BlockId) -> u8 {
+        let data = &self.function.blocks[block];
+        data.insts.last().filter(|_| data.successors.len() == 2).map_or(0, |&branch| self.sources(branch, block))
+    }
+
+    fn sources(&self, inst: InstId, block: BlockId) -> u8 {
+        self.function.uses(inst).fold(0, |facts, reg| facts | self.value_in(reg, block))
+    }
+
+    /// Outside a loop that threads leave at different times, each of them holds the value of its own last iteration.
+    fn value_in(&self, reg: Reg, block: BlockId) -> u8 {
+        let facts = self.values[reg.index()];
+        let mut home = self.home_loop[reg.index()].map(|id| id as usize).filter(|_| facts & VARYING == 0);
+        while let Some(id) = home.filter(|&id| !self.function.loops[id].contains(block)) {
+            if self.divergent_loop[id] {
+                return facts | VARYING;
+            }
+            home = self.function.loops[id].parent;
+        }
+        facts
+    }
+
+    fn learn(&mut self, reg: Reg, facts: u8) {
+        let known = &mut self.values[reg.index()];
+        self.changed |= facts & !*known != 0;
+        *known |= facts;
+    }
+
+    fn visit(&mut self, id: BlockId) {
+        let function = self.function;
+        let block = &function.blocks[id];
+        let mut open = block.predecessors.iter().map(|&from| self.open_after[from]).max().unwrap_or(0);
+        let mut apart = false;
+        if let Some(headed) = function.loop_headed_by(id) {
+            if open > id {
+                self.changed |= !std::mem::replace(&mut self.divergent_loop[headed], true);
+                // To the next iteration, those threads are as good as lost before the loop.
+                open = id;
+            }
+        } else if id > 0 {
+            let head = self.head_of(id);
+            apart = open > head && (block.predecessors.len() > 1 || head != block.dominator);
+            if apart && matches!(self.meet(head, id), Meeting::Complete) {
+                open = self.open[head];
+            }
+        }
+
+        for (position, &parameter) in block.parameters.iter().enumerate() {
+            let arguments = block.predecessors.iter().map(|&from| (function.blocks[from].arguments[position], from));
+            let facts = arguments.filter(|(reg, _)| reg.is_defined()).map(|(reg, from)| self.value_in(reg, from));
+            self.learn(parameter, facts.fold(u8::from(apart) * VARYING, |all, facts| all | facts));
+        }
+        for &inst in &block.insts {
+            let traits = function.inst(inst).traits;
+            let mut facts = self.sources(inst, id) | (u8::from(traits.has(Traits::VARYING)) * VARYING);
+            if traits.has(Traits::POLLS) || self.polls && traits.reads.overlaps(State::LOCAL) {
+                facts |= VARYING | POLLED;
+            }
+            function.definitions(inst).for_each(|result| self.learn(result, facts));
+        }
+
+        let splits = block.successors.len() == 2
+            && (function.irreducible || self.condition(id) & VARYING != 0)
+            && !block.successors.iter().any(|&next| function.only_exits(next));
+        let after = if splits { open.max(id + 1) } else { open };
+        self.changed |= after > self.open_after[id];
+        self.open[id] = self.open[id].max(open);
+        self.open_after[id] = self.open_after[id].max(after);
+    }
+
+    fn head_of(&self, join: BlockId) -> BlockId {
+        let (blocks, loops) = (&self.function.blocks, &self.function.loops);
+        let mut head = blocks[join].dominator;
+        while let Some(around) = blocks[head].innermost_loop.filter(|&id| !loops[id].contains(join)) {
+            head = blocks[loops[around].header].dominator;
+        }
+        head
+    }
+
+    fn meet(&mut self, head: BlockId, join: BlockId) -> Meeting {
+        if let Meeting::Unneeded = self.meetings[join] {
+            self.meetings[join] = self.add_region(head, join).unwrap_or(Meeting::Impossible);
+        }
+        self.meetings[join]
+    }
+
+    fn add_region(&mut self, head: BlockId, join: BlockId) -> Option<Meeting> {
+        let blocks = &self.function.blocks;
+        let passes_on = matches!(blocks[join].successors[..], [next] if next > join && self.is_join(next));
+        if self.function.only_exits(join) || passes_on && blocks[join].insts.len() <= NOT_WORTH_WAITING {
+            return None;
+        }
+        let free = self.busy_barriers[head..join]
+            .iter()
+            .rev()
+            .try_fold(u16::MAX, |free, busy| Some(free & !busy).filter(|&free| free != 0))?;
+
+        let mut members = vec![join];
+        let mut next = 0;
+        while let Some(&member) = members.get(next) {
+            for &from in &blocks[member].predecessors {
+                if !(head..join).contains(&from) {
+                    return None;
+                }
+                if from != head && std::mem::replace(&mut self.visited[from], join) != join {
+                    members.push(from);
+                }
+            }
+            next += 1;
+        }
+        members[0] = head;
+        let escapes: Vec<_> = (members.iter().flat_map(|&member| &blocks[member].successors).copied())
+            .filter(|&next| next != join && self.visited[next] != join && !self.function.only_exits(next))
+            .collect();
+
+        let barrier = free.trailing_zeros() as u8;
+        self.busy_barriers[head..join].iter_mut().for_each(|busy| *busy |= 1 << barrier);
+        let meeting = if escapes.is_empty() { Meeting::Complete } else { Meeting::Partial };
+        self.regions.push(Region { head, join, barrier, escapes });
+        Some(meeting)
+    }
+
+    fn is_join(&self, block: BlockId) -> bool {
+        self.function.blocks[block].predecessors.len() > 1 && self.function.loop_headed_by(block).is_none()
+    }
+}
