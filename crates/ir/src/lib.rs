@@ -18,6 +18,8 @@ mod special;
 pub mod ssa;
 mod substitution;
 mod terminator;
+#[cfg(test)]
+mod tests;
 mod verify;
 mod words;
 

@@ -1,0 +1,85 @@
+//! The shapes that the optimiser should reach. That it keeps results is tested on random programs, in `ir`.
+
+use ir::{Op, Space};
+
+use crate::{body, kernel, optimised};
+
+fn count(statements: &str, wanted: impl Fn(Op) -> bool) -> usize {
+    body(&optimised(&kernel(statements))).ops().filter(|&op| wanted(op)).count()
+}
+
+#[test]
+fn only_unrounded_products_with_no_other_use_are_fused() {
+    let fused = |middle: &str| {
+        let text = format!("ld.global.v4.f32 {{%f1, %f2, %f3, %f4}}, [%rd0]; {middle} st.global.f32 [%rd0], %f6;");
+        count(&text, |op| matches!(op, Op::Fma(_)))
+    };
+    assert_eq!(fused("mul.f32 %f5, %f1, %f2; sub.f32 %f6, %f3, %f5;"), 1);
+    assert_eq!(fused("mul.rn.f32 %f5, %f1, %f2; add.f32 %f6, %f3, %f5;"), 0);
+    assert_eq!(fused("mul.f32 %f5, %f1, %f2; add.rn.f32 %f6, %f3, %f5;"), 0);
+    assert_eq!(fused("mul.f32 %f5, %f1, %f2; add.f32 %f6, %f3, %f5; st.global.f32 [%rd0+4], %f5;"), 0);
+}
+
+#[test]
+fn generic_addresses_find_their_space_and_narrow() {
+    let text = ".shared .u32 s[64]; mov.u32 %r1, %tid.x; mul.wide.u32 %rd1, %r1, 4; cvta.shared.u64 %rd2, s;
+        add.s64 %rd3, %rd2, %rd1; add.s64 %rd4, %rd3, 8; ld.u32 %r2, [%rd4+4]; st.u32 [%rd0], %r2;";
+    assert_eq!(
+        count(text, |op| matches!(op, Op::Load(access) if (access.space, access.offset) == (Space::Shared, 12))),
+        1
+    );
+    assert_eq!(count(text, |op| matches!(op, Op::Store(access) if access.space == Space::Global)), 1);
+    assert_eq!(count(text, |op| matches!(op, Op::MulWide { .. } | Op::ToGeneric(_))), 0);
+}
+
+#[test]
+fn shared_loads_merge_only_when_aligned_and_undisturbed() {
+    let loads = |shift: u32, between: &str| {
+        let text = format!(
+            ".shared .u32 s[256]; mov.u32 %r1, %tid.x; shl.b32 %r1, %r1, {shift}; mov.u32 %r2, s; add.s32 %r1, %r1, %r2;
+            ld.shared.u32 %r3, [%r1]; ld.shared.u32 %r4, [%r1+4]; {between}
+            ld.shared.u32 %r5, [%r1+8]; ld.shared.u32 %r6, [%r1+12]; st.global.v4.u32 [%rd0], {{%r3, %r4, %r5, %r6}};"
+        );
+        count(&text, |op| matches!(op, Op::Load(_)))
+    };
+    assert_eq!([loads(4, ""), loads(3, ""), loads(2, "")], [1, 2, 4]);
+    assert_eq!([loads(4, "bar.sync 0;"), loads(4, "st.shared.u8 [%r2], 0;")], [2, 2]);
+}
+
+#[test]
+fn short_branches_become_selects_unless_they_hold_a_shuffle() {
+    let blocks = |arm: &str| {
+        let text =
+            format!("mov.u32 %r1, %tid.x; setp.eq.u32 %p1, %r1, 3; @%p1 bra on; {arm} on: st.global.u32 [%rd0], %r1;");
+        body(&optimised(&kernel(&text))).blocks.len()
+    };
+    assert_eq!(blocks("add.u32 %r1, %r1, 5;"), 1);
+    assert_eq!(blocks("shfl.sync.bfly.b32 %r1, %r1, 1, 31, 3;"), 3);
+}
+
+#[test]
+fn volatile_reads_are_neither_merged_nor_dropped() {
+    let text = "ld.volatile.global.u32 %r1, [%rd0]; ld.volatile.global.u32 %r2, [%rd0]; ld.global.u32 %r3, [%rd0];";
+    assert_eq!(count(text, |op| matches!(op, Op::Load(_))), 2);
+}
+
+#[test]
+fn the_reciprocal_of_an_invariant_divisor_leaves_the_loop() {
+    let module = optimised(&kernel(
+        "mov.u32 %r1, %tid.x; mov.u32 %r2, %ntid.x;
+        again: div.u32 %r1, %r1, %r2; setp.ne.u32 %p1, %r1, 0; @%p1 bra again;",
+    ));
+    let function = body(&module);
+    assert!(
+        function.blocks[ir::Function::ENTRY].insts.iter().any(|&inst| matches!(function.op(inst), Op::Native { .. }))
+    );
+}
+
+#[test]
+fn recursive_functions_stay_calls_and_unused_ones_go() {
+    let functions =
+        ".func a() { call b; ret; } .func b() { call a; ret; } .func unused() { ret; } .func leaf() { ret; }";
+    let module = optimised(&(kernel("call leaf; call a;") + functions));
+    let kept: Vec<_> = module.functions.values().filter(|data| data.body.is_some()).map(|data| &data.name).collect();
+    assert_eq!(kept, ["k", "a"]);
+}
