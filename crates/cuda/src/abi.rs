@@ -18,6 +18,25 @@ pub struct In<T>(*const T);
 /// A string that ends with a zero.
 pub type Text = In<c_char>;
 
+/// Pointers that CUDA requires to outlast the call that passed them, and that any thread may then follow.
+#[derive(Clone, Copy)]
+pub struct Lasting<T>(T);
+
+// SAFETY: the caller's promise.
+unsafe impl<T> Send for Lasting<T> {}
+// SAFETY: the caller's promise.
+unsafe impl<T> Sync for Lasting<T> {}
+
+impl<T> Lasting<T> {
+    pub fn new(pointers: T) -> Self {
+        Lasting(pointers)
+    }
+
+    pub fn get(self) -> T {
+        self.0
+    }
+}
+
 /// CUDA's `dim3`.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]

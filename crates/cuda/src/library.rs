@@ -130,6 +130,14 @@ struct Wrapper {
     magic: u32,
     version: u32,
     fatbin: In<u8>,
+    /// In version 2, the fatbins that it was linked from, up to a null.
+    parts: In<In<u8>>,
+}
+
+pub fn linked_parts<'a>(wrapper: In<u8>) -> Result<Vec<&'a [u8]>> {
+    let Wrapper { version, parts, .. } = wrapper.cast().get()?;
+    let parts = (0..).map_while(|index| (version == 2).then(|| parts.at(index).get().ok()).flatten());
+    parts.take_while(|part| !part.is_null()).map(image_bytes).collect()
 }
 
 /// The bytes of a cubin, a fatbin or PTX text, of which C gives only the address.

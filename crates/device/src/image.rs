@@ -1,8 +1,8 @@
-//! Picks the machine code for this GPU out of what a program offers, compiling PTX where it must.
+//! Picks the machine code for this GPU out of what a program offers, compiling and linking where it must.
 
 use std::sync::Arc;
 
-use object::{Cubin, EntryKind, Fatbin, Format};
+use object::{Cubin, Entry, EntryKind, Fatbin, Format, LinkError};
 use report::Code;
 
 use crate::{Device, Error, Result, Status};
@@ -19,38 +19,124 @@ impl Image {
     pub fn new(cubin: Cubin, code: Code) -> Image {
         Image { cubin: Arc::new(cubin), code }
     }
+
+    /// The bytes of a cubin file.
+    pub fn to_cubin(&self) -> Vec<u8> {
+        self.cubin.write()
+    }
+}
+
+/// Collects cubins and PTX, in any container, and makes one image of them.
+pub struct Linker {
+    device: Device,
+    /// The limit for PTX that is added from now on.
+    pub max_registers: Option<u32>,
+    pieces: Vec<(String, Cubin)>,
+    code: Code,
 }
 
 impl Device {
     /// Reads a cubin, a fatbin or PTX text. From a fatbin it takes a matching cubin, or else compiles the PTX.
-    pub fn read_image(&self, bytes: &[u8]) -> Result<Image> {
-        match Format::of(bytes) {
-            Format::Cubin => Ok(Image::new(Cubin::read(bytes)?, Code::Embedded)),
-            Format::Fatbin => self.read_fatbin(&Fatbin::parse(bytes)?),
-            Format::Text => self.compile(bytes),
-            Format::Host | Format::Archive => Err(Status::InvalidImage.because("not a cubin, a fatbin or PTX")),
+    pub fn read_image(&self, bytes: &[u8], max_registers: Option<u32>) -> Result<Image> {
+        let mut linker = self.linker(max_registers);
+        let cubin = match Format::of(bytes) {
+            Format::Cubin => Cubin::read(bytes)?,
+            Format::Fatbin => linker.read_fatbin(&Fatbin::parse(bytes)?, false)?,
+            Format::Text => linker.compile(bytes, false)?,
+            Format::Host | Format::Archive => return Err(Status::InvalidImage.because("not a cubin, a fatbin or PTX")),
+        };
+        linker.pieces.push(("the module".into(), cubin));
+        linker.finish()
+    }
+
+    /// Reads the fatbin of a program that was linked from separately compiled `parts`. It holds no PTX, so if its
+    /// machine code will not do, the parts are linked anew.
+    pub fn read_linked_image(&self, linked: &[u8], parts: &[&[u8]]) -> Result<Image> {
+        match self.read_image(linked, None) {
+            Err(error) if error.status == Status::NoCodeForGpu && !parts.is_empty() => {
+                let mut linker = self.linker(None);
+                parts.iter().try_for_each(|part| linker.add("the program", part))?;
+                linker.finish()
+            }
+            image => image,
         }
     }
 
-    fn read_fatbin(&self, fatbin: &Fatbin) -> Result<Image> {
-        let (sm, forced) = (self.profile().arch.sm, self.0.config.force_ptx);
+    pub fn linker(&self, max_registers: Option<u32>) -> Linker {
+        Linker { device: self.clone(), max_registers, pieces: Vec::new(), code: Code::Embedded }
+    }
+}
+
+impl Linker {
+    /// Adds PTX, a cubin, a fatbin, a host object or an archive. The `name` is for messages.
+    pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        let cubins = match Format::of(bytes) {
+            Format::Text => vec![self.compile(bytes, true)?],
+            Format::Cubin => vec![Cubin::read(bytes)?],
+            _ => Fatbin::all_in(bytes)?.iter().map(|fatbin| self.read_fatbin(fatbin, true)).collect::<Result<_>>()?,
+        };
+        self.pieces.extend(cubins.into_iter().map(|cubin| (name.to_owned(), cubin)));
+        Ok(())
+    }
+
+    /// Links all that was added, and starts afresh.
+    pub fn finish(&mut self) -> Result<Image> {
+        let mut pieces = std::mem::take(&mut self.pieces);
+        if let [(_, only)] = &mut pieces[..]
+            && !only.relocatable
+        {
+            return Ok(Image::new(std::mem::take(only), self.code));
+        }
+        let specific = pieces.iter().any(|(_, cubin)| cubin.arch.specific);
+        let mut linker = object::Linker::new(object::Arch { sm: self.device.profile().arch.sm, specific });
+        let linked = pieces.into_iter().try_for_each(|(name, cubin)| linker.add(&name, cubin));
+        Ok(Image::new(linked.and_then(|()| linker.finish()).map_err(link_error)?, self.code))
+    }
+
+    fn read_fatbin(&mut self, fatbin: &Fatbin, relocatable: bool) -> Result<Cubin> {
+        let (sm, forced) = (self.device.profile().arch.sm, self.device.0.config.force_ptx);
         if let Some(cubin) = fatbin.best_cubin(sm).filter(|_| !forced) {
-            return Ok(Image::new(Cubin::read(&cubin.contents()?)?, Code::Embedded));
+            return Ok(Cubin::read(&cubin.contents()?)?);
         }
         let newer = fatbin.entries.iter().filter(|entry| forced && entry.kind == EntryKind::Ptx);
         match fatbin.best_ptx(sm).or(newer.min_by_key(|entry| entry.arch)) {
-            Some(ptx) => self.compile(&ptx.contents()?),
+            Some(ptx) => self.compile(&ptx.contents()?, relocatable),
             None => Err(no_code(fatbin, sm, forced)),
         }
     }
 
-    fn compile(&self, _ptx: &[u8]) -> Result<Image> {
-        Err(Error::unsupported("compiling PTX"))
+    fn compile(&mut self, text: &[u8], relocatable: bool) -> Result<Cubin> {
+        self.code = Code::Compiled;
+        let module = ptx::parse(text).map_err(|error| compile_error(error.into()))?;
+        let sm = self.device.profile().arch.sm;
+        let arch = codegen::Arch::new(sm, module.target.specific && module.target.sm == sm);
+        let options = codegen::Options {
+            arch: arch.map_err(|error| Status::NotSupported.because(error.to_string()))?,
+            relocatable,
+            max_registers: self.max_registers,
+            any_target: self.device.0.config.force_ptx,
+            ..Default::default()
+        };
+        Ok(codegen::compile_module(module, &options).map_err(compile_error)?.cubin)
     }
 }
 
+fn compile_error(error: codegen::Error) -> Error {
+    let ours = matches!(error, codegen::Error::Unsupported { .. } | codegen::Error::PartialAddress { .. });
+    if ours { Status::NotSupported } else { Status::InvalidPtx }.because(format!("cannot compile PTX: {error}"))
+}
+
+fn link_error(error: LinkError) -> Error {
+    let status = match error {
+        LinkError::NoCode { .. } => Status::NoCodeForGpu,
+        LinkError::Undefined { .. } => Status::NotFound,
+        _ => Status::InvalidImage,
+    };
+    status.because(format!("cannot link: {error}"))
+}
+
 fn no_code(fatbin: &Fatbin, sm: u32, forced: bool) -> Error {
-    let describe = |entry: &object::Entry| match entry.kind {
+    let describe = |entry: &Entry| match entry.kind {
         EntryKind::Ptx => format!("PTX for {}", entry.arch),
         EntryKind::Cubin => format!("a cubin for {}", entry.arch),
         _ => "code that only NVIDIA's linker reads".into(),

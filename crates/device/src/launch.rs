@@ -122,6 +122,7 @@ impl Launch {
 fn status(fault: &FaultKind) -> Status {
     match fault {
         FaultKind::OutOfBounds(_) | FaultKind::StackOverflow { .. } => Status::IllegalAddress,
+        FaultKind::NoSuchTexture(_) | FaultKind::OutsideSurface { .. } => Status::IllegalAddress,
         FaultKind::Misaligned(_) => Status::MisalignedAddress,
         FaultKind::InvalidSpace(_) => Status::InvalidAddressSpace,
         FaultKind::InvalidPc(_) => Status::InvalidPc,

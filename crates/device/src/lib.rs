@@ -40,7 +40,7 @@ pub use device::{Config, Device};
 pub use error::{Error, Result, Status};
 pub use exec::{TensorElement, TensorMap};
 pub use graph::{Graph, Node, Schedule, UpdateFailure};
-pub use image::Image;
+pub use image::{Image, Linker};
 pub use kernel::{Kernel, KernelSettings};
 pub use launch::{Launch, Shape};
 pub use memory::{Advice, Buffer, Location, MemoryInfo, MemoryKind, Pool};

@@ -81,7 +81,7 @@ impl Allocator<'_> {
 impl Device {
     /// Loads a cubin, a fatbin or PTX text; see [`Device::read_image`].
     pub fn load_module(&self, bytes: &[u8]) -> Result<Module> {
-        self.load(self.read_image(bytes)?)
+        self.load(self.read_image(bytes, None)?)
     }
 
     pub fn load(&self, image: Image) -> Result<Module> {

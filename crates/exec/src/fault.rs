@@ -45,6 +45,12 @@ pub enum FaultKind {
     /// `ILLEGAL_ADDRESS`.
     #[error("stack overflow: the thread needs more than its {limit} bytes of local memory")]
     StackOverflow { limit: u32 },
+    /// `ILLEGAL_ADDRESS`.
+    #[error("no texture or surface object has the handle {0}")]
+    NoSuchTexture(u32),
+    /// `ILLEGAL_ADDRESS`.
+    #[error("access outside a surface, at byte, row and slice {position:?} of layer {layer}")]
+    OutsideSurface { position: [i32; 3], layer: u32 },
     /// `INVALID_PC`.
     #[error("jump to {0:#x}, where there is no instruction")]
     InvalidPc(u64),

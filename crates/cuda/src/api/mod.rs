@@ -15,6 +15,7 @@ mod events;
 mod fills;
 mod graph_nodes;
 mod graphs;
+mod jit;
 mod kernels;
 mod launches;
 mod lookup;
@@ -44,6 +45,7 @@ pub fn register(registry: &mut Registry) {
         fills::register,
         graph_nodes::register,
         graphs::register,
+        jit::register,
         kernels::register,
         launches::register,
         lookup::register,

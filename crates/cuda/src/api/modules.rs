@@ -2,11 +2,10 @@
 
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
-use std::time::Instant;
 
-use device::{Error, Image, Result, Status};
+use device::{Image, Result, Status};
 
-use super::unknown;
+use super::jit::{JitOptions, Values};
 use crate::abi::{In, Out, Text};
 use crate::call::Call;
 use crate::entry_points::Registry;
@@ -34,53 +33,6 @@ pub fn register(registry: &mut Registry) {
     registry.add("cuModuleGetLoadingMode", |call: Call, out: Out<u32>| call.device().and(out.set(LAZY_LOADING)));
 }
 
-/// A list of `CUjit_option`s. A value is a number or a pointer, and some are also results.
-#[derive(Clone, Copy)]
-pub struct JitOptions {
-    pub count: u32,
-    pub keys: In<u32>,
-    pub values: Out<Out<u8>>,
-}
-
-impl JitOptions {
-    const NONE: JitOptions = JitOptions { count: 0, keys: In::ABSENT, values: Out::DECLINED };
-    const WALL_TIME: u32 = 2;
-    /// Each log's size is the option after it.
-    const INFO_LOG: u32 = 3;
-    const ERROR_LOG: u32 = 5;
-    const HOST_SYMBOL_NAMES: u32 = 17;
-    const LAST: u32 = 33;
-
-    fn slot(self, key: u32) -> Result<Option<Out<Out<u8>>>> {
-        let position = self.keys.slice(self.count as usize)?.iter().position(|&given| given == key);
-        Ok(position.map(|index| self.values.at(index)))
-    }
-
-    fn write_log(self, key: u32, text: &str) -> Result<()> {
-        let (Some(buffer), Some(size)) = (self.slot(key)?, self.slot(key + 1)?) else { return Ok(()) };
-        // The size is an `unsigned` in a pointer's place.
-        let size = size.cast::<u64>();
-        let written = buffer.input().get()?.set_text(size.input().get()? as u32 as usize, text);
-        size.set(written.map_or(0, |bytes| bytes as u64 - 1))
-    }
-
-    /// Does a job that compiles or links, and fills in the options that tell how it went.
-    pub fn report<T>(self, job: impl FnOnce() -> Result<T>) -> Result<T> {
-        if self.keys.slice(self.count as usize)?.iter().any(|&key| key > Self::LAST) {
-            return unknown("there is no such JIT option");
-        }
-        if self.slot(Self::HOST_SYMBOL_NAMES)?.is_some() {
-            return Err(Error::unsupported("CU_JIT_GLOBAL_SYMBOL_NAMES"));
-        }
-        let started = Instant::now();
-        let outcome = job().inspect_err(process::explain);
-        self.slot(Self::WALL_TIME)?.inspect(|slot| slot.cast().offer(started.elapsed().as_secs_f32() * 1000.0));
-        self.write_log(Self::INFO_LOG, "")?;
-        self.write_log(Self::ERROR_LOG, outcome.as_ref().err().map_or("", |error| &error.message))?;
-        outcome
-    }
-}
-
 pub fn read_file(path: Text) -> Result<Vec<u8>> {
     let path = OsStr::from_bytes(path.c_str()?.to_bytes());
     std::fs::read(path)
@@ -89,7 +41,7 @@ pub fn read_file(path: Text) -> Result<Vec<u8>> {
 
 fn read_image(call: Call, bytes: &[u8], options: JitOptions) -> Result<Image> {
     let device = call.device()?;
-    options.report(|| device.read_image(bytes))
+    options.report(|| device.read_image(bytes, options.max_registers()?))
 }
 
 fn load_module(call: Call, out: Out<Handle>, bytes: &[u8], options: JitOptions) -> Result<()> {
@@ -112,7 +64,7 @@ fn load_module_with_options(
     image: In<u8>,
     count: u32,
     keys: In<u32>,
-    values: Out<Out<u8>>,
+    values: Values,
 ) -> Result<()> {
     load_module(call, out, image_bytes(image)?, JitOptions { count, keys, values })
 }
@@ -127,7 +79,7 @@ fn load_library_data(
     out: Out<Handle>,
     image: In<u8>,
     keys: In<u32>,
-    values: Out<Out<u8>>,
+    values: Values,
     count: u32,
 ) -> Result<()> {
     load_library(call, out, image_bytes(image)?, JitOptions { count, keys, values })
@@ -138,7 +90,7 @@ fn load_library_file(
     out: Out<Handle>,
     path: Text,
     keys: In<u32>,
-    values: Out<Out<u8>>,
+    values: Values,
     count: u32,
 ) -> Result<()> {
     load_library(call, out, &read_file(path)?, JitOptions { count, keys, values })

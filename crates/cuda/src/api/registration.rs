@@ -7,11 +7,11 @@ use std::sync::Arc;
 use device::{Error, Result, Status, Variable};
 use report::Problem;
 
-use crate::abi::{In, Out, Text};
+use crate::abi::{In, Lasting, Out, Text};
 use crate::call::Call;
 use crate::entry_points::Registry;
 use crate::handles::{Handle, Table};
-use crate::library::{FUNCTIONS, Function, LIBRARIES, Library, image_bytes};
+use crate::library::{FUNCTIONS, Function, LIBRARIES, Library, image_bytes, linked_parts};
 use crate::process;
 
 /// By the address of the variable's twin on the host.
@@ -23,21 +23,6 @@ struct Symbol {
     name: Arc<str>,
     /// For a managed variable, where the program keeps its address.
     pointer: Option<Lasting<Out<u64>>>,
-}
-
-/// A pointer into the program's static data, which lasts until its fatbin is unregistered.
-#[derive(Clone, Copy)]
-struct Lasting<T>(T);
-
-// SAFETY: static data belongs to no thread.
-unsafe impl<T> Send for Lasting<T> {}
-// SAFETY: as above.
-unsafe impl<T> Sync for Lasting<T> {}
-
-impl<T> Lasting<T> {
-    fn get(self) -> T {
-        self.0
-    }
 }
 
 pub fn register(registry: &mut Registry) {
@@ -55,8 +40,8 @@ pub fn register(registry: &mut Registry) {
 
 /// Generated code treats this handle as a pointer, so it is one: to the library's handle.
 extern "C" fn register_fatbin(wrapper: In<u8>) -> *const Handle {
-    let wrapper = Lasting(wrapper);
-    let read = move || process::device()?.read_image(image_bytes(wrapper.get())?);
+    let wrapper = Lasting::new(wrapper);
+    let read = move || process::device()?.read_linked_image(image_bytes(wrapper.get())?, &linked_parts(wrapper.get())?);
     let library = Library::create(None, move || read().inspect_err(report_unusable));
     Box::into_raw(Box::new(library.handle))
 }
@@ -97,7 +82,8 @@ fn register_variable(_: Call, handle: In<Handle>, twin: u64, _: Text, name: Text
 }
 
 fn register_managed_variable(_: Call, handle: In<Handle>, pointer: Out<u64>, _: Text, name: Text) -> Result<()> {
-    let symbol = Symbol { library: library(handle)?, name: name.string()?.into(), pointer: Some(Lasting(pointer)) };
+    let symbol =
+        Symbol { library: library(handle)?, name: name.string()?.into(), pointer: Some(Lasting::new(pointer)) };
     SYMBOLS.insert(pointer.address(), symbol);
     Ok(())
 }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use exec::{Allocation, Channels, Geometry, Level, Memory, Sample, Texture};
-use half::f16;
+use lanes::FloatFormat;
 
 use super::{Addressing, ArrayShape, ChannelKind, Sampling, Texel};
 use crate::{Result, Status};
@@ -94,7 +94,7 @@ impl Sampler {
         let unused = 32 - texel.bits();
         let signed = (stored << unused) as i32 >> unused;
         match (texel.kind(), self.sampling.normalized_values) {
-            (ChannelKind::Float, _) if unused > 0 => f16::from_bits(stored as u16).to_f32().to_bits(),
+            (ChannelKind::Float, _) if unused > 0 => lanes::convert::widen(stored, FloatFormat::F16),
             (ChannelKind::Float, _) | (ChannelKind::Unsigned, false) => stored,
             (ChannelKind::Signed, false) => signed as u32,
             (ChannelKind::Signed, true) => (signed as f32 / (i32::MAX >> unused) as f32).max(-1.0).to_bits(),

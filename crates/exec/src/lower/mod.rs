@@ -49,6 +49,7 @@ mod float;
 mod half;
 mod memory;
 mod special;
+mod texture;
 mod warp;
 
 use sass::{Flag, Instruction, Op, Operand, OperandKind};
@@ -200,6 +201,11 @@ impl<'a> Lowering<'a> {
             Op::LoadConstant => self.load_constant(i),
             Op::StoreGlobal | Op::StoreGeneric | Op::StoreShared | Op::StoreLocal => self.store(i),
             Op::AtomicGlobal | Op::AtomicGeneric | Op::AtomicShared | Op::ReduceGlobal => return self.atomic(i),
+            Op::TextureSample | Op::TextureLoad | Op::TextureGather | Op::TextureGradient => {
+                return self.read_texture(i);
+            }
+            Op::TextureInfo => return self.query_texture(i),
+            Op::SurfaceLoad | Op::SurfaceStore => return self.access_surface(i),
             Op::QuerySpace => self.query_space(i),
             Op::MemoryFence => self.fence(i),
             Op::Shuffle => self.shuffle(i),

@@ -151,11 +151,11 @@ impl Lowering<'_> {
 
     pub(super) fn move_to_uniform(&mut self, i: &Instruction) {
         let [d, p, a, ..] = i.operands;
-        let a = self.source(a);
+        let (a, earlier) = (self.source(a), if i.has(Flag::Any) { condition(p) } else { Condition::FALSE });
         self.broadcast(d, p, move |gang, warp, lanes| {
             let row = gang.registers.view(a).row(At::warp(warp));
             let first = row.0[lanes.trailing_zeros() as usize % LANES];
-            (first, !row.lanes_equal::<8, Portable>(first))
+            (first, !row.lanes_equal::<8, Portable>(first) | gang.registers.test_warp(earlier, warp))
         });
     }
 

@@ -1,0 +1,238 @@
+//! Texture and surface instructions, one lane at a time. They unpack operands; the [`Texture`] does the rest.
+//!
+//! The order of arguments is as ptxas 12.9 fills the registers.
+
+use std::sync::Arc;
+
+use lanes::convert::narrow;
+use lanes::{FloatFormat, Rounding};
+use sass::{
+    Dimension, Flag, FloatType, Instruction, LevelMode, MemSize, Op, Operand, OperandKind, OutOfRange, Part,
+    SurfaceShape, TextureQuery,
+};
+
+use super::bits::A;
+use super::{Lowered, Lowering, Refused, flag};
+use crate::access::{AddressSpace, Lane};
+use crate::engine::gang::Gang;
+use crate::engine::masks::Bits;
+use crate::engine::registers::{At, Condition, Slot, Source};
+use crate::engine::step::{LaneFault, Outcome};
+use crate::engine::team::Context;
+use crate::fault::FaultKind;
+use crate::texture::{Channels, Geometry, Level, Sample, Texture};
+
+/// The bits above these name a sampler, which in CUDA is part of the texture.
+const HANDLE_MASK: u32 = (1 << 20) - 1;
+
+/// The registers of a lookup. Those that the instruction lacks are zero.
+struct Lookup {
+    handle: Source,
+    /// Three coordinates, the layer, the level and the packed offsets.
+    place: [Source; 6],
+    /// Two derivatives for each of two coordinates.
+    gradients: [Source; 4],
+}
+
+/// The number of coordinates, and whether there is a layer.
+fn shape_of(dimension: Dimension) -> (Geometry, usize, bool) {
+    match dimension {
+        Dimension::D1 | Dimension::Array1D => (Geometry::D1, 1, dimension == Dimension::Array1D),
+        Dimension::D2 | Dimension::Array2D => (Geometry::D2, 2, dimension == Dimension::Array2D),
+        Dimension::D3 => (Geometry::D3, 3, false),
+        Dimension::Cube | Dimension::ArrayCube => (Geometry::Cube, 3, dimension == Dimension::ArrayCube),
+    }
+}
+
+/// Signed fields of `bits` bits, `spacing` apart.
+fn offsets(packed: u32, bits: u32, spacing: u32) -> [i32; 3] {
+    [0, 1, 2].map(|axis| (packed << (32 - bits - axis * spacing)) as i32 >> (32 - bits))
+}
+
+impl Lowering<'_> {
+    /// Adds a step that gives each lane's arguments and texture to `function`, and stores what comes back.
+    fn each_lane<const N: usize>(
+        &mut self,
+        handle: Source,
+        arguments: [Source; N],
+        results: Vec<(Slot, usize)>,
+        function: impl Fn(&dyn Texture, [u32; N], Lane, &mut Gang, &mut Context<'_>) -> Outcome<Channels>
+        + Send
+        + Sync
+        + 'static,
+    ) {
+        self.push_plain(move |gang, active, context| {
+            let (handles, arguments) = (gang.registers.view(handle), gang.registers.views(&arguments));
+            let sinks: Vec<_> = results.iter().map(|&(slot, _)| gang.registers.sink(slot, active, false)).collect();
+            let mut last: Option<(u32, Arc<dyn Texture>)> = None;
+            for warp in active.each_warp() {
+                for index in Bits(active.masks[warp]) {
+                    let (at, lane) = (At::warp(warp), Lane { warp, index });
+                    let handle = handles.lane(at, index) & HANDLE_MASK;
+                    let texture = match &last {
+                        Some((known, texture)) if *known == handle => texture,
+                        _ => &last.insert((handle, find(context, handle, lane)?)).1,
+                    };
+                    let channels =
+                        function(&**texture, arguments.map(|view| view.lane(at, index)), lane, gang, context)?;
+                    for (sink, &(_, channel)) in sinks.iter().zip(&results) {
+                        sink.set_lane(at, index, channels[channel]);
+                    }
+                }
+            }
+            Ok(())
+        });
+    }
+
+    /// The channels in the mask go, in order, to two tuples of `per_tuple` registers.
+    fn channel_results(&mut self, i: &Instruction, mask: u32, per_tuple: u32) -> Vec<(Slot, usize)> {
+        let [d, e, p, ..] = i.operands;
+        // Every texture is resident.
+        self.predicate_logic(flag(p), [Condition::TRUE; 3], A);
+        let places =
+            Bits(mask).zip(0..).map(|(channel, n)| (if n < per_tuple { d } else { e }, n % per_tuple, channel));
+        places.map(|(tuple, word, channel)| (self.result_word(tuple, word), channel)).collect()
+    }
+
+    fn lookup(&mut self, i: &Instruction) -> Lookup {
+        let [_, _, _, a, b, handle, ..] = i.operands;
+        let (_, count, layered) = shape_of(i.get());
+        let (in_register, gradient) = (handle.kind == OperandKind::Gpr, i.op == Op::TextureGradient);
+        let levelled = matches!(i.get(), LevelMode::Bias | LevelMode::Explicit) && i.op != Op::TextureGather;
+        let shifted = i.has(Flag::Offsets);
+        let in_a = usize::from(layered) + count;
+        let in_b = usize::from(in_register) + usize::from(levelled) + usize::from(shifted);
+        let split = if i.has(Flag::SplitArguments) { (in_a + in_b).div_ceil(2) } else { in_a };
+        let (a, b, zero) = (self.words::<4>(a), self.words::<4>(b), self.immediate(0));
+
+        let mut words = a.into_iter().take(if gradient { 4 } else { split }).chain(b);
+        let mut next = |present: bool| if present { words.next().unwrap_or(zero) } else { zero };
+        let (own_handle, place) = if gradient {
+            // The layer and the offsets share a register.
+            let (handle, [x, y, z]) = (next(in_register), [0, 1, 2].map(|axis| next(axis < count)));
+            let shared = next(layered || shifted);
+            (handle, [x, y, z, if layered { shared } else { zero }, zero, if shifted { shared } else { zero }])
+        } else {
+            let (layer, [x, y, z]) = (next(layered), [0, 1, 2].map(|axis| next(axis < count)));
+            (next(in_register), [x, y, z, layer, next(levelled), next(shifted)])
+        };
+        let gradients = std::array::from_fn(|index| if gradient && index < 2 * count { b[index] } else { zero });
+        Lookup { handle: if in_register { own_handle } else { self.source(handle) }, place, gradients }
+    }
+
+    pub(super) fn read_texture(&mut self, i: &Instruction) -> Lowered {
+        if i.has(Flag::DepthCompare) || i.has(Flag::Multisample) {
+            return Err(Refused);
+        }
+        let Lookup { handle, place: [x, y, z, layer, level, shift], gradients: [g0, g1, g2, g3] } = self.lookup(i);
+        let (op, geometry, halves, mask) = (i.op, shape_of(i.get()).0, i.has(FloatType::F16), i.operands[6].value);
+        let (gathered, clamps_layer) = (i.get::<Part>() as usize, op == Op::TextureLoad && i.has(Flag::Clamp));
+        let words = (1 << mask.count_ones().div_ceil(2)) - 1;
+        let results = if halves { self.channel_results(i, words, 1) } else { self.channel_results(i, mask, 2) };
+        let arguments = [x, y, z, layer, level, shift, g0, g1, g2, g3];
+        self.each_lane(
+            handle,
+            arguments,
+            results,
+            move |texture, [x, y, z, layer, level, shift, gradients @ ..], _, _, _| {
+                let (coordinates, layer) = ([x, y, z].map(f32::from_bits), layer & 0xffff);
+                let sample = |level, offset| Sample { geometry, coordinates, layer, level, offset };
+                let channels = match op {
+                    Op::TextureLoad => {
+                        let offset = offsets(shift, 4, 4);
+                        let texel = [0, 1, 2].map(|axis| ([x, y, z][axis] as i32).wrapping_add(offset[axis]));
+                        texture.fetch(
+                            texel,
+                            if clamps_layer { layer.min(texture.size(0)[2] - 1) } else { layer },
+                            level,
+                        )
+                    }
+                    Op::TextureGather => texture.gather(&sample(Level::At(0.0), offsets(shift, 6, 8)), gathered),
+                    Op::TextureGradient => {
+                        let [dx_x, dy_x, dx_y, dy_y] = gradients.map(f32::from_bits);
+                        texture.sample(&sample(
+                            Level::Gradients([dx_x, dx_y, 0.0], [dy_x, dy_y, 0.0]),
+                            offsets(shift >> 16, 4, 4),
+                        ))
+                    }
+                    _ => texture.sample(&sample(Level::At(f32::from_bits(level)), offsets(shift, 4, 4))),
+                };
+                Ok(if halves { pack_halves(channels, mask) } else { channels })
+            },
+        );
+        Ok(())
+    }
+
+    pub(super) fn query_texture(&mut self, i: &Instruction) -> Lowered {
+        let [_, _, _, a, _, handle, mask, ..] = i.operands;
+        if !i.has(TextureQuery::Dimensions) {
+            return Err(Refused);
+        }
+        let [handle, level] = if handle.kind == OperandKind::Gpr { self.words(a) } else { self.sources([handle, a]) };
+        let results = self.channel_results(i, mask.value, 2);
+        self.each_lane(handle, [level], results, |texture, [level], _, _, _| Ok(texture.size(level)));
+        Ok(())
+    }
+
+    pub(super) fn access_surface(&mut self, i: &Instruction) -> Lowered {
+        let (stores, size, beyond) = (i.op == Op::SurfaceStore, i.get::<MemSize>(), i.get::<OutOfRange>());
+        if i.has(Flag::Formatted) || !i.has(Flag::ByteAddress) {
+            return Err(Refused);
+        }
+        let (coordinates, handle) = (i.sources()[0], i.sources()[i.sources().len() - 1]);
+        let ([u, v, w], zero, bytes) = (self.words(coordinates), self.immediate(0), size.bytes());
+        let [x, y, z, layer] = match i.get() {
+            SurfaceShape::D1 | SurfaceShape::Buffer => [u, zero, zero, zero],
+            SurfaceShape::D2 => [u, v, zero, zero],
+            SurfaceShape::D3 => [u, v, w, zero],
+            SurfaceShape::Array1D => [u, zero, zero, v],
+            SurfaceShape::Array2D => [u, v, zero, w],
+        };
+        let (data, loaded) = if stores { (i.sources()[1], 0) } else { (Operand::RZ, bytes.div_ceil(4)) };
+        let [d0, d1, d2, d3] =
+            std::array::from_fn(
+                |word| if (word as u32) < bytes.div_ceil(4) { self.word(data, word as u32) } else { zero },
+            );
+        let results = (0..loaded).map(|word| (self.result_word(i.operands[0], word), word as usize)).collect();
+        let handle = self.source(handle);
+        self.each_lane(
+            handle,
+            [x, y, z, layer, d0, d1, d2, d3],
+            results,
+            move |surface, [x, y, z, layer, data @ ..], lane, gang, context| {
+                let position = [x, y, z].map(|coordinate| coordinate as i32);
+                match surface.surface_address(position, layer, bytes, beyond == OutOfRange::Clamp) {
+                    Some(address) if stores => {
+                        lane.store(gang, context, (AddressSpace::Global, address), bytes, data).map(|()| data)
+                    }
+                    Some(address) => lane.load(gang, context, AddressSpace::Global, address, bytes),
+                    None if beyond == OutOfRange::Ignore => Ok([0; 4]),
+                    None => Err(LaneFault::new(FaultKind::OutsideSurface { position, layer }, lane.warp, lane.index)),
+                }
+            },
+        );
+        if !stores {
+            self.predicate_logic(flag(i.operands[1]), [Condition::TRUE; 3], A);
+            if matches!(size, MemSize::S8 | MemSize::S16) {
+                let d = self.result(i.operands[0]);
+                self.extract(d, d.into(), 8 * bytes, 0, true);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn find(context: &Context<'_>, handle: u32, lane: Lane) -> Outcome<Arc<dyn Texture>> {
+    let texture = context.grid.launch.host.texture(handle);
+    texture.ok_or_else(|| LaneFault::new(FaultKind::NoSuchTexture(handle), lane.warp, lane.index))
+}
+
+/// The channels in `mask`, as halves, two to a word.
+fn pack_halves(channels: Channels, mask: u32) -> Channels {
+    let mut words = [0; 4];
+    for (index, channel) in Bits(mask).enumerate() {
+        let half = narrow(channels[channel], FloatFormat::F16, Rounding::Nearest, false);
+        words[index / 2] |= half << (16 * (index % 2));
+    }
+    words
+}
