@@ -34,11 +34,12 @@ pub struct Hints {
     cell_of: Vec<u32>,
     cells: Vec<Cell>,
     webs: Vec<Web>,
-    /// The block parameter or tied result that each value flows into.
-    flows_into: Vec<Reg>,
+    /// The parameter of a loop that each value becomes in the next iteration.
+    carried_into: Vec<Reg>,
     /// How many cells wait for each register, and the registers for which any does.
     wanted: [u32; 256],
     reserved: RegisterSet,
+    has_pairs: bool,
 }
 
 impl Hints {
@@ -48,18 +49,27 @@ impl Hints {
             cell_of: vec![NONE; registers],
             cells: Vec::new(),
             webs: Vec::new(),
-            flows_into: vec![Reg::UNDEFINED; registers],
+            carried_into: vec![Reg::UNDEFINED; registers],
             wanted: [0; 256],
             reserved: RegisterSet::EMPTY,
+            has_pairs: class == Class::General,
         };
         let (mut flows, mut tuples) = (Vec::new(), Vec::new());
-        // Back edges come first this way, and they matter most.
-        for block in function.blocks.iter().rev() {
+        // A value may flow into several blocks, but into only one parameter of each.
+        let mut last_passed_in = vec![usize::MAX; registers];
+        for (id, block) in function.blocks.iter().enumerate() {
             if let [next] = block.successors[..] {
-                let pairs = block.arguments.iter().copied().zip(function.blocks[next].parameters.iter().copied());
-                let ends_here =
-                    |argument: &Reg| argument.is(class) && live_in.of(next).binary_search(argument).is_err();
-                flows.extend(pairs.filter(|(argument, _)| ends_here(argument)));
+                for (&argument, &parameter) in block.arguments.iter().zip(&function.blocks[next].parameters) {
+                    if argument.is(class)
+                        && live_in.of(next).binary_search(&argument).is_err()
+                        && std::mem::replace(&mut last_passed_in[argument.index()], id) != id
+                    {
+                        flows.push((argument, parameter));
+                        if next <= id {
+                            hints.carried_into[argument.index()] = parameter;
+                        }
+                    }
+                }
             }
             for &inst in &block.insts {
                 let refs = function.inst(inst).refs();
@@ -84,11 +94,8 @@ impl Hints {
     fn weave<O>(&mut self, function: &Function<O>, flows: &[(Reg, Reg)], mut tuples: Vec<Range<usize>>) {
         let mut leaders: Vec<u32> = (0..self.cell_of.len() as u32).collect();
         for &(from, to) in flows {
-            if !self.flows_into[from.index()].is_defined() {
-                self.flows_into[from.index()] = to;
-                let leader = find(&mut leaders, from.index());
-                leaders[leader] = find(&mut leaders, to.index()) as u32;
-            }
+            let leader = find(&mut leaders, from.index());
+            leaders[leader] = find(&mut leaders, to.index()) as u32;
         }
         tuples.sort_by_key(|words| Reverse(words.len()));
         for words in tuples {
@@ -144,8 +151,8 @@ impl Hints {
         Some((web, (cell - web.first_cell) as usize))
     }
 
-    pub fn flows_into(&self, reg: Reg) -> Option<Reg> {
-        Some(self.flows_into[reg.index()]).filter(|target| target.is_defined())
+    pub fn carried_into(&self, reg: Reg) -> Option<Reg> {
+        Some(self.carried_into[reg.index()]).filter(|target| target.is_defined())
     }
 
     /// Whether `register` suits the value's place in its web.
@@ -160,7 +167,7 @@ impl Hints {
         Some(web.base? + offset as u8)
     }
 
-    /// The best start among `free` for a tuple that begins with `reg`.
+    /// The best start among `free` for a tuple that begins with `reg`. It takes `costly` registers only if it must.
     #[inline]
     pub fn choose(&self, reg: Reg, width: usize, free: RegisterSet, costly: RegisterSet) -> Option<u8> {
         if let Some(register) = self.expected(reg).filter(|&register| free.holds_tuple(register.into(), width)) {
@@ -177,7 +184,7 @@ impl Hints {
             return Some(base + offset as u8);
         }
         // Half of a broken pair is of no use to a tuple.
-        tiers[0].unpaired().first().filter(|_| width == 1).or_else(|| first_of(width))
+        tiers[0].unpaired().first().filter(|_| width == 1 && self.has_pairs).or_else(|| first_of(width))
     }
 
     /// Notes that a value has been defined in `register`. With `leads`, the rest of its web is to follow it.

@@ -21,6 +21,9 @@ use hints::Hints;
 use next_use::NextUses;
 use spills::Spills;
 
+/// A register that is read late is left alone for one to two times this many instructions.
+const COOLING: u32 = 6;
+
 /// The registers that a class may use.
 pub struct File {
     pub class: Class,
@@ -73,6 +76,8 @@ struct Allocator<'a, O> {
     /// The block in which each value was last seen alive; reset when it dies.
     alive_in: Vec<u32>,
 
+    /// Registers that were read late in this run of [`COOLING`] instructions, and in the one before.
+    cooling: [RegisterSet; 2],
     /// The registers that the current instruction reads.
     locked: RegisterSet,
     /// Copies that happen at once before the current instruction.
@@ -116,6 +121,7 @@ pub fn run<O>(
         holder: [Reg::UNDEFINED; 256],
         home: vec![0; registers],
         alive_in: vec![u32::MAX; registers],
+        cooling: [RegisterSet::EMPTY; 2],
         locked: RegisterSet::EMPTY,
         pending: Vec::new(),
         displaced: Vec::new(),
@@ -144,6 +150,9 @@ impl<O> Allocator<'_, O> {
             self.place_operands(inst, &mut out)?;
             out.push(inst);
             self.position += 1;
+            if self.position.is_multiple_of(COOLING) {
+                self.cooling = [RegisterSet::EMPTY, self.cooling[0]];
+            }
         }
         self.position += 1;
         self.exits.push(self.contents());
@@ -194,7 +203,8 @@ impl<O> Allocator<'_, O> {
         }
         loop {
             let free = self.file.steps[self.step] - self.occupied - barred;
-            let found = self.hints.choose(reg, width, free, self.file.costly - self.used);
+            let found =
+                self.hints.choose(reg, width, free, (self.file.costly - self.used) | self.cooling[0] | self.cooling[1]);
             if found.is_some() || free.count() as usize > 2 * width || self.step + 1 == self.file.steps.len() {
                 return found;
             }
@@ -220,7 +230,7 @@ impl<O> Allocator<'_, O> {
     fn note_definition(&mut self, reg: Reg, register: Option<u8>, leads: bool) {
         self.alive_in[reg.index()] = self.block as u32;
         self.hints.defined(reg, register, leads);
-        if let Some(target) = self.hints.flows_into(reg)
+        if let Some(target) = self.hints.carried_into(reg)
             && self.alive_in[target.index()] != self.block as u32
         {
             self.spills.offer_slot_of(target, reg);

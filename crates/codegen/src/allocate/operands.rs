@@ -28,6 +28,9 @@ impl<O> Allocator<'_, O> {
         (overwritten & self.occupied).iter().for_each(|register| self.displace(register));
         overwritten |= self.place_results(id, &inst)?;
         self.rehouse_displaced(self.locked | overwritten);
+        if inst.traits.has(Traits::READS_LATE) {
+            self.cooling[0] |= self.locked;
+        }
         if !self.pending.is_empty() {
             let mut pending = std::mem::take(&mut self.pending);
             self.copy_at_once(&mut pending, inst.location, out);

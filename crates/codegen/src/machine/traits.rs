@@ -63,6 +63,8 @@ impl Traits {
     pub const CONVERGED: u16 = 1 << 10;
     /// It ends the thread.
     pub const EXITS: u16 = 1 << 11;
+    /// It reads its sources some time after it issues, and whatever overwrites one must wait for that.
+    pub const READS_LATE: u16 = 1 << 12;
 
     pub const fn flags(flags: u16) -> Self {
         Self { flags, reads: State::NONE, writes: State::NONE, latency: 1, pipe: 0, interval: 1, clobbers: 0 }

@@ -29,6 +29,7 @@ impl Costs {
     #[inline]
     pub fn traits(&self, instruction: &Instruction) -> Traits {
         let timing = self.target.timing(instruction);
-        Traits { latency: timing.latency, pipe: timing.pipe as u8, interval: timing.issue_interval, ..Traits::flags(0) }
+        let flags = Traits::flags(if timing.writes_late { Traits::READS_LATE } else { 0 });
+        Traits { latency: timing.latency, pipe: timing.pipe as u8, interval: timing.issue_interval, ..flags }
     }
 }

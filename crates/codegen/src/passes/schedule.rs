@@ -45,6 +45,10 @@ struct Scheduler<'f, O> {
     /// How many reads of each register are still to come in this block. A live-out register has one extra.
     reads_left: Vec<u32>,
     readers: [Vec<u32>; State::COUNT],
+    /// The parameter of a loop that each register becomes in the next iteration.
+    carried_into: Vec<Reg>,
+    /// The reads of such parameters so far in this run.
+    parameter_reads: Vec<(Reg, u32)>,
     /// Sorted, which is the original order.
     ready: Vec<u32>,
     pressure: Pressure,
@@ -59,6 +63,8 @@ pub fn run<O>(function: &mut Function<O>, live_in: &LiveIn, before: &Lifetimes, 
         producers: vec![(NONE, 0); function.register_count()],
         reads_left: vec![0; function.register_count()],
         readers: Default::default(),
+        carried_into: carried_values(function),
+        parameter_reads: Vec::new(),
         ready: Vec::new(),
         pressure: Pressure::default(),
         peak: Pressure::default(),
@@ -82,6 +88,19 @@ pub fn run<O>(function: &mut Function<O>, live_in: &LiveIn, before: &Lifetimes, 
     for (id, order) in orders {
         function.blocks[id].insts = order;
     }
+}
+
+/// Marks the parameters themselves too, as carried into themselves.
+fn carried_values<O>(function: &Function<O>) -> Vec<Reg> {
+    let mut carried = vec![Reg::UNDEFINED; if function.loops.is_empty() { 0 } else { function.register_count() }];
+    for header in function.loops.iter().map(|around| &function.blocks[around.header]) {
+        let latch = &function.blocks[header.predecessors[header.predecessors.len() - 1]];
+        for (&argument, &parameter) in latch.arguments.iter().zip(&header.parameters).filter(|pair| pair.0.is_defined())
+        {
+            (carried[argument.index()], carried[parameter.index()]) = (parameter, parameter);
+        }
+    }
+    carried
 }
 
 impl<O> Scheduler<'_, O> {
@@ -113,6 +132,7 @@ impl<O> Scheduler<'_, O> {
         let function = self.function;
         self.nodes.clear();
         self.edges.clear();
+        self.parameter_reads.clear();
         self.readers.iter_mut().for_each(Vec::clear);
         let mut writers = [NONE; State::COUNT];
         for (node, &inst) in (0..).zip(run) {
@@ -130,6 +150,9 @@ impl<O> Scheduler<'_, O> {
                 let count = &mut self.nodes[node as usize].results[result.class() as usize];
                 *count = count.saturating_add(1);
             }
+            if !self.carried_into.is_empty() {
+                self.order_carried(node, inst);
+            }
             if traits.reads.0 | traits.writes.0 != 0 {
                 self.order_accesses(node, traits, &mut writers);
             }
@@ -140,6 +163,24 @@ impl<O> Scheduler<'_, O> {
                 self.nodes[node].height = self.nodes[node].height.max(delay + self.nodes[to as usize].height);
                 edge = next;
             }
+        }
+    }
+
+    /// Keeps a loop parameter's next value behind the reads of its present one, so that both can have one register.
+    fn order_carried(&mut self, node: u32, inst: InstId) {
+        let function = self.function;
+        for parameter in function.definitions(inst).map(|result| self.carried_into[result.index()]) {
+            let mut reads = std::mem::take(&mut self.parameter_reads);
+            if parameter.is_defined() {
+                reads.extract_if(.., |read| read.0 == parameter).for_each(|(_, reader)| self.depend(reader, node, 1));
+            }
+            self.parameter_reads = reads;
+        }
+        for reg in function.uses(inst).filter(|reg| self.carried_into[reg.index()] == *reg) {
+            if self.parameter_reads.len() == WINDOW {
+                self.parameter_reads.drain(..WINDOW / 2);
+            }
+            self.parameter_reads.push((reg, node));
         }
     }
 

@@ -4,7 +4,7 @@
 //! delay the others least, and they it, going by when each is done and when each is first needed.
 
 use rustc_hash::FxHashMap;
-use sass::{Access, Op, Scope};
+use sass::{Access, Op, Queue, Scope};
 
 use super::{Facts, ends_path, leaves_function};
 use crate::nvidia::expand::Line;
@@ -19,13 +19,19 @@ const READ_LATENCY: u32 = 12;
 
 /// For each register, the counters that stand for its outstanding write, and for its outstanding reads.
 #[derive(Clone)]
-struct Outstanding([[u8; Access::REGISTERS]; 2]);
+struct Outstanding([[u8; Access::REGISTERS]; 3]);
 
 const WRITES: usize = 0;
 const READS: usize = 1;
+/// Loads and stores read their sources in order, so one may overwrite an earlier one's without waiting.
+const MEMORY_READS: usize = 2;
+
+fn kind_of_reads(timing: sass::Timing) -> usize {
+    if timing.queue.is_some_and(|queue| queue.reads_in_order_with(Queue::Global)) { MEMORY_READS } else { READS }
+}
 
 impl Outstanding {
-    const NOTHING: Self = Self([[0; Access::REGISTERS]; 2]);
+    const NOTHING: Self = Self([[0; Access::REGISTERS]; 3]);
 
     fn masks(&self) -> &[u8] {
         self.0.as_flattened()
@@ -76,18 +82,24 @@ pub fn run(lines: &mut [Line], facts: &Facts) {
 
 /// For each line, the first later ones that touch its results, and that overwrite what it reads late.
 fn first_needs(count: usize, facts: &Facts) -> Vec<[u32; 2]> {
-    let (mut touched, mut written) = ([NEVER; Access::REGISTERS], [NEVER; Access::REGISTERS]);
+    let mut next = [[NEVER; Access::REGISTERS]; 3];
     let mut needs = vec![[NEVER; 2]; count];
     for line in (0..count).rev() {
+        let reads = kind_of_reads(facts.timings[line]);
         if facts.timings[line].writes_late {
-            needs[line][WRITES] = facts.writes(line).iter().map(|access| touched[access.index()]).fold(NEVER, u32::min);
-            needs[line][READS] = facts.late_reads(line).map(|access| written[access.index()]).fold(NEVER, u32::min);
+            let first = |kind: usize| {
+                let next = &next[kind];
+                move |first: u32, access: &Access| first.min(next[access.index()])
+            };
+            needs[line] = [
+                facts.writes(line).iter().fold(NEVER, first(WRITES)),
+                facts.late_reads(line).fold(NEVER, first(reads)),
+            ];
         }
-        facts
-            .writes(line)
-            .iter()
-            .for_each(|access| (touched[access.index()], written[access.index()]) = (line as u32, line as u32));
-        facts.reads(line).iter().for_each(|access| touched[access.index()] = line as u32);
+        for written in facts.writes(line) {
+            next[..if reads == READS { 3 } else { 2 }].iter_mut().for_each(|next| next[written.index()] = line as u32);
+        }
+        facts.reads(line).iter().for_each(|read| next[WRITES][read.index()] = line as u32);
     }
     needs
 }
@@ -150,10 +162,10 @@ fn place_waits(
         }
         let mut waits = std::mem::take(&mut forced);
         facts.reads(at).iter().for_each(|read| waits |= state.0[WRITES][read.index()]);
-        facts
-            .writes(at)
-            .iter()
-            .for_each(|write| waits |= state.0[WRITES][write.index()] | state.0[READS][write.index()]);
+        let reads = kind_of_reads(facts.timings[at]);
+        for written in facts.writes(at) {
+            state.0[..if reads == READS { 3 } else { 2 }].iter().for_each(|masks| waits |= masks[written.index()]);
+        }
         if leaves_function(line) {
             waits |= state.beyond(&Outstanding::NOTHING);
         }
@@ -181,7 +193,7 @@ fn place_waits(
             facts.writes(at).iter().for_each(|write| state.0[WRITES][write.index()] |= 1 << counter);
         }
         if let Some(counter) = control.read_counter.or(control.write_counter) {
-            facts.late_reads(at).for_each(|read| state.0[READS][read.index()] |= 1 << counter);
+            facts.late_reads(at).for_each(|read| state.0[reads][read.index()] |= 1 << counter);
             forced = u8::from(is_block_fence(line)) << counter;
         }
         if ends_path(line) {

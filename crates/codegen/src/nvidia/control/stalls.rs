@@ -60,8 +60,9 @@ pub fn run(lines: &mut [Line], facts: &Facts) {
             set_stall(&mut lines[before], facts.timings[before], issue - previous_issue);
         }
 
-        let mut record = |latest: &mut Latest, access, after: u32, hides_earlier: bool| {
-            let earlier_settled = if hides_earlier { 0 } else { latest.settled.max(latest.earlier_settled) };
+        let mut record = |latest: &mut Latest, access, after: u32, replaces: bool| {
+            let is_hidden = replaces && latest.settled <= issue + after;
+            let earlier_settled = latest.earlier_settled.max(if is_hidden { 0 } else { latest.settled });
             *latest = Latest { line: at as u32, access, issued: issue, settled: issue + after, earlier_settled };
             all_settled = all_settled.max(latest.settled);
         };

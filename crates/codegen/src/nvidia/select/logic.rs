@@ -41,10 +41,10 @@ fn table_of(op: Ir) -> Option<u8> {
 impl Selector<'_> {
     pub(super) fn logic(&mut self, result: Value) {
         let (op, operands) = self.producer(result).expect("a result has its instruction");
-        if self.source.ty(result) == Type::Pred {
-            if let Some(word) = self.combined_comparison(op, operands) {
-                return self.define(result, word);
-            }
+        if self.source.ty(result) == Type::Pred
+            && let Some(word) = self.combined_comparison(op, operands)
+        {
+            return self.define(result, word);
         }
         let (table, leaves) = self.truth_table(op, operands);
         let mut words = [Word::ZERO; 2];
