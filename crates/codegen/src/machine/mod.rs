@@ -341,6 +341,10 @@ pub trait MachineOp: Copy + Eq + std::hash::Hash {
     /// `result = if condition { a } else { b }`, for general registers or predicates.
     fn select(function: &mut Function<Self>, result: Reg, condition: Guard, a: Reg, b: Reg) -> InstId;
 
+    /// For a collective op, one bit that it shares with the ops that can take its place for some of its members. Zero
+    /// if the hardware makes those meet by itself, or if none may.
+    fn collective_kind(&self) -> u32;
+
     /// `result = a && b`.
     fn both(function: &mut Function<Self>, result: Reg, a: Guard, b: Guard) -> InstId;
 }

@@ -65,6 +65,8 @@ impl Traits {
     pub const EXITS: u16 = 1 << 11;
     /// It reads its sources some time after it issues, and whatever overwrites one must wait for that.
     pub const READS_LATE: u16 = 1 << 12;
+    /// Set on a collective instruction whose members may be running another of its kind, on another path.
+    pub const MEETS_ELSEWHERE: u16 = 1 << 13;
 
     pub const fn flags(flags: u16) -> Self {
         Self { flags, reads: State::NONE, writes: State::NONE, latency: 1, pipe: 0, interval: 1, clobbers: 0 }

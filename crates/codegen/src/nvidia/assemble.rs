@@ -46,6 +46,7 @@ pub fn run(target: &Target, lines: &[Line]) -> Result<Assembled, String> {
         }
         match line.mark {
             Mark::Relocate(kind, address) => out.relocations.push((offset, kind, address)),
+            Mark::OffsetOfLine => instruction.operands[1].value = offsets[instruction.operands[1].value as usize],
             Mark::RelocateToLine(kind) => {
                 let line = std::mem::take(&mut instruction.operands[1].value);
                 out.own_relocations.push((offset, kind, offsets[line as usize]));

@@ -94,11 +94,13 @@ impl Context<'_> {
         })?;
 
         let clobbers = abi::clobbers_of(used, convergence.barriers);
-        let named = (used[Class::General as usize] | abi::always_named(!is_kernel || !needs.is_leaf())).end();
+        let named = used[Class::General as usize]
+            | abi::always_named(!is_kernel || !needs.is_leaf())
+            | frame.borrowed_registers();
         Ok(Compiled {
             assembled,
             needs,
-            registers: named + arch.limits().reserved_gprs,
+            registers: named.end() + arch.limits().reserved_gprs,
             frame: frame.size,
             spills,
             as_callee: Callee { clobbers, returns_together: convergence.ends_together },

@@ -2,7 +2,7 @@
 
 use ir::{FunctionId, Location};
 use object::RelocationKind;
-use sass::{Instruction, Op, Operand};
+use sass::{Instruction, Op, Operand, ShuffleMode, VoteMode};
 
 use crate::machine::{Class, Function, Guard, InstId, MachineOp, Ref, Reg, Traits};
 
@@ -39,6 +39,8 @@ pub enum Note {
     Return,
     /// The lanes in the mask must run it together. Unless that is all of them, the mask is its implied source.
     Collective,
+    /// A block's barrier that a warp's threads may reach at different instructions. It is collective too.
+    Unaligned,
     /// A reduction over some lanes, which must run it alone. Its result is implied too.
     Exclusive,
 }
@@ -73,6 +75,18 @@ fn add(function: &mut Function<Template>, instruction: Instruction, result: Reg,
 }
 
 impl MachineOp for Template {
+    fn collective_kind(&self) -> u32 {
+        let instruction = &self.instruction;
+        match instruction.op {
+            Op::Shuffle => 1 << instruction.get::<ShuffleMode>() as u32,
+            Op::Vote => 1 << (4 + instruction.get::<VoteMode>() as u32),
+            Op::Match => 1 << 8,
+            Op::WarpReduce => 1 << 9,
+            Op::Barrier if self.note == Note::Unaligned => 1 << 10,
+            _ => 0,
+        }
+    }
+
     fn select(function: &mut Function<Self>, result: Reg, condition: Guard, a: Reg, b: Reg) -> InstId {
         let test = inverted_if(Operand::PT, condition.inverted);
         if result.is(Class::Predicate) {

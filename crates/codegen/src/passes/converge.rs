@@ -2,7 +2,7 @@
 //! It also marks the collective instructions that need no synchronisation of their own.
 
 use super::divergence::Divergence;
-use crate::machine::{BlockId, Function, InstId, Kind, Traits};
+use crate::machine::{BlockId, Function, Inst, InstId, Kind, MachineOp, Traits};
 
 pub struct Convergence {
     /// The barriers in use, one bit each.
@@ -12,7 +12,7 @@ pub struct Convergence {
 }
 
 /// `starts_converged` is true for a kernel.
-pub fn run<O>(function: &mut Function<O>, starts_converged: bool) -> Convergence {
+pub fn run<O: MachineOp>(function: &mut Function<O>, starts_converged: bool) -> Convergence {
     let blocks = 0..function.blocks.len();
     let analysis = Divergence::new(function);
     let spinning: Vec<BlockId> = blocks.clone().filter(|&block| analysis.may_spin(block)).collect();
@@ -28,11 +28,20 @@ pub fn run<O>(function: &mut Function<O>, starts_converged: bool) -> Convergence
     let converged: Vec<bool> = blocks.clone().map(|id| id < certain_before && analysis.is_converged(id)).collect();
     let mut ends = blocks.clone().filter(|&block| function.blocks[block].successors.is_empty());
     let ends_together = ends.all(|block| converged[block]);
+    let shared_kinds = kinds_on_both_sides(function, &analysis);
     let Divergence { regions, busy_barriers, .. } = analysis;
 
     let mut used = 0;
     for block in blocks {
         used |= settle_collectives(function, block, starts_converged && converged[block], busy_barriers[block]);
+    }
+    for (block, &kinds) in shared_kinds.iter().enumerate().filter(|&(_, &kinds)| kinds != 0) {
+        for at in 0..function.blocks[block].insts.len() {
+            let inst = function.blocks[block].insts[at];
+            if collective_kind(function, inst) & kinds != 0 {
+                function.inst_mut(inst).traits.flags |= Traits::MEETS_ELSEWHERE;
+            }
+        }
     }
     for block in spinning {
         prepend(function, block, Kind::Yield);
@@ -54,8 +63,36 @@ pub fn run<O>(function: &mut Function<O>, starts_converged: bool) -> Convergence
     Convergence { barriers: used, ends_together }
 }
 
+fn collective_kind<O: MachineOp>(function: &Function<O>, inst: InstId) -> u32 {
+    match function.inst(inst) {
+        &Inst { kind: Kind::Op(op), traits, .. } if traits.has(Traits::COLLECTIVE) => {
+            function.ops[op as usize].collective_kind()
+        }
+        _ => 0,
+    }
+}
+
+/// For each block, the kinds of collective that it may have to run together with another block, because a split
+/// above them both leads to each.
+fn kinds_on_both_sides<O: MachineOp>(function: &Function<O>, analysis: &Divergence<O>) -> Vec<u32> {
+    let blocks = &function.blocks;
+    let (mut below, mut shared) = (vec![0; blocks.len()], vec![0; blocks.len()]);
+    for (id, block) in blocks.iter().enumerate().skip(1).rev() {
+        let own =
+            block.insts.iter().filter(|_| !analysis.is_converged(id)).map(|&inst| collective_kind(function, inst));
+        let kinds = own.fold(below[id], |all, kind| all | kind);
+        shared[block.dominator] |= if analysis.splits(block.dominator) { below[block.dominator] & kinds } else { 0 };
+        below[block.dominator] |= kinds;
+    }
+    let mut inherited = vec![0; blocks.len()];
+    for (id, block) in blocks.iter().enumerate().skip(1).filter(|&(id, _)| !analysis.is_converged(id)) {
+        inherited[id] = inherited[block.dominator] | shared[block.dominator];
+    }
+    inherited
+}
+
 /// Marks a block's collective instructions, and puts a barrier around each instruction that splits the warp.
-fn settle_collectives<O>(function: &mut Function<O>, block: BlockId, mut converged: bool, busy: u16) -> u16 {
+fn settle_collectives<O: MachineOp>(function: &mut Function<O>, block: BlockId, mut converged: bool, busy: u16) -> u16 {
     let free = Some(busy.trailing_ones() as u8).filter(|&barrier| barrier < 16);
     let (mut at, mut used) = (0, 0);
     while let Some(&inst) = function.blocks[block].insts.get(at) {

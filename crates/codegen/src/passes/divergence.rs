@@ -99,6 +99,11 @@ impl<'f, O> Divergence<'f, O> {
         self.open[block] == 0
     }
 
+    /// Whether threads can part at the block's branch.
+    pub fn splits(&self, block: BlockId) -> bool {
+        self.open_after[block] == block + 1
+    }
+
     /// Whether the block's branch may keep threads in a cycle until another thread acts.
     pub fn may_spin(&self, block: BlockId) -> bool {
         let cyclic = self.function.irreducible || self.function.blocks[block].innermost_loop.is_some();

@@ -169,7 +169,8 @@ impl<O> Scheduler<'_, O> {
     /// Keeps a loop parameter's next value behind the reads of its present one, so that both can have one register.
     fn order_carried(&mut self, node: u32, inst: InstId) {
         let function = self.function;
-        for parameter in function.definitions(inst).map(|result| self.carried_into[result.index()]) {
+        for result in function.definitions(inst) {
+            let parameter = self.carried_into[result.index()];
             let mut reads = std::mem::take(&mut self.parameter_reads);
             if parameter.is_defined() {
                 reads.extract_if(.., |read| read.0 == parameter).for_each(|(_, reader)| self.depend(reader, node, 1));

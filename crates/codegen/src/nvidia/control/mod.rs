@@ -4,7 +4,7 @@
 mod counters;
 mod stalls;
 
-use sass::{Access, Op, Operand, RegisterFile, Target, Timing};
+use sass::{Access, BranchMode, Op, Operand, RegisterFile, Target, Timing};
 
 use super::expand::{Line, Mark};
 
@@ -57,7 +57,9 @@ fn leaves_function(line: &Line) -> bool {
 
 /// Whether the next line is reached only by a jump.
 fn ends_path(line: &Line) -> bool {
-    matches!(line.instruction.op, Op::Branch | Op::Exit | Op::Return) && line.instruction.guard == Operand::PT
+    let instruction = &line.instruction;
+    let always = instruction.guard == Operand::PT && instruction.has(BranchMode::Plain);
+    always && matches!(instruction.op, Op::Branch | Op::Exit | Op::Return)
 }
 
 pub fn run(target: &Target, lines: &mut [Line]) {

@@ -208,7 +208,7 @@ impl<'a> Selector<'a> {
             Op::Store(access) => self.store(access, operands[0], &operands[1..])?,
             Op::Atomic(atomic) => self.atomic(atomic, operands, results[0]),
             Op::Fence { scope, sequential } => self.fence(scope, sequential),
-            Op::Barrier { kind, counted, .. } => self.barrier(kind, counted, operands, results),
+            Op::Barrier { kind, counted, aligned } => self.barrier(kind, counted, aligned, operands, results),
             Op::WarpSync
             | Op::ActiveMask
             | Op::Shuffle(_)

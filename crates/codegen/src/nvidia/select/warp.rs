@@ -153,7 +153,14 @@ impl Selector<'_> {
         Word::Reg(total)
     }
 
-    pub(super) fn barrier(&mut self, kind: BarrierKind, counted: bool, operands: &[Value], results: &[Value]) {
+    pub(super) fn barrier(
+        &mut self,
+        kind: BarrierKind,
+        counted: bool,
+        aligned: bool,
+        operands: &[Value],
+        results: &[Value],
+    ) {
         let mut id = self.word(operands[0]);
         let mut threads = if counted { self.word(operands[1]) } else { Word::ZERO };
         let named = if let Word::Immediate(id) = id { id % BARRIERS + 1 } else { BARRIERS };
@@ -175,6 +182,7 @@ impl Selector<'_> {
         let vote = Arg::Test(vote.map_or(Word::TRUE, |&vote| self.word(vote)));
         let sources = [immediate_or_register(&id, BARRIERS - 1), immediate_or_register(&threads, 0xfff), vote];
         self.collective(Op::Barrier, PLAIN.with(mode), &sources, WHOLE_WARP, State::ALL);
+        self.note(if aligned { Note::Collective } else { Note::Unaligned });
         if let [result] = *results {
             let (count, verdict) = self.compute_and_test(Op::BarrierResult, PLAIN, &[]);
             self.last_traits().flags |= Traits::FENCE;
