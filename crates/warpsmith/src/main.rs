@@ -22,8 +22,10 @@ struct Cli {
 fn main() -> ExitCode {
     let program = std::env::args_os().next().unwrap_or_default();
     let name = Path::new(&program).file_stem().and_then(|stem| stem.to_str()).unwrap_or("warpsmith");
-    if name == "nvlink" {
-        return stand_in::answer_as(name, commands::link::run);
+    match name {
+        "ptxas" => return stand_in::answer_as(name, commands::compile::run),
+        "nvlink" => return stand_in::answer_as(name, commands::link::run),
+        _ => {}
     }
     Cli::parse().command.run().unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure of ours.

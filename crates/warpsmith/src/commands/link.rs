@@ -96,7 +96,7 @@ pub fn run(words: Words) -> Result<ExitCode> {
 }
 
 /// Marks the failures that nvlink may not share.
-fn classify(error: LinkError) -> anyhow::Error {
+pub fn classify(error: LinkError) -> anyhow::Error {
     match &error {
         LinkError::Undefined { name, .. } if name.starts_with("__cuda") || name.starts_with("cuda") => {
             Lacking(format!("'{name}' is in NVIDIA's device runtime, which is not supported")).into()

@@ -1,5 +1,6 @@
 //! One module per command. Each has an `Args` and a `run(Args) -> anyhow::Result<ExitCode>`.
 
+pub mod compile;
 mod gpus;
 mod launch;
 pub mod link;
@@ -17,6 +18,8 @@ pub enum Command {
     Run(run::Args),
     /// Run one kernel, with arguments from the command line or from .npy files
     Launch(launch::Args),
+    /// Compile PTX to a cubin, with ptxas's flags
+    Compile(Words),
     /// Link relocatable cubins, with nvlink's flags
     Link(Words),
     /// Run a build with warpsmith's compiler in place of NVIDIA's
@@ -36,6 +39,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args),
             Self::Launch(args) => launch::run(args),
+            Self::Compile(words) => compile::run(words),
             Self::Link(words) => link::run(words),
             Self::With(args) => with::run(args),
             Self::Disasm(args) => machine_code::disasm(args),
