@@ -9,6 +9,7 @@ mod fault;
 mod host;
 mod launch;
 mod lower;
+mod matrix;
 mod memory;
 mod observe;
 mod pool;

@@ -115,7 +115,7 @@ impl Program {
         for section in in_order {
             let code: Vec<_> = section.code.iter().map(|decoded| decoded.as_ref().ok()).collect();
             let racy = races::racy(&code, if sections.len() > 1 { all_uses } else { 0 });
-            let mut lowering = Lowering::new(level, &mut layout, section, &sections);
+            let mut lowering = Lowering::new(level, arch, &mut layout, section, &sections);
             for (index, decoded) in section.code.iter().enumerate() {
                 let lowered = decoded.as_ref().map_err(|error| format!("the {error}")).and_then(|instruction| {
                     let text = || target.print(instruction, index as u32 * Target::INSTRUCTION_BYTES);

@@ -12,7 +12,9 @@ const ATOMIC: u8 = 4;
 /// What an instruction may do to shared memory.
 pub(crate) fn shared_use(instruction: &Instruction) -> u8 {
     match instruction.op {
-        Op::LoadShared | Op::LoadGeneric | Op::LoadMatrix => LOAD,
+        Op::LoadShared | Op::LoadGeneric | Op::LoadMatrix | Op::GroupFloatMatrixMulAdd | Op::GroupIntMatrixMulAdd => {
+            LOAD
+        }
         Op::StoreShared | Op::StoreGeneric | Op::StoreMatrix | Op::CopyAsync => STORE,
         Op::AtomicShared | Op::AtomicGeneric => ATOMIC,
         _ => 0,
@@ -51,7 +53,7 @@ pub(crate) fn racy(code: &[Option<&Instruction>], elsewhere: u8) -> Vec<bool> {
                 {
                     unless_taken
                 }
-                Op::Exit => unless_taken,
+                Op::Exit | Op::ClusterWait => unless_taken,
                 Op::Branch if instruction.has(sass::BranchMode::Plain) => {
                     at_target.unwrap_or(&everything) | unless_taken
                 }

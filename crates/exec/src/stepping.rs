@@ -63,8 +63,9 @@ impl SteppedCluster<'_> {
         }
         dispatch::run(&mut gangs[warp / WARPS], &mut context, &mut Slice::one_instruction(warp % WARPS), &())?;
         gangs.iter_mut().for_each(|gang| gang.wake(context.blocks));
-        let stuck =
-            gangs.iter().all(|gang| gang.paths.pc == Masks::splat(IDLE)) && gangs.iter().any(|gang| gang.parked != 0);
+        team::open_cluster_barrier(gangs);
+        let stuck = gangs.iter().all(|gang| gang.paths.pc == Masks::splat(IDLE))
+            && gangs.iter().any(|gang| gang.paths.live != Masks::NONE);
         if stuck { Err(team::deadlock(gangs, &context)) } else { Ok(()) }
     }
 

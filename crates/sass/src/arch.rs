@@ -71,6 +71,7 @@ impl Arch {
             bank3_address: if hopper { 0xd0 } else { 0x50 },
             parameters_address: if hopper { Some(0x198) } else { None },
             sm_count: 0x10c,
+            is_explicit_cluster: if hopper { Some(0x140) } else { None },
             cluster_size: if hopper { Some(0x144) } else { None },
             cluster_size_reciprocal: if hopper { Some(0x150) } else { None },
             cluster_count: if hopper { Some(0x15c) } else { None },
@@ -142,6 +143,8 @@ pub struct DriverConstants {
     pub parameters_address: Option<u32>,
     /// `%nsmid`.
     pub sm_count: u32,
+    /// 1 if the launch has clusters.
+    pub is_explicit_cluster: Option<u32>,
     /// `%cluster_nctaid`: three words.
     pub cluster_size: Option<u32>,
     /// Three floats, which times `%ctaid` give `%clusterid`.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use lanes::{AtomicOp, AtomicType};
 
-use super::span::Span;
+use super::span::{Span, Spans};
 use super::{Lane, Reference};
 use crate::engine::gang::Gang;
 use crate::engine::masks::{Active, Bits, LANES};
@@ -27,7 +27,7 @@ pub(crate) enum Update {
     CompareSwap { report: bool },
 }
 
-pub(crate) struct Atomic<const WORDS: usize> {
+pub(crate) struct Atomic<const WORDS: usize, const WIDE: bool> {
     pub reference: Reference,
     pub update: Update,
     pub data: [Source; WORDS],
@@ -131,7 +131,7 @@ fn add(span: &Span, offsets: &Row, data: &Row, mask: u32, same_place: bool, old:
     }
 }
 
-impl<const WORDS: usize> Atomic<WORDS> {
+impl<const WORDS: usize, const WIDE: bool> Atomic<WORDS, WIDE> {
     /// One lane, with every check.
     #[inline(never)]
     fn checked(
@@ -156,28 +156,23 @@ impl<const WORDS: usize> Atomic<WORDS> {
     }
 }
 
-impl<const WORDS: usize> Step for Atomic<WORDS> {
+impl<const WORDS: usize, const WIDE: bool> Step for Atomic<WORDS, WIDE> {
     #[inline(always)]
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
-        let (reference, bytes) = (&self.reference, 4 * WORDS as u32);
-        let addresses = reference.addresses(&gang.registers);
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
+        let mut spans = Spans::<WIDE>::new(&self.reference, gang, 4 * WORDS as u32);
+        let addresses = spans.addresses;
         let (data, swap) = (gang.registers.views(&self.data), gang.registers.views(&self.swap));
         let sinks = self.results.as_ref().map(|results| gang.registers.sinks(results, active, false));
-        context.worker.polled |= sinks.is_some() && reference.space.is_wide();
+        context.worker.polled |= sinks.is_some() && WIDE;
         for warp in active.each_warp() {
             let (at, mask) = (At::warp(warp), active.masks[warp]);
             let operands = |lane| [data, swap].map(|views| views.map(|view| view.lane(at, lane)));
-            macro_rules! placed {
-                ($wide:literal) => {
-                    match Span::around::<$wide>(gang, context, reference, &addresses, (warp, at), mask, bytes) {
-                        Some(span) => {
-                            span.offsets::<W, S, $wide>(&addresses, at, mask, bytes).map(|offsets| (span, offsets))
-                        }
-                        None => None,
-                    }
-                };
-            }
-            let placed = if reference.space.is_wide() { placed!(true) } else { placed!(false) };
+            let placed = match spans.of_warp(gang, context, warp, at, mask) {
+                Some(span) if spans.are_valid::<S>(&span, at, mask) => {
+                    Some((span, spans.offsets::<S>(&span, at, mask)))
+                }
+                _ => None,
+            };
             let mut old = [Row::splat(0); WORDS];
             let mut record =
                 |lane: usize, words: [u32; WORDS]| (0..WORDS).for_each(|word| old[word].0[lane] = words[word]);
@@ -186,7 +181,7 @@ impl<const WORDS: usize> Step for Atomic<WORDS> {
                     if WORDS == 1 =>
                 {
                     let first = offsets.0[mask.trailing_zeros() as usize % LANES];
-                    let same_place = span.is_global && mask & !offsets.lanes_equal::<W, S>(first) == 0;
+                    let same_place = span.is_global && mask & !offsets.lanes_equal::<S>(first) == 0;
                     add(&span, &offsets, &data[0].row(at), mask, same_place, &mut old[0]);
                 }
                 (Some((span, offsets)), update) => {
@@ -215,11 +210,13 @@ impl<const WORDS: usize> Step for Atomic<WORDS> {
             }
             let Some(sinks) = sinks else { continue };
             if self.update == (Update::CompareSwap { report: true }) {
-                old[0] =
+                let stored =
                     Row::from_fn(|lane| (0..WORDS).all(|word| old[word].0[lane] == data[word].lane(at, lane)).into());
+                old = [Row::splat(0); WORDS];
+                old[0] = stored;
             }
-            for word in (0..WORDS).rev() {
-                sinks[word].set_row::<W, S>(at, active.kept(warp), &old[word]);
+            for word in 0..WORDS {
+                sinks[word].set_row::<S>(at, active.kept(warp), &old[word]);
             }
         }
         Ok(())

@@ -27,7 +27,7 @@ impl Gang {
 
 /// The first of the `WORDS` rows that all the lanes in `mask` address, if they agree on a valid place.
 #[inline(always)]
-fn agreed_row<const W: usize, S: Simd<W>, const WORDS: usize>(
+fn agreed_row<S: Simd, const WORDS: usize>(
     gang: &mut Gang,
     context: &Context<'_>,
     addresses: &Addresses,
@@ -36,7 +36,7 @@ fn agreed_row<const W: usize, S: Simd<W>, const WORDS: usize>(
 ) -> Option<*mut Row> {
     let (at, first) = (At::warp(warp), mask.trailing_zeros() as usize % LANES);
     let address = addresses.of_lane(at, first) as u32;
-    let agree = mask & !addresses.low.row(at).lanes_equal::<W, S>(addresses.low.lane(at, first)) == 0;
+    let agree = mask & !addresses.low.row(at).lanes_equal::<S>(addresses.low.lane(at, first)) == 0;
     if !agree || !address.is_multiple_of(4 * WORDS as u32) {
         return None;
     }
@@ -50,17 +50,16 @@ pub(crate) struct LoadLocal<const WORDS: usize> {
 
 impl<const WORDS: usize> Step for LoadLocal<WORDS> {
     #[inline(always)]
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
         let addresses = self.reference.addresses(&gang.registers);
         let sinks = gang.registers.sinks(&self.results, active, false);
         for warp in active.each_warp() {
             let (at, mask) = (At::warp(warp), active.masks[warp]);
-            match agreed_row::<W, S, WORDS>(gang, context, &addresses, warp, mask).filter(|_| self.reference.bytes >= 4)
-            {
+            match agreed_row::<S, WORDS>(gang, context, &addresses, warp, mask).filter(|_| self.reference.bytes >= 4) {
                 Some(first) => {
                     for (word, sink) in sinks.iter().enumerate() {
                         // SAFETY: the access is aligned and below the top, so its other words are in the stack too.
-                        sink.set_row::<W, S>(at, active.kept(warp), unsafe { &*first.sub(word) });
+                        sink.set_row::<S>(at, active.kept(warp), unsafe { &*first.sub(word) });
                     }
                 }
                 None => load_each(gang, context, &self.reference, &addresses, (warp, at), active, &sinks)?,
@@ -77,18 +76,17 @@ pub(crate) struct StoreLocal<const WORDS: usize> {
 
 impl<const WORDS: usize> Step for StoreLocal<WORDS> {
     #[inline(always)]
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
         let addresses = self.reference.addresses(&gang.registers);
         let data = gang.registers.views(&self.data);
         for warp in active.each_warp() {
             let (at, mask) = (At::warp(warp), active.masks[warp]);
-            match agreed_row::<W, S, WORDS>(gang, context, &addresses, warp, mask).filter(|_| self.reference.bytes >= 4)
-            {
+            match agreed_row::<S, WORDS>(gang, context, &addresses, warp, mask).filter(|_| self.reference.bytes >= 4) {
                 Some(first) => {
                     for (word, view) in data.iter().enumerate() {
                         // SAFETY: the access is aligned and below the top, so its other words are in the stack too.
                         let row = unsafe { &mut *first.sub(word) };
-                        *row = if active.partial { row.merged::<W, S>(mask, &view.row(at)) } else { view.row(at) };
+                        row.assign::<S>(active.kept(warp), view.wide::<S>(at));
                     }
                 }
                 None => store_each(gang, context, &self.reference, &addresses, warp, mask, &data)?,

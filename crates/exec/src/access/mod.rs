@@ -6,7 +6,8 @@
 pub(crate) mod atomic;
 mod lane;
 pub(crate) mod local;
-mod span;
+pub(crate) mod span;
+pub(crate) mod transaction;
 pub(crate) mod transfer;
 
 pub(crate) use lane::Lane;
@@ -86,11 +87,19 @@ impl Addresses {
         join(self.low.lane(at, lane), self.high.lane(at, lane)).wrapping_add(self.bias(at)) & self.width
     }
 
+    #[inline(always)]
+    fn narrow_bias(&self, at: At) -> u32 {
+        (self.offset as u32).wrapping_add(self.uniform.map_or(0, |[low, _]| low.lane(at, 0)))
+    }
+
+    #[inline(always)]
+    fn has_common_bias(&self) -> bool {
+        self.uniform.is_none_or(|[low, high]| low.is_common() && high.is_common())
+    }
+
     /// Whether every warp has the same addresses.
     #[inline(always)]
     fn are_common(&self) -> bool {
-        self.low.is_common()
-            && self.high.is_common()
-            && self.uniform.is_none_or(|[low, high]| low.is_common() && high.is_common())
+        self.low.is_common() && self.high.is_common() && self.has_common_bias()
     }
 }

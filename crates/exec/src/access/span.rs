@@ -7,15 +7,17 @@ use crate::engine::masks::{LANES, WARPS};
 use crate::engine::registers::{At, Row};
 use crate::engine::team::Context;
 use crate::fault::AccessKind;
-use crate::simd::Simd;
+use crate::simd::{Simd, Vector};
 
 /// Lanes are classified in groups of this many, which also catches the rows of a two-dimensional block.
 pub(super) const GROUP: usize = 8;
 pub(super) const GROUPS: usize = LANES / GROUP;
+/// How far a span goes each way from its first lane. Offsets in it are then too small to wrap within a group.
+const REACH: u32 = 1 << 30;
 
 /// The values of the base register's low word that give valid accesses, and their place in host memory.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(crate) struct Span {
     /// The high word that goes with them.
     high: u32,
     /// The lowest, which is aligned, and how far above it the highest is.
@@ -26,112 +28,127 @@ pub(super) struct Span {
     pub is_global: bool,
 }
 
-/// How the lanes of each group lie.
-pub(super) enum Pattern {
-    /// Side by side, from these offsets in the span.
-    Consecutive([u32; GROUPS]),
-    /// All at these offsets.
-    Same([u32; GROUPS]),
+/// How the lanes of each group lie, when all are valid.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pattern {
+    Consecutive,
+    Same,
+    Scattered,
 }
 
-impl Span {
-    /// The span around the address of the first lane in `mask`. `WIDE` says whether addresses have 64 bits.
+/// Finds the spans of one instruction's warps. `WIDE` says whether addresses have 64 bits.
+pub(crate) struct Spans<'a, const WIDE: bool> {
+    reference: &'a Reference,
+    pub addresses: Addresses,
+    bytes: u32,
+    /// The last warp's span, if the next is likely to have the same.
+    last: Option<Span>,
+}
+
+impl<'a, const WIDE: bool> Spans<'a, WIDE> {
     #[inline(always)]
-    pub fn around<const WIDE: bool>(
-        gang: &Gang,
-        context: &mut Context<'_>,
-        reference: &Reference,
-        addresses: &Addresses,
-        (warp, at): (usize, At),
-        mask: u32,
-        bytes: u32,
-    ) -> Option<Self> {
-        let lane = mask.trailing_zeros() as usize % LANES;
-        let (low, high) = (addresses.low.lane(at, lane), if WIDE { addresses.high.lane(at, lane) } else { 0 });
-        let address = join(low, high).wrapping_add(addresses.bias(at));
-        let grid = context.grid;
-        let shared = |address: u32| {
+    pub fn new(reference: &'a Reference, gang: &Gang, bytes: u32) -> Self {
+        Self { reference, addresses: reference.addresses(&gang.registers), bytes, last: None }
+    }
+
+    /// The span that the first lane in `mask` would have to be in.
+    #[inline(always)]
+    pub fn of_warp(&mut self, gang: &Gang, context: &mut Context<'_>, warp: usize, at: At, mask: u32) -> Option<Span> {
+        let (addresses, grid) = (&self.addresses, context.grid);
+        if !WIDE {
             let seat = &gang.seats[warp % WARPS];
-            (seat.shared, u64::from(address.wrapping_sub(seat.shared_origin)), u64::from(grid.shared_bytes))
+            let (host, origin, size) = match self.reference.space {
+                AddressSpace::Constant(bank) => {
+                    let bank = grid.banks[usize::from(bank) % CONSTANT_BANKS];
+                    (bank.start.cast_mut(), 0, bank.size)
+                }
+                _ => (seat.shared, seat.shared_origin, grid.shared_bytes),
+            };
+            let first = origin.wrapping_sub(addresses.narrow_bias(at));
+            return Some(Span { high: 0, first, range: size.checked_sub(self.bytes)?, host, is_global: false });
+        }
+        let lane = mask.trailing_zeros() as usize % LANES;
+        let (low, high) = (addresses.low.lane(at, lane), addresses.high.lane(at, lane));
+        if let Some(span) = self.last.filter(|span| span.high == high && low.wrapping_sub(span.first) <= span.range) {
+            return Some(span);
+        }
+        let address = join(low, high).wrapping_add(addresses.bias(at));
+        let is_global = self.reference.space == AddressSpace::Global || address >> 32 != grid.windows.shared >> 32;
+        let (host, offset, size) = if is_global {
+            let extent = context.worker.translations.find(grid.launch.memory, self.reference.site.into(), address)?;
+            let size = if self.reference.kind == AccessKind::Load { extent.readable } else { extent.size };
+            (extent.host, address - extent.address, size)
+        } else {
+            let seat = &gang.seats[warp % WARPS];
+            (seat.shared, (address as u32).wrapping_sub(seat.shared_origin).into(), grid.shared_bytes.into())
         };
-        let in_window = reference.space == AddressSpace::Generic && address >> 32 == grid.windows.shared >> 32;
-        let is_global = WIDE && !in_window;
-        let (host, offset, size) = match reference.space {
-            _ if is_global => {
-                let extent = context.worker.translations.find(grid.launch.memory, reference.site.into(), address)?;
-                let size = if reference.kind == AccessKind::Load { extent.readable } else { extent.size };
-                (extent.host, address - extent.address, size)
-            }
-            AddressSpace::Constant(bank) if !WIDE => {
-                let bank = grid.banks[usize::from(bank) % CONSTANT_BANKS];
-                (bank.start.cast_mut(), (address as u16).into(), bank.size.into())
-            }
-            _ => shared(address as u32),
-        };
-        let after = size.checked_sub(offset + u64::from(bytes))?;
-        if address & u64::from(bytes - 1) != 0 {
+        let after = size.checked_sub(offset + u64::from(self.bytes))?;
+        if address & u64::from(self.bytes - 1) != 0 {
             return None;
         }
-        // A wide span must not reach past a carry into the high word. Narrow addresses wrap, and so may their span.
-        let (before, after) = if WIDE { (offset.min(low.into()), after.min((!low).into())) } else { (offset, after) };
-        let before = before as u32 & !(bytes - 1);
+        // The span must not reach past a carry into the high word.
+        let before = offset.min(low.min(REACH).into()) as u32 & !(self.bytes - 1);
+        let after = after.min((!low).min(REACH).into()) as u32;
         let host = host.wrapping_add((offset - u64::from(before)) as usize);
-        Some(Self { high, first: low.wrapping_sub(before), range: before + after as u32, host, is_global })
+        let span = Span { high, first: low - before, range: before + after, host, is_global };
+        self.last = (is_global && addresses.has_common_bias()).then_some(span);
+        Some(span)
     }
 
-    /// The pattern of a warp whose 32 lanes are all active, if it has one and every access is valid.
+    /// The pattern of a warp's 32 lanes, if every one is valid.
     #[inline(always)]
-    pub fn pattern<const W: usize, S: Simd<W>, const WIDE: bool>(
-        &self,
-        addresses: &Addresses,
-        at: At,
-        bytes: u32,
-    ) -> Option<Pattern> {
-        let (mut spread, mut skew, mut starts) = ([0; GROUP], [0; GROUP], [0; GROUPS]);
-        let (mut furthest, mut any) = (0, 0);
-        for (group, start) in starts.iter_mut().enumerate() {
-            let (low, high) = (addresses.low.chunk::<GROUP>(at, group), addresses.high.chunk::<GROUP>(at, group));
-            let leader = addresses.low.lane(at, group * GROUP);
-            for lane in 0..GROUP {
-                let (distance, stray) = (low[lane].wrapping_sub(leader), if WIDE { high[lane] ^ self.high } else { 0 });
-                spread[lane] |= distance | stray;
-                skew[lane] |= distance ^ (lane as u32 * bytes) | stray;
+    pub fn pattern<S: Simd>(&self, span: &Span, at: At) -> Option<Pattern> {
+        let (splat, addresses, bytes) = (S::Eight::splat, &self.addresses, self.bytes);
+        let steps = S::Eight::new([0, bytes, 2 * bytes, 3 * bytes, 4 * bytes, 5 * bytes, 6 * bytes, 7 * bytes]);
+        let [mut spread, mut skew, mut any, mut stray] = [splat(0); 4];
+        let mut furthest = splat(span.range);
+        for group in 0..GROUPS {
+            let low = addresses.low.group::<S>(at, group);
+            let (distance, offset) = (low - splat(addresses.low.lane(at, group * GROUP)), low - splat(span.first));
+            (spread, skew) = (spread | distance, skew | distance ^ steps);
+            (furthest, any) = (furthest.max(offset), any | offset);
+            if WIDE {
+                stray = stray | addresses.high.group::<S>(at, group) ^ splat(span.high);
             }
-            *start = leader.wrapping_sub(self.first);
-            (furthest, any) = (furthest.max(*start), any | *start);
         }
-        if any & (bytes - 1) != 0 {
+        let invalid = stray | furthest ^ splat(span.range) | any & splat(bytes - 1);
+        if (invalid | skew).is_zero() {
+            Some(Pattern::Consecutive)
+        } else if !invalid.is_zero() {
             None
-        } else if S::equal8(skew, [0; GROUP]) == u8::MAX {
-            let last = u64::from(furthest) + u64::from(bytes) * (GROUP as u64 - 1);
-            (last <= self.range.into()).then_some(Pattern::Consecutive(starts))
         } else {
-            (S::equal8(spread, [0; GROUP]) == u8::MAX && furthest <= self.range).then_some(Pattern::Same(starts))
+            Some(if spread.is_zero() { Pattern::Same } else { Pattern::Scattered })
         }
     }
 
-    /// Each lane's offset in the span, if all those in `mask` are valid. The other lanes get a valid one too.
+    /// Where a lane goes that [`Spans::pattern`] or [`Spans::are_valid`] has passed.
     #[inline(always)]
-    pub fn offsets<const W: usize, S: Simd<W>, const WIDE: bool>(
-        &self,
-        addresses: &Addresses,
-        at: At,
-        mask: u32,
-        bytes: u32,
-    ) -> Option<Row> {
-        let (mut offsets, mut valid) = (Row::splat(0), 0);
-        for chunk in 0..LANES / W {
-            let (mut low, high) = (addresses.low.chunk::<W>(at, chunk), addresses.high.chunk::<W>(at, chunk));
-            let mut good = [0; W];
-            for lane in 0..W {
-                let offset = low[lane].wrapping_sub(self.first);
-                let allowed = offset.min(self.range) & !(bytes - 1);
-                good[lane] = u32::from((allowed == offset) & (!WIDE | (high[lane] == self.high))).wrapping_neg();
-                low[lane] = allowed;
+    pub fn place<T>(&self, span: &Span, at: At, lane: usize) -> *mut T {
+        span.host.wrapping_add(self.addresses.low.lone_lane(at, lane).wrapping_sub(span.first) as usize).cast()
+    }
+
+    /// Whether all the lanes in `mask` are valid.
+    #[inline(always)]
+    pub fn are_valid<S: Simd>(&self, span: &Span, at: At, mask: u32) -> bool {
+        let (splat, addresses) = (S::Eight::splat, &self.addresses);
+        let mut valid = [splat(0); GROUPS];
+        for (group, valid) in valid.iter_mut().enumerate() {
+            let offset = addresses.low.group::<S>(at, group) - splat(span.first);
+            *valid = (offset.min(splat(span.range)) & splat(!(self.bytes - 1))).equal(offset);
+            if WIDE {
+                *valid = *valid & addresses.high.group::<S>(at, group).equal(splat(span.high));
             }
-            offsets.set_chunk(chunk, low);
-            valid |= S::signs(good) << (chunk * W);
         }
-        (mask & !valid == 0).then_some(offsets)
+        mask & !S::signs(bytemuck::cast(valid)) == 0
+    }
+
+    /// The offsets in the span of the lanes in `mask`, which are valid, and zero for the others.
+    #[inline(always)]
+    pub fn offsets<S: Simd>(&self, span: &Span, at: At, mask: u32) -> Row {
+        let mut offsets = [S::Eight::splat(0); GROUPS];
+        for (group, offset) in offsets.iter_mut().enumerate() {
+            *offset = self.addresses.low.group::<S>(at, group) - S::Eight::splat(span.first);
+        }
+        Row::of::<S>(S::blend(mask, bytemuck::cast(offsets), S::splat(0)))
     }
 }

@@ -1,16 +1,16 @@
 //! Loads and stores in global, generic, shared and constant memory.
 
-use super::span::{GROUP, Pattern, Span};
+use super::span::{GROUP, GROUPS, Pattern, Spans};
 use super::{AddressSpace, Addresses, Lane, Reference};
 use crate::engine::gang::Gang;
 use crate::engine::masks::{Active, Bits, LANES};
-use crate::engine::registers::{At, Row, Rows, Sink, Slot, Source, View};
+use crate::engine::registers::{At, Rows, Sink, Slot, Source, View};
 use crate::engine::step::{Outcome, Step};
 use crate::engine::team::Context;
-use crate::simd::Simd;
+use crate::simd::{Simd, Vector};
 
-/// With more active lanes than this, loading all 32 costs less than finding the active ones.
-const DENSE: u32 = 12;
+/// Up to this many active lanes, looking for a pattern costs more than it saves.
+const SPARSE: u32 = 8;
 
 /// What one lane moves: `WORDS` registers, or part of one.
 pub(crate) trait Element<const WORDS: usize>: Copy + Send + Sync + 'static {
@@ -103,6 +103,46 @@ pub(super) fn store_each(
     })
 }
 
+/// The words of eight elements that lie side by side at `place`, which has been checked.
+#[inline(always)]
+unsafe fn read_group<S: Simd, T: Element<WORDS>, const WORDS: usize>(place: *const T) -> [S::Eight; WORDS] {
+    // SAFETY: the caller's.
+    let mut words: [S::Eight; WORDS] = unsafe {
+        match T::BYTES {
+            1 => [S::Eight::widen_bytes(*place.cast()); WORDS],
+            2 => [S::Eight::widen_halves(*place.cast()); WORDS],
+            _ => place.cast::<[S::Eight; WORDS]>().read_unaligned(),
+        }
+    };
+    for _ in 0..WORDS.ilog2() {
+        let before = words;
+        for pair in 0..WORDS / 2 {
+            [words[pair], words[WORDS / 2 + pair]] = S::Eight::unzip([before[2 * pair], before[2 * pair + 1]]);
+        }
+    }
+    words
+}
+
+/// The inverse of [`read_group`].
+#[inline(always)]
+unsafe fn write_group<S: Simd, T: Element<WORDS>, const WORDS: usize>(place: *mut T, mut words: [S::Eight; WORDS]) {
+    for _ in 0..WORDS.ilog2() {
+        let before = words;
+        for pair in 0..WORDS / 2 {
+            [words[2 * pair], words[2 * pair + 1]] = S::Eight::zip([before[pair], before[WORDS / 2 + pair]]);
+        }
+    }
+    // SAFETY: the caller's.
+    unsafe {
+        if T::BYTES >= 4 {
+            return place.cast::<[S::Eight; WORDS]>().write_unaligned(words);
+        }
+        for (lane, word) in bytemuck::cast::<_, [u32; GROUP]>(words[0]).into_iter().enumerate() {
+            *place.add(lane) = T::from_words([word; WORDS]);
+        }
+    }
+}
+
 /// A load of `T`, zero-extended, through addresses that are `WIDE` or not.
 pub(crate) struct Load<T, const WORDS: usize, const WIDE: bool> {
     pub reference: Reference,
@@ -112,92 +152,87 @@ pub(crate) struct Load<T, const WORDS: usize, const WIDE: bool> {
 
 impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Load<T, WORDS, WIDE> {
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "plain indexing is what vectorises dependably")]
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
-        let reference = &self.reference;
-        let addresses = reference.addresses(&gang.registers);
-        let same_memory = match reference.space {
-            AddressSpace::Global | AddressSpace::Constant(_) => true,
-            AddressSpace::Shared => context.grid.blocks_per_team == 1,
-            AddressSpace::Generic | AddressSpace::Local => false,
+    #[allow(clippy::needless_range_loop, reason = "plain indexing keeps these loops in registers")]
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
+        let mut spans = Spans::<WIDE>::new(&self.reference, gang, T::BYTES);
+        let common = active.whole && spans.addresses.are_common() && {
+            let same_memory = match self.reference.space {
+                AddressSpace::Global | AddressSpace::Constant(_) => true,
+                _ => context.grid.blocks_per_team == 1 && !WIDE,
+            };
+            same_memory && active.masks[active.warps.trailing_zeros() as usize] == !0
         };
-        let first = active.warps.trailing_zeros() as usize;
-        let common = active.whole && same_memory && addresses.are_common() && active.masks[first] == !0;
         let sinks = gang.registers.sinks(&self.results, active, common);
         for (warp, at) in Rows::new(active, common) {
             let mask = active.masks[warp];
-            if let Some(span) = Span::around::<WIDE>(gang, context, reference, &addresses, (warp, at), mask, T::BYTES) {
-                let place = |offset: u32| span.host.wrapping_add(offset as usize).cast::<T>();
-                if mask == !0
-                    && let Some(pattern) = span.pattern::<W, S, WIDE>(&addresses, at, T::BYTES)
-                {
-                    let mut rows = [Row::splat(0); WORDS];
+            macro_rules! set_lane {
+                ($lane:expr, $place:expr) => {
+                    // SAFETY: the place has been checked against the span, and is aligned.
+                    let words = unsafe { $place.read_volatile() }.to_words();
+                    for word in 0..WORDS {
+                        sinks[word].set_lane(at, $lane, words[word]);
+                    }
+                };
+            }
+            if let Some(span) = spans.of_warp(gang, context, warp, at, mask) {
+                // Where the lanes that are not active happen to be valid too, loading them does no harm.
+                let dense = mask.count_ones() > SPARSE;
+                let pattern = if dense { spans.pattern::<S>(&span, at) } else { None };
+                if let Some(pattern @ (Pattern::Consecutive | Pattern::Same)) = pattern {
+                    let mut rows = [[S::Eight::splat(0); GROUPS]; WORDS];
                     macro_rules! fill {
-                        ($starts:expr, |$start:ident, $lane:ident| $pointer:expr) => {
-                            for (group, $start) in $starts.into_iter().enumerate() {
-                                for $lane in 0..GROUP {
-                                    // SAFETY: the pattern has been checked against the span.
-                                    let words = unsafe { $pointer.read_unaligned() }.to_words();
-                                    for word in 0..WORDS {
-                                        rows[word].0[group * GROUP + $lane] = words[word];
-                                    }
+                        (|$place:ident| $words:expr) => {{
+                            for group in 0..GROUPS {
+                                let $place = spans.place::<T>(&span, at, group * GROUP);
+                                // SAFETY: the pattern has been checked against the span.
+                                let words = unsafe { $words };
+                                for word in 0..WORDS {
+                                    rows[word][group] = words[word];
                                 }
                             }
                             for word in 0..WORDS {
-                                sinks[word].set_row::<W, S>(at, None, &rows[word]);
+                                sinks[word].set::<S>(at, active.kept(warp), bytemuck::cast(rows[word]));
                             }
-                        };
+                        }};
                     }
-                    match pattern {
-                        Pattern::Consecutive(starts) => {
-                            fill!(starts, |start, lane| place(start).add(lane));
-                        }
-                        Pattern::Same(starts) => {
-                            fill!(starts, |start, lane| place(start));
-                        }
+                    if pattern == Pattern::Consecutive {
+                        fill!(|place| read_group::<S, T, WORDS>(place));
+                    } else {
+                        fill!(|place| splat_element::<S, T, WORDS>(place));
                     }
                     continue;
-                }
-                if let Some(offsets) = span.offsets::<W, S, WIDE>(&addresses, at, mask, T::BYTES) {
-                    gather::<W, S, T, WORDS>(span.host, &offsets, sinks, at, mask, active.partial);
+                } else if pattern.is_some() && mask == !0 {
+                    for lane in 0..LANES {
+                        set_lane!(lane, spans.place::<T>(&span, at, lane));
+                    }
+                    continue;
+                } else if pattern.is_some() || spans.are_valid::<S>(&span, at, mask) {
+                    for lane in Bits(mask) {
+                        set_lane!(lane, spans.place::<T>(&span, at, lane));
+                    }
+                    // Dead lanes get a value too, so that none is stale.
+                    for sink in sinks.iter().filter(|_| !active.partial) {
+                        sink.set::<S>(at, Some(!mask), S::splat(0));
+                    }
                     continue;
                 }
             }
-            load_each(gang, context, reference, &addresses, (warp, at), active, &sinks)?;
+            let addresses = spans.addresses;
+            load_each(gang, context, &self.reference, &addresses, (warp, at), active, &{ sinks })?;
         }
         Ok(())
     }
 }
 
+/// The words of the element at `place`, which has been checked, each in eight lanes.
 #[inline(always)]
-fn gather<const W: usize, S: Simd<W>, T: Element<WORDS>, const WORDS: usize>(
-    host: *mut u8,
-    offsets: &Row,
-    sinks: [Sink; WORDS],
-    at: At,
-    mask: u32,
-    partial: bool,
-) {
-    // SAFETY: every offset has been checked against the span.
-    let read = |offset: u32| unsafe { host.add(offset as usize).cast::<T>().read_unaligned() }.to_words();
-    if mask.count_ones() <= DENSE {
-        if !partial {
-            sinks.iter().for_each(|sink| sink.set_row::<W, S>(at, None, &Row::splat(0)));
-        }
-        for lane in Bits(mask) {
-            sinks.iter().zip(read(offsets.0[lane])).for_each(|(sink, word)| sink.set_lane(at, lane, word));
-        }
-        return;
+unsafe fn splat_element<S: Simd, T: Element<WORDS>, const WORDS: usize>(place: *const T) -> [S::Eight; WORDS] {
+    let mut vectors = [S::Eight::splat(0); WORDS];
+    // SAFETY: the caller's.
+    for (vector, word) in vectors.iter_mut().zip(unsafe { *place }.to_words()) {
+        *vector = S::Eight::splat(word);
     }
-    // Inactive lanes read the span's first element, which stays in the cache.
-    let offsets = std::hint::black_box(Row::splat(0).merged::<W, S>(mask, offsets));
-    let mut rows = [Row::splat(0); WORDS];
-    for lane in 0..LANES {
-        rows.iter_mut().zip(read(offsets.0[lane])).for_each(|(row, word)| row.0[lane] = word);
-    }
-    for word in 0..WORDS {
-        sinks[word].set_row::<W, S>(at, partial.then_some(mask), &rows[word]);
-    }
+    vectors
 }
 
 pub(crate) struct Store<T, const WORDS: usize, const WIDE: bool> {
@@ -208,47 +243,51 @@ pub(crate) struct Store<T, const WORDS: usize, const WIDE: bool> {
 
 impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Store<T, WORDS, WIDE> {
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "plain indexing is what vectorises dependably")]
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
-        let reference = &self.reference;
-        let addresses = reference.addresses(&gang.registers);
+    #[allow(clippy::needless_range_loop, reason = "plain indexing keeps these loops in registers")]
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
+        let mut spans = Spans::<WIDE>::new(&self.reference, gang, T::BYTES);
         let data = gang.registers.views(&self.data);
         context.worker.wrote |= WIDE;
         for warp in active.each_warp() {
             let (at, mask) = (At::warp(warp), active.masks[warp]);
-            if let Some(span) = Span::around::<WIDE>(gang, context, reference, &addresses, (warp, at), mask, T::BYTES) {
-                let place = |offset: u32| span.host.wrapping_add(offset as usize).cast::<T>();
-                if mask == !0
-                    && let Some(Pattern::Consecutive(starts)) = span.pattern::<W, S, WIDE>(&addresses, at, T::BYTES)
-                {
-                    for (group, start) in starts.into_iter().enumerate() {
-                        let mut chunks = [[0; GROUP]; WORDS];
-                        for word in 0..WORDS {
-                            chunks[word] = data[word].chunk(at, group);
+            if let Some(span) = spans.of_warp(gang, context, warp, at, mask) {
+                macro_rules! write_lanes {
+                    ($lanes:expr) => {
+                        for lane in $lanes {
+                            let mut words = [0; WORDS];
+                            for word in 0..WORDS {
+                                words[word] = data[word].lone_lane(at, lane);
+                            }
+                            // SAFETY: the place has been checked against the span, and is aligned.
+                            unsafe { spans.place::<T>(&span, at, lane).write_volatile(T::from_words(words)) };
                         }
-                        for lane in 0..GROUP {
-                            let element = T::from_words(std::array::from_fn(|word| chunks[word][lane]));
-                            // SAFETY: the pattern has been checked against the span.
-                            unsafe { place(start).add(lane).write_unaligned(element) };
-                        }
-                    }
-                    continue;
-                }
-                if let Some(offsets) = span.offsets::<W, S, WIDE>(&addresses, at, mask, T::BYTES) {
-                    let write = |lane: usize| {
-                        let element = T::from_words(std::array::from_fn(|word| data[word].lane(at, lane)));
-                        // SAFETY: every offset has been checked against the span.
-                        unsafe { place(offsets.0[lane]).write_unaligned(element) };
                     };
-                    if mask == !0 {
-                        (0..LANES).for_each(write)
-                    } else {
-                        Bits(mask).for_each(write)
+                }
+                match if mask == !0 { spans.pattern::<S>(&span, at) } else { None } {
+                    Some(Pattern::Consecutive) => {
+                        for group in 0..GROUPS {
+                            let mut words = [S::Eight::splat(0); WORDS];
+                            for word in 0..WORDS {
+                                words[word] = data[word].group::<S>(at, group);
+                            }
+                            // SAFETY: the pattern has been checked against the span.
+                            unsafe { write_group::<S, T, WORDS>(spans.place(&span, at, group * GROUP), words) };
+                        }
+                        continue;
                     }
-                    continue;
+                    Some(_) => {
+                        write_lanes!(0..LANES);
+                        continue;
+                    }
+                    None if spans.are_valid::<S>(&span, at, mask) => {
+                        write_lanes!(Bits(mask));
+                        continue;
+                    }
+                    None => {}
                 }
             }
-            store_each(gang, context, reference, &addresses, warp, mask, &data)?;
+            let addresses = spans.addresses;
+            store_each(gang, context, &self.reference, &addresses, warp, mask, &{ data })?;
         }
         Ok(())
     }

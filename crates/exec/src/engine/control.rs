@@ -4,25 +4,18 @@
 
 use sass::{BarrierMode, BranchMode};
 
-use super::dispatch::YIELD_COST;
+use super::dispatch::{Slice, YIELD_COST};
 use super::gang::{Gang, Tally};
 use super::host_call;
 use super::masks::{Active, Bits, LANES, Masks, WARPS};
 use super::operation::Control;
 use super::paths::{Arrival, IDLE, Path, Settled, Wait};
-use super::registers::{At, Row, Source};
+use super::registers::{At, Condition, Row, Rows, Source};
 use super::step::{LaneFault, Outcome};
 use super::team::Context;
 use crate::fault::FaultKind;
 use crate::host::HOST_FUNCTIONS;
-
-/// Runs the earlier of two paths first, which keeps a loop going and brings the gang's warps together.
-#[inline(always)]
-pub(super) fn diverge(gang: &mut Gang, warp: usize, one: Path, other: Path) {
-    let (first, second) = if one.pc < other.pc { (one, other) } else { (other, one) };
-    gang.paths.run(warp, first);
-    gang.paths.set_aside(warp, second);
-}
+use crate::simd::{Simd, Vector};
 
 /// Takes `lanes` out of the running path, and sets the rest aside.
 #[inline(always)]
@@ -42,6 +35,10 @@ fn settle(gang: &mut Gang, context: &mut Context<'_>, warp: usize, blame: u32) -
 /// A whole warp, which has set its paths aside, comes to a block barrier.
 #[inline(always)]
 fn arrive(gang: &mut Gang, context: &mut Context<'_>, warp: usize, arrival: Arrival) {
+    if arrival == Arrival::CLUSTER {
+        gang.parked_for_cluster |= 1 << warp;
+        return;
+    }
     let seat = gang.seats[warp % WARPS];
     context.blocks[seat.block].arrive(seat.warp, arrival, std::mem::take(&mut gang.tallies[warp % WARPS]));
     if arrival.mode == BarrierMode::Arrive {
@@ -51,16 +48,13 @@ fn arrive(gang: &mut Gang, context: &mut Context<'_>, warp: usize, arrival: Arri
     }
 }
 
-pub(super) fn exit(gang: &mut Gang, context: &mut Context<'_>, leaving: &Active) -> Outcome {
-    for warp in leaving.each_warp() {
-        let lanes = leaving.masks[warp];
-        gang.paths.live[warp] &= !lanes;
-        gang.paths.lanes[warp] &= !lanes;
-        if gang.paths.lanes[warp] == 0 {
-            settle(gang, context, warp, gang.paths.live[warp])?;
-        }
-    }
-    Ok(())
+#[inline(always)]
+pub(super) fn exit<S: Simd>(gang: &mut Gang, context: &mut Context<'_>, leaving: &Active) -> Outcome {
+    let (paths, staying) = (&mut gang.paths, !leaving.masks.vector::<S>());
+    let lanes = paths.lanes.vector::<S>() & staying;
+    (paths.live, paths.lanes) = (Masks::of(paths.live.vector::<S>() & staying), Masks::of(lanes));
+    Bits((leaving.warps & !lanes.occupied()).into())
+        .try_for_each(|warp| settle(gang, context, warp, gang.paths.live[warp]))
 }
 
 /// The lanes that come to a `BSYNC`.
@@ -113,17 +107,45 @@ fn wait(gang: &mut Gang, context: &mut Context<'_>, warp: usize, path: Path, on:
     settle(gang, context, warp, path.lanes)
 }
 
-pub(super) fn run(
+/// Whether every lane of the active warps has a mask of all ones in `source`.
+#[inline(always)]
+fn names_all<S: Simd>(gang: &Gang, source: Source, active: &Active) -> bool {
+    let (view, mut all) = (gang.registers.view(source), !0);
+    for (_, at) in Rows::new(active, view.is_common()) {
+        all &= view.row(at).lanes_equal::<S>(!0);
+    }
+    all == !0
+}
+
+/// Whether the instruction does nothing, as the guards around warp-wide operations mostly do.
+#[inline(always)]
+pub(super) fn is_idle<S: Simd>(gang: &Gang, control: &Control, active: &Active) -> bool {
+    !active.partial
+        && match *control {
+            Control::WarpSync { lanes, exclusive: false, collective: None } => names_all::<S>(gang, lanes, active),
+            Control::BranchIf { mode: BranchMode::Divergent, lanes: Some((lanes, false)), conditions, .. } => {
+                conditions == [Condition::TRUE; 3] && names_all::<S>(gang, lanes, active)
+            }
+            _ => false,
+        }
+}
+
+#[inline(always)]
+pub(super) fn run<S: Simd>(
     gang: &mut Gang,
     context: &mut Context<'_>,
     control: &Control,
     pc: u32,
     active: &Active,
-    fuel: &mut i32,
+    slice: &mut Slice,
 ) -> Outcome {
-    *fuel -= 1;
+    slice.fuel -= 1;
     match control {
-        Control::Yield => (*fuel, context.worker.polled) = (*fuel - YIELD_COST, true),
+        Control::Yield => (slice.fuel, context.worker.polled) = (slice.fuel - YIELD_COST, true),
+        Control::Poll { test, outcome } => {
+            test(gang, active, context)?;
+            slice.passed |= (active.masks.vector::<S>() & !gang.registers.test::<S>(*outcome)).occupied();
+        }
         Control::WarpSync { collective: Some(collective), .. } => (collective.stage)(gang, active, context)?,
         _ => {}
     }
@@ -132,16 +154,16 @@ pub(super) fn run(
         let row = |gang: &Gang, source: Source| gang.registers.view(source).row(At::warp(warp));
         let first = |gang: &Gang, source: Source| row(gang, source).0[path.lanes.trailing_zeros() as usize % LANES];
         match *control {
-            Control::BranchIf { target, mode, lanes, conditions: [guard, condition] } => {
+            Control::BranchIf { target, mode, any, lanes, conditions } => {
                 let named =
                     lanes.map_or(!0, |(source, inverted)| first(gang, source) ^ u32::from(inverted).wrapping_neg());
                 // A lane whose guard is false counts as absent: ptxas marks the lanes whose mask differs that way.
-                let willing =
-                    path.lanes & gang.registers.test_warp(guard, warp) & gang.registers.test_warp(condition, warp);
+                let willing = conditions.iter().fold(path.lanes, |lanes, &c| lanes & gang.registers.test_warp(c, warp));
                 let converged = willing == path.lanes && named & gang.paths.live[warp] == willing;
                 let taken = match mode {
                     BranchMode::Divergent => !converged,
                     BranchMode::Convergent => converged,
+                    _ if any => willing != 0,
                     BranchMode::Uniform | BranchMode::Plain => willing == path.lanes,
                 };
                 if taken {
@@ -150,7 +172,7 @@ pub(super) fn run(
             }
             Control::Jump { base, offset, is_call } => {
                 withdraw(gang, warp, path.lanes);
-                for ([low, high], lanes) in Row::groups(offset.map(|source| row(gang, source)), path.lanes) {
+                for ([low, high], lanes) in Row::groups::<S, _>(offset.map(|source| row(gang, source)), path.lanes) {
                     let address = base.wrapping_add(u64::from(low) | u64::from(high) << 32);
                     let pc = match context.grid.launch.program.index_of(address) {
                         Some(pc) => pc,
@@ -168,18 +190,19 @@ pub(super) fn run(
             Control::WarpSync { lanes, exclusive, ref collective } => {
                 let collective_end = collective.as_ref().map(|collective| collective.end);
                 let (named, live) = (row(gang, lanes), gang.paths.live[warp]);
-                let strays =
-                    Row::groups([named], path.lanes).fold(0, |strays, ([named], lanes)| strays | lanes & !named);
+                let (mut strays, mut all_here) = (0, true);
+                for ([named], lanes) in Row::groups::<S, _>([named], path.lanes) {
+                    (strays, all_here) = (strays | lanes & !named, all_here && named & live & !path.lanes == 0);
+                }
                 if strays != 0 {
                     let reason = "a warp synchronisation whose mask leaves out the thread itself".into();
                     return Err(LaneFault::of_lanes(FaultKind::IllegalInstruction(reason), warp, strays));
                 }
-                let all_here = Row::groups([named], path.lanes).all(|([named], _)| named & live & !path.lanes == 0);
                 if all_here && !exclusive && collective_end.is_none() {
                     continue;
                 }
                 withdraw(gang, warp, path.lanes);
-                for ([named], lanes) in Row::groups([named], path.lanes) {
+                for ([named], lanes) in Row::groups::<S, _>([named], path.lanes) {
                     let on = if collective_end.is_some() { Wait::Collective(named) } else { Wait::Lanes(named) };
                     gang.paths.block(warp, Path { pc, lanes }, on, collective_end.unwrap_or(pc + 1));
                 }
@@ -196,6 +219,9 @@ pub(super) fn run(
                     gang.paths.give_way(warp, Path { pc: pc + 1, lanes });
                 }
             }
+            Control::Poll { .. } => {}
+            Control::ClusterWait if path.lanes & gang.cluster_arrivals[warp] == 0 => {}
+            Control::ClusterWait => wait(gang, context, warp, path, Wait::Block(Arrival::CLUSTER))?,
             Control::Barrier { id, threads, packed, mode, vote } => {
                 let threads = first(gang, threads) >> (4 * u32::from(packed)) & 0xfff;
                 let arrival = Arrival { id: first(gang, id) as u8 % 16, threads, mode };

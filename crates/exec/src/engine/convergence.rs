@@ -3,9 +3,9 @@
 //! Each thread has its own idea of a barrier's members: both arms of a branch may use one barrier, and a function
 //! saves and reuses its caller's. Most of the time a warp's threads agree, and one word serves them all.
 
-use super::masks::{Active, Bits, LANES, Masks, WARPS};
+use super::masks::{Bits, LANES, Masks, WARPS};
 use super::registers::Row;
-use crate::simd::Simd;
+use crate::simd::{Simd, Vector};
 
 const BARRIERS: usize = 16;
 
@@ -24,13 +24,14 @@ impl Convergence {
         (self.agreed, self.split) = Default::default();
     }
 
-    /// What the first of each warp's `lanes` takes the members to be. Only `warps` matter.
+    /// What the first of each warp's `lanes` takes the members to be.
     #[inline(always)]
-    pub fn members(&self, barrier: u8, lanes: Masks, warps: u8) -> Masks {
+    pub fn members<S: Simd>(&self, barrier: u8, lanes: S::Eight) -> S::Eight {
         let barrier = usize::from(barrier) % BARRIERS;
-        let mut members = self.agreed[barrier];
-        for warp in Bits((self.split[barrier] & warps).into()) {
-            members[warp] = self.rows[barrier * WARPS + warp].0[lanes[warp].trailing_zeros() as usize % LANES];
+        let mut members = self.agreed[barrier].vector::<S>();
+        for warp in Bits((self.split[barrier] & lanes.occupied()).into()) {
+            let own = self.rows[barrier * WARPS + warp].0[Masks::of(lanes)[warp].trailing_zeros() as usize % LANES];
+            members = members.merged(S::Eight::of_set(1 << warp), S::Eight::splat(own));
         }
         members
     }
@@ -60,17 +61,17 @@ impl Convergence {
         row
     }
 
-    /// Gives the active threads of each warp these `members`.
+    /// `BSSY`: makes each warp's `lanes` the members, for those lanes.
     #[inline(always)]
-    pub fn assign<const W: usize, S: Simd<W>>(&mut self, barrier: u8, active: &Active, members: Masks, live: Masks) {
-        let intact = active.masks.equal::<W, S>(live) & active.warps;
-        for warp in Bits((active.warps & !intact).into()) {
-            let row = self.row_mut(barrier, warp);
-            *row = row.merged::<W, S>(active.masks[warp], &Row::splat(members[warp]));
+    pub fn set_up<S: Simd>(&mut self, barrier: u8, lanes: S::Eight, live: S::Eight) {
+        let intact = lanes.equal(live);
+        for warp in Bits((lanes.occupied() & !intact.signs()).into()) {
+            let members = Masks::of(lanes)[warp];
+            self.row_mut(barrier, warp).assign::<S>(Some(members), S::splat(members));
         }
         let barrier = usize::from(barrier) % BARRIERS;
-        self.agreed[barrier] = self.agreed[barrier].merged(Masks::of_warps(intact), members);
-        self.split[barrier] &= !intact;
+        self.agreed[barrier] = Masks::of(self.agreed[barrier].vector::<S>().merged(intact, lanes));
+        self.split[barrier] &= !intact.signs();
     }
 
     /// Takes `lanes` out of the barrier, for every thread.

@@ -5,7 +5,7 @@
 
 use sass::BarrierMode;
 
-use super::control;
+use super::control::{self, Arrivals};
 use super::gang::Gang;
 use super::masks::{Active, Bits, Masks};
 use super::operation::{Action, Operation};
@@ -14,7 +14,7 @@ use super::step::{LaneFault, Outcome};
 use super::team::Context;
 use crate::fault::{Fault, FaultKind};
 use crate::observe::{Issue, Observer};
-use crate::simd::{Simd, at_level};
+use crate::simd::{Simd, Vector, at_level};
 
 /// How many backward jumps a time slice allows. Any loop that waits for another warp or block must come to its end.
 const SLICE: i32 = 1 << 14;
@@ -25,19 +25,21 @@ const GRACE: i32 = SLICE / 8;
 
 /// A team's turn on its thread.
 pub(crate) struct Slice {
-    fuel: i32,
+    pub(super) fuel: i32,
+    /// The warps of the running gang that have had their turn.
+    pub(super) passed: u8,
     expired: bool,
-    /// Stop after one instruction of this warp.
-    single: Option<usize>,
+    /// Stop after one instruction of the warp in this set, if there is one.
+    single: u8,
 }
 
 impl Slice {
     pub fn new() -> Self {
-        Self { fuel: SLICE, expired: false, single: None }
+        Self { fuel: SLICE, passed: 0, expired: false, single: 0 }
     }
 
     pub fn one_instruction(warp: usize) -> Self {
-        Self { single: Some(warp), ..Self::new() }
+        Self { single: 1 << warp, ..Self::new() }
     }
 
     pub fn has_expired(&self) -> bool {
@@ -54,68 +56,70 @@ pub(crate) fn run(
 ) -> Result<(), Box<Fault>> {
     at_level!(context.grid.launch.program.level,
         fn<O: Observer>(gang: &mut Gang, context: &mut Context<'_>, slice: &mut Slice, observer: &O) -> Result<(), Box<Fault>> {
-            schedule::<W, S, O>(gang, context, slice, observer)
+            schedule::<S, O>(gang, context, slice, observer)
         }
     )
 }
 
 /// The warps that run together.
-struct Run {
+struct Run<V> {
     pc: u32,
     /// Where other warps wait to join.
     stop: u32,
-    path: Active,
-    /// The warp that goes on alone from here.
-    solo: Option<usize>,
+    /// All ones for each of the warps.
+    chosen: V,
+    /// The set of the warps that go on alone from here: none, or one.
+    solo: u8,
 }
 
 #[inline(always)]
-fn schedule<const W: usize, S: Simd<W>, O: Observer>(
+fn schedule<S: Simd, O: Observer>(
     gang: &mut Gang,
     context: &mut Context<'_>,
     slice: &mut Slice,
     observer: &O,
 ) -> Result<(), Box<Fault>> {
-    let (mut spent, mut solo) = (0u8, slice.single);
+    let mut solo = slice.single;
+    slice.passed = 0;
     loop {
-        solo = solo.filter(|&warp| gang.paths.pc[warp] != IDLE && spent & 1 << warp == 0);
-        let excluded = solo.map_or(spent, |warp| !(1 << warp));
-        let pcs = gang.paths.pc | Masks::of_warps(excluded);
+        let pcs = gang.paths.pc.vector::<S>() | S::Eight::of_set(slice.passed | if solo == 0 { 0 } else { !solo });
         let pc = pcs.least();
         if pc == IDLE {
-            return Ok(());
+            if std::mem::take(&mut solo) == 0 {
+                return Ok(());
+            }
+            continue;
         }
-        let warps = pcs.equal::<W, S>(Masks::splat(pc));
-        let chosen = Masks::of_warps(warps);
-        let stop = if slice.single.is_some() { 0 } else { (pcs | chosen).least() };
-        let mut run = Run { pc, stop, path: Active::new::<W, S>(gang.paths.lanes & chosen, gang.paths.live), solo };
-        if let Err(fault) = advance::<W, S, O>(gang, context, slice, &mut run, observer) {
+        let chosen = pcs.equal(S::Eight::splat(pc));
+        let mut run = Run { pc, stop: if slice.single == 0 { (pcs | chosen).least() } else { 0 }, chosen, solo };
+        if let Err(fault) = advance::<S, O>(gang, context, slice, &mut run, observer) {
             return Err(gang.locate(context, run.pc, *fault));
         }
-        if slice.single.is_some() {
+        if slice.single != 0 {
             return Ok(());
         }
         solo = run.solo;
         if slice.fuel <= 0 {
             (slice.fuel, slice.expired) = (GRACE, true);
-            spent |= warps;
+            slice.passed |= chosen.signs();
+        } else if gang.parked != 0 && gang.paths.pc.vector::<S>().least() == IDLE {
+            gang.wake(context.blocks);
         }
     }
 }
 
 /// Runs the warps of `run` for as long as they stay together, and leaves their state in the gang.
 #[inline(always)]
-fn advance<const W: usize, S: Simd<W>, O: Observer>(
+fn advance<S: Simd, O: Observer>(
     gang: &mut Gang,
     context: &mut Context<'_>,
     slice: &mut Slice,
-    run: &mut Run,
+    run: &mut Run<S::Eight>,
     observer: &O,
 ) -> Outcome {
     let operations: &[Operation] = &context.grid.launch.program.operations;
-    let (path, stop) = (run.path, run.stop);
-    let chosen = Masks::of_warps(path.warps);
-    let (mut pc, mut issued) = (run.pc, 0);
+    let path = Active::new(gang.paths.lanes.vector::<S>() & run.chosen, gang.paths.live.vector::<S>());
+    let (mut pc, mut issued, stop) = (run.pc, 0, run.stop);
     let outcome = loop {
         let operation = &operations[pc as usize];
         macro_rules! attempt {
@@ -127,133 +131,131 @@ fn advance<const W: usize, S: Simd<W>, O: Observer>(
         }
         macro_rules! guarded {
             ($($condition:expr)?) => {
-                path.masks & gang.registers.test(operation.guard) $(& gang.registers.test($condition))?
+                path.masks.vector::<S>() & gang.registers.test::<S>(operation.guard) $(& gang.registers.test::<S>($condition))?
             };
         }
-        macro_rules! issue {
+        macro_rules! live {
             () => {
-                issued += 1;
-                if O::ENABLED {
-                    path.each_warp()
-                        .for_each(|warp| observer.issue(&Issue::new(gang, context, warp, pc, path.masks[warp])));
-                }
+                gang.paths.live.vector::<S>()
             };
         }
-        // Moves the lanes on to the next instruction, for a handler that then deals with some of them.
-        macro_rules! leave {
-            () => {
-                gang.paths.pc = gang.paths.pc.merged(chosen, Masks::splat(pc + 1))
+        // Records where the warps go on. A control instruction sends them all to the next one, and then deals with some.
+        macro_rules! leave_for {
+            ($pc:expr) => {
+                gang.paths.pc = Masks::of(gang.paths.pc.vector::<S>().merged(run.chosen, $pc))
             };
         }
+        let splat = S::Eight::splat;
 
-        if let Action::Plain(step) = &operation.action {
-            issue!();
-            attempt!(step(gang, &path, context));
-        } else {
-            if let Action::Racy(_) = operation.action {
-                // Going in step here could hide a missing barrier, so the first warp goes ahead on its own.
-                let first = path.warps & path.warps.wrapping_neg();
-                if guarded!().occupied::<W, S>() & !first != 0 && context.grid.warps_per_block > 1 {
-                    run.solo = Some(first.trailing_zeros() as usize);
-                    gang.paths.pc = gang.paths.pc.merged(chosen, Masks::splat(pc));
+        if O::ENABLED && !(matches!(operation.action, Action::Racy(_)) && must_split(&path, guarded!(), context)) {
+            for warp in path.each_warp() {
+                observer.issue(&Issue::new(gang, context, warp, pc, path.masks[warp]));
+            }
+        }
+        issued += 1;
+        match &operation.action {
+            Action::Plain(step) => attempt!(step(gang, &path, context)),
+            Action::Racy(_) if must_split(&path, guarded!(), context) => {
+                issued -= 1;
+                run.solo = path.warps & path.warps.wrapping_neg();
+                leave_for!(splat(pc));
+                break Ok(());
+            }
+            Action::Guarded(step) | Action::Racy(step) => {
+                let lanes = guarded!();
+                if !lanes.is_zero() {
+                    attempt!(step(gang, &Active::new(lanes, live!()), context));
+                }
+            }
+            Action::Uniform(step) => {
+                let lanes = guarded!();
+                if !lanes.is_zero() {
+                    attempt!(step(gang, &Active::widened(lanes, live!()), context));
+                }
+            }
+            Action::Nothing => {}
+            &Action::Branch { target, condition } => {
+                let taken = guarded!(condition);
+                if !taken.is_zero() {
+                    if target <= pc {
+                        if target == pc {
+                            break Err(endless(&Active::new(taken, taken)));
+                        }
+                        slice.fuel -= 1;
+                    }
+                    let staying = path.masks.vector::<S>() & !taken;
+                    if !staying.is_zero() {
+                        // The earlier path runs first, which keeps a loop going and brings the warps together.
+                        let (jump, fall) = ((target, taken), (pc + 1, staying));
+                        let ((first_pc, first), (second_pc, second)) =
+                            if target <= pc { (jump, fall) } else { (fall, jump) };
+                        let only_second = first.equal(splat(0));
+                        leave_for!(splat(first_pc).merged(only_second, splat(second_pc)));
+                        let lanes = gang.paths.lanes.vector::<S>().merged(run.chosen, first | second & only_second);
+                        gang.paths.lanes = Masks::of(lanes);
+                        let later = Masks::of(second);
+                        for warp in Bits((second & !only_second).occupied().into()) {
+                            gang.paths.set_aside(warp, Path { pc: second_pc, lanes: later[warp] });
+                        }
+                        break Ok(());
+                    }
+                    pc = target;
+                    if pc < stop && slice.fuel > 0 {
+                        continue;
+                    }
+                    leave_for!(splat(pc));
                     break Ok(());
                 }
             }
-            issue!();
-            match &operation.action {
-                Action::Plain(step) | Action::Guarded(step) | Action::Racy(step) => {
-                    let active = Active::new::<W, S>(guarded!(), gang.paths.live);
-                    if active.warps != 0 {
-                        attempt!(step(gang, &active, context));
-                    }
-                }
-                Action::Uniform(step) => {
-                    let active = Active::new::<W, S>(guarded!(), gang.paths.live).widened::<W, S>(gang.paths.live);
-                    if active.warps != 0 {
-                        attempt!(step(gang, &active, context));
-                    }
-                }
-                Action::Nothing => {}
-                &Action::Branch { target, condition } => {
-                    let taken = guarded!(condition);
-                    let (some, all) = (taken.occupied::<W, S>(), taken.equal::<W, S>(path.masks));
-                    if some != 0 {
-                        if target <= pc {
-                            if target == pc {
-                                break Err(endless(taken, some));
-                            }
-                            slice.fuel -= 1;
-                        }
-                        if all != u8::MAX {
-                            leave!();
-                            gang.paths.pc = gang.paths.pc.merged(Masks::of_warps(some & all), Masks::splat(target));
-                            for warp in Bits((some & !all).into()) {
-                                let jumping = Path { pc: target, lanes: taken[warp] };
-                                control::diverge(
-                                    gang,
-                                    warp,
-                                    jumping,
-                                    Path { pc: pc + 1, lanes: path.masks[warp] & !taken[warp] },
-                                );
-                            }
-                            break Ok(());
-                        }
-                        pc = target;
-                        if pc < stop && slice.fuel > 0 {
-                            continue;
-                        }
-                        gang.paths.pc = gang.paths.pc.merged(chosen, Masks::splat(pc));
-                        break Ok(());
-                    }
-                }
-                &Action::Exit { condition } => {
-                    let leaving = Active::new::<W, S>(guarded!(condition), gang.paths.live);
+            &Action::Exit { condition } => {
+                let lanes = guarded!(condition);
+                if !lanes.is_zero() {
+                    let leaving = Active::new(lanes, live!());
                     if leaving.whole && context.alone {
                         (gang.paths.live, gang.paths.pc) = (Masks::NONE, Masks::splat(IDLE));
                         break Ok(());
-                    } else if leaving.warps != 0 {
-                        leave!();
-                        break control::exit(gang, context, &leaving);
                     }
+                    leave_for!(splat(pc + 1));
+                    break control::exit::<S>(gang, context, &leaving);
                 }
-                &Action::ConvergenceSetup { barrier, condition } => {
-                    let active = Active::new::<W, S>(guarded!(condition), gang.paths.live);
-                    gang.paths.convergence.assign::<W, S>(barrier, &active, active.masks, gang.paths.live);
+            }
+            &Action::ConvergenceSetup { barrier, condition } => {
+                let (lanes, live) = (guarded!(condition), live!());
+                gang.paths.convergence.set_up::<S>(barrier, lanes, live);
+            }
+            &Action::ConvergenceWait { barrier, condition } => {
+                let lanes = guarded!(condition);
+                let members = gang.paths.convergence.members::<S>(barrier, lanes);
+                let blocked = (members & live!() & !lanes).occupied() & (members & lanes).occupied();
+                if blocked != 0 {
+                    leave_for!(splat(pc + 1));
+                    // Paths that have only this instruction left need not be dispatched one by one.
+                    let absorb = !O::ENABLED && slice.single == 0 && operation.is_unconditional(condition);
+                    let arrivals =
+                        Arrivals { pc, barrier, lanes: Masks::of(lanes), members: Masks::of(members), blocked };
+                    break control::reconverge(gang, context, &arrivals, absorb);
                 }
-                &Action::ConvergenceWait { barrier, condition } => {
-                    let lanes = guarded!(condition);
-                    let members = gang.paths.convergence.members(barrier, lanes, path.warps);
-                    let missing = members & gang.paths.live & !lanes;
-                    let blocked = missing.occupied::<W, S>() & (members & lanes).occupied::<W, S>();
-                    if blocked != 0 {
-                        leave!();
-                        // Paths that have only this instruction left need not be dispatched one by one.
-                        let absorb = !O::ENABLED && slice.single.is_none() && operation.is_unconditional(condition);
-                        let arrivals = control::Arrivals { pc, barrier, lanes, members, blocked };
-                        break control::reconverge(gang, context, &arrivals, absorb);
-                    }
+            }
+            &Action::SyncThreads { id } => {
+                let arriving = Active::new(guarded!(), live!());
+                if !(arriving.whole && context.alone) && arriving.warps != 0 {
+                    slice.fuel -= 1;
+                    leave_for!(splat(pc + 1));
+                    let on = Wait::Block(Arrival { id, threads: 0, mode: BarrierMode::Sync });
+                    break control::wait_all(gang, context, pc, &arriving, on);
                 }
-                &Action::SyncThreads { id } => {
-                    let arriving = Active::new::<W, S>(guarded!(), gang.paths.live);
-                    if !(arriving.whole && context.alone) && arriving.warps != 0 {
-                        slice.fuel -= 1;
-                        leave!();
-                        let on = Wait::Block(Arrival { id, threads: 0, mode: BarrierMode::Sync });
-                        break control::wait_all(gang, context, pc, &arriving, on);
-                    }
-                }
-                Action::Other(control, condition) => {
-                    let active = Active::new::<W, S>(guarded!(*condition), gang.paths.live);
-                    if active.warps != 0 {
-                        leave!();
-                        break control::run(gang, context, control, pc, &active, &mut slice.fuel);
-                    }
+            }
+            Action::Other(control, condition) => {
+                let active = Active::new(guarded!(*condition), live!());
+                if active.warps != 0 && !control::is_idle::<S>(gang, control, &active) {
+                    leave_for!(splat(pc + 1));
+                    break control::run::<S>(gang, context, control, pc, &active, slice);
                 }
             }
         }
         pc += 1;
         if pc >= stop {
-            gang.paths.pc = gang.paths.pc.merged(chosen, Masks::splat(pc));
+            leave_for!(splat(pc));
             break Ok(());
         }
     };
@@ -262,8 +264,13 @@ fn advance<const W: usize, S: Simd<W>, O: Observer>(
     outcome
 }
 
+/// Whether going in step through a racy access could hide a missing barrier. If so, the first warp goes ahead alone.
+#[inline(always)]
+fn must_split(path: &Active, lanes: impl Vector, context: &Context<'_>) -> bool {
+    lanes.occupied() & path.warps & (path.warps - 1) != 0 && context.grid.warps_per_block > 1
+}
+
 #[cold]
-fn endless(lanes: Masks, warps: u8) -> Box<LaneFault> {
-    let warp = warps.trailing_zeros() as usize;
-    LaneFault::of_lanes(FaultKind::Deadlock("the instruction branches to itself".into()), warp, lanes[warp])
+fn endless(active: &Active) -> Box<LaneFault> {
+    LaneFault::of_first(FaultKind::Deadlock("the instruction branches to itself".into()), active)
 }

@@ -37,4 +37,7 @@ pub(crate) struct Gang {
     pub barrier_truths: Masks,
     /// The warps that wait at a block barrier.
     pub parked: u8,
+    /// The lanes that have arrived at the cluster's barrier in this phase, and the warps that wait for its end.
+    pub cluster_arrivals: Masks,
+    pub parked_for_cluster: u8,
 }

@@ -203,6 +203,7 @@ fn bank0(launch: &Launch<'_>, windows: Windows) -> Vec<u8> {
     put(Some(places.bank3_address), &pair(bank3));
     put(places.parameters_address, &pair(windows.parameters + u64::from(places.parameters)));
     put(Some(places.sm_count), &[launch.multiprocessors]);
+    put(places.is_explicit_cluster, &[launch.cluster.is_some().into()]);
     put(places.cluster_size, &cluster);
     // Code truncates the product with the block's index, so the reciprocal must not be too small.
     let reciprocal = |size: u32| (1.0 / size as f32).to_bits() + u32::from(!size.is_power_of_two());

@@ -1,8 +1,8 @@
 //! Sets of lanes and of warps.
 
-use std::ops::{BitAnd, BitOr, BitXor, Index, IndexMut, Not};
+use std::ops::{Index, IndexMut};
 
-use crate::simd::Simd;
+use crate::simd::{Simd, Vector};
 
 pub(crate) const LANES: usize = 32;
 /// The warps of a gang. With eight, their masks are one 256-bit vector and their registers fit the L1 cache.
@@ -36,65 +36,14 @@ impl Masks {
         Self([word; WARPS])
     }
 
-    /// Every lane of the given warps.
     #[inline(always)]
-    pub fn of_warps(warps: u8) -> Self {
-        Self::splat(warps.into())
-            .zip(Self([1, 2, 4, 8, 16, 32, 64, 128]), |set, bit| if set & bit != 0 { !0 } else { 0 })
+    pub fn vector<S: Simd>(&self) -> S::Eight {
+        S::Eight::new(self.0)
     }
 
     #[inline(always)]
-    pub fn zip(mut self, other: Self, combine: impl Fn(u32, u32) -> u32) -> Self {
-        for warp in 0..WARPS {
-            self.0[warp] = combine(self.0[warp], other.0[warp]);
-        }
-        self
-    }
-
-    /// The bits of `new` where `select` is set, and these elsewhere.
-    #[inline(always)]
-    pub fn merged(self, select: Self, new: Self) -> Self {
-        self ^ ((self ^ new) & select)
-    }
-
-    /// The warps whose words are equal.
-    #[inline(always)]
-    pub fn equal<const W: usize, S: Simd<W>>(self, other: Self) -> u8 {
-        S::equal8(self.0, other.0)
-    }
-
-    /// The warps with any lane.
-    #[inline(always)]
-    pub fn occupied<const W: usize, S: Simd<W>>(self) -> u8 {
-        !self.equal::<W, S>(Self::NONE)
-    }
-
-    #[inline(always)]
-    pub fn least(self) -> u32 {
-        self.0.into_iter().fold(u32::MAX, u32::min)
-    }
-}
-
-macro_rules! bitwise {
-    ($($trait:ident $method:ident),*) => {$(
-        impl $trait for Masks {
-            type Output = Self;
-
-            #[inline(always)]
-            fn $method(self, other: Self) -> Self {
-                self.zip(other, u32::$method)
-            }
-        }
-    )*};
-}
-bitwise!(BitAnd bitand, BitOr bitor, BitXor bitxor);
-
-impl Not for Masks {
-    type Output = Self;
-
-    #[inline(always)]
-    fn not(self) -> Self {
-        self ^ Self::splat(!0)
+    pub fn of(vector: impl Vector) -> Self {
+        Self(bytemuck::cast(vector))
     }
 }
 
@@ -128,9 +77,9 @@ pub(crate) struct Active {
 
 impl Active {
     #[inline(always)]
-    pub fn new<const W: usize, S: Simd<W>>(masks: Masks, live: Masks) -> Self {
-        let (warps, intact) = (masks.occupied::<W, S>(), masks.equal::<W, S>(live));
-        Self { masks, warps, partial: warps & !intact != 0, whole: intact == u8::MAX }
+    pub fn new<V: Vector>(masks: V, live: V) -> Self {
+        let (warps, intact) = (masks.occupied(), masks.equal(live).signs());
+        Self { masks: Masks::of(masks), warps, partial: warps & !intact != 0, whole: intact == u8::MAX }
     }
 
     /// Some lanes of one warp. Everything else is kept.
@@ -142,9 +91,10 @@ impl Active {
 
     /// For a write to uniform registers, which all the lanes of a warp see.
     #[inline(always)]
-    pub fn widened<const W: usize, S: Simd<W>>(&self, live: Masks) -> Self {
-        let whole = self.warps == live.occupied::<W, S>();
-        Self { masks: Masks::of_warps(self.warps), warps: self.warps, partial: false, whole }
+    pub fn widened<V: Vector>(masks: V, live: V) -> Self {
+        let masks = !masks.equal(V::splat(0));
+        let warps = masks.signs();
+        Self { masks: Masks::of(masks), warps, partial: false, whole: warps == live.occupied() }
     }
 
     /// The lanes of a warp's row that a write must leave alone are those outside this mask, if there is one.

@@ -48,8 +48,9 @@ pub(crate) enum Control {
     BranchIf {
         target: u32,
         mode: BranchMode,
+        any: bool,
         lanes: Option<(Source, bool)>,
-        conditions: [Condition; 2],
+        conditions: [Condition; 3],
     },
     /// To the code address `base` plus a pair of registers.
     Jump {
@@ -70,6 +71,12 @@ pub(crate) enum Control {
         deliver: Compiled,
     },
     Yield,
+    /// A test that warps repeat until it holds. Those for which it fails pass their turn.
+    Poll {
+        test: Compiled,
+        outcome: Condition,
+    },
+    ClusterWait,
     Barrier {
         id: Source,
         threads: Source,

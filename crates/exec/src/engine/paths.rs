@@ -30,6 +30,11 @@ pub(crate) struct Arrival {
     pub mode: BarrierMode,
 }
 
+impl Arrival {
+    /// The wait at the cluster's barrier.
+    pub const CLUSTER: Self = Self { id: u8::MAX, threads: 0, mode: BarrierMode::Sync };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Wait {
     /// `BSYNC`.
@@ -84,7 +89,7 @@ pub(crate) struct Paths {
 impl Paths {
     #[inline(always)]
     pub fn reset(&mut self, live: Masks) {
-        self.pc = live.zip(live, |lanes, _| if lanes == 0 { IDLE } else { 0 });
+        self.pc = Masks(live.0.map(|lanes| if lanes == 0 { IDLE } else { 0 }));
         (self.lanes, self.live) = (live, live);
         self.convergence.reset();
         for warp in &mut self.warps {
@@ -261,6 +266,7 @@ impl Paths {
                 Wait::Lanes(lanes) | Wait::Collective(lanes) => {
                     format!("a warp synchronisation of lanes {lanes:#010x}")
                 }
+                Wait::Block(Arrival::CLUSTER) => "the cluster's barrier".into(),
                 Wait::Block(arrival) => format!("block barrier {}", arrival.id),
             };
             format!("lanes {:#010x} wait at {what}", waiter.path.lanes)

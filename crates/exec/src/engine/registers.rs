@@ -11,7 +11,7 @@
 use rustc_hash::FxHashMap;
 
 use super::masks::{Active, Bits, LANES, Masks, WARPS};
-use crate::simd::{Portable, Simd};
+use crate::simd::{Simd, Vector};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
@@ -33,42 +33,49 @@ impl Row {
     }
 
     #[inline(always)]
-    pub fn chunk<const W: usize>(&self, index: usize) -> [u32; W] {
-        self.0.as_chunks().0[index]
+    pub fn wide<S: Simd>(&self) -> S::Wide {
+        bytemuck::cast(self.0)
     }
 
     #[inline(always)]
-    pub fn set_chunk<const W: usize>(&mut self, index: usize, lanes: [u32; W]) {
-        self.0.as_chunks_mut().0[index] = lanes;
+    pub fn of<S: Simd>(lanes: S::Wide) -> Self {
+        Self(bytemuck::cast(lanes))
     }
 
-    /// The lanes of `new` where `mask` is set, and these elsewhere.
+    /// Takes the lanes of `new` that are in `mask`, or all of them if there is none.
     #[inline(always)]
-    pub fn merged<const W: usize, S: Simd<W>>(mut self, mask: u32, new: &Row) -> Self {
-        for chunk in 0..LANES / W {
-            self.set_chunk(chunk, S::blend(mask >> (chunk * W), new.chunk(chunk), self.chunk(chunk)));
+    pub fn assign<S: Simd>(&mut self, mask: Option<u32>, mut new: S::Wide) {
+        if let Some(mask) = mask {
+            new = S::blend(mask, new, self.wide::<S>());
         }
-        self
+        *self = Self::of::<S>(new);
     }
 
     /// The mask of the lanes that hold `value`.
     #[inline(always)]
-    pub fn lanes_equal<const W: usize, S: Simd<W>>(&self, value: u32) -> u32 {
-        let mut mask = 0;
-        for chunk in 0..LANES / 8 {
-            mask |= u32::from(S::equal8(self.chunk(chunk), [value; 8])) << (chunk * 8);
+    pub fn lanes_equal<S: Simd>(&self, value: u32) -> u32 {
+        let mut groups: [S::Eight; 4] = bytemuck::cast(self.0);
+        for group in &mut groups {
+            *group = group.equal(S::Eight::splat(value));
         }
-        mask
+        S::signs(bytemuck::cast(groups))
     }
 
     /// Splits `lanes` into the groups that agree in every one of `rows`, lowest lane first, each with its values.
-    pub fn groups<const N: usize>(rows: [Row; N], mut lanes: u32) -> impl Iterator<Item = ([u32; N], u32)> {
-        std::iter::from_fn(move || {
-            let first = Bits(lanes).next()?;
-            let group = rows.iter().fold(lanes, |group, row| group & row.lanes_equal::<8, Portable>(row.0[first]));
-            lanes &= !group;
-            Some((rows.each_ref().map(|row| row.0[first]), group))
-        })
+    #[inline(always)]
+    pub fn groups<S: Simd, const N: usize>(rows: [Row; N], mut lanes: u32) -> impl Iterator<Item = ([u32; N], u32)> {
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let (first, mut values, mut group) = (Bits(lanes).next()?, [0; N], lanes);
+                for (row, value) in rows.iter().zip(&mut values) {
+                    *value = row.0[first];
+                    group &= row.lanes_equal::<S>(*value);
+                }
+                lanes &= !group;
+                Some((values, group))
+            },
+        )
     }
 }
 
@@ -255,9 +262,23 @@ impl View {
     }
 
     #[inline(always)]
-    pub fn chunk<const W: usize>(self, at: At, index: usize) -> [u32; W] {
+    pub fn wide<S: Simd>(self, at: At) -> S::Wide {
         // SAFETY: see the module.
-        unsafe { (*self.pointer(at)).chunk(index) }
+        unsafe { *self.pointer(at).cast() }
+    }
+
+    /// Eight of the lanes.
+    #[inline(always)]
+    pub fn group<S: Simd>(self, at: At, index: usize) -> S::Eight {
+        // SAFETY: see the module.
+        unsafe { *self.pointer(at).cast::<S::Eight>().add(index % 4) }
+    }
+
+    /// As [`View::lane`], but the compiler will not pick it out of a vector, which is slower than loading it.
+    #[inline(always)]
+    pub fn lone_lane(self, at: At, lane: usize) -> u32 {
+        // SAFETY: see the module.
+        unsafe { self.pointer(at).cast::<u32>().add(lane % LANES).read_volatile() }
     }
 
     #[inline(always)]
@@ -279,32 +300,29 @@ impl Sink {
         self.base.wrapping_add(at.0).cast()
     }
 
-    /// Writes the lanes of a chunk that are in `mask`, or all of them if there is none.
+    /// Writes the lanes in `mask`, or all of them if there is none.
     #[inline(always)]
-    pub fn set_chunk<const W: usize, S: Simd<W>>(self, at: At, index: usize, mask: Option<u32>, lanes: [u32; W]) {
+    pub fn set<S: Simd>(self, at: At, mask: Option<u32>, mut new: S::Wide) {
+        let row = self.pointer(at).cast::<S::Wide>();
         // SAFETY: see the module.
-        let row = unsafe { &mut *self.pointer(at) };
-        match mask {
-            Some(mask) => row.set_chunk(index, S::blend(mask >> (index * W), lanes, row.chunk(index))),
-            None => row.set_chunk(index, lanes),
+        unsafe {
+            if let Some(mask) = mask {
+                new = S::blend(mask, new, *row);
+            }
+            *row = new;
         }
     }
 
-    /// Writes the lanes in `mask`, or all of them if there is none.
     #[inline(always)]
-    pub fn set_row<const W: usize, S: Simd<W>>(self, at: At, mask: Option<u32>, new: &Row) {
-        // SAFETY: see the module.
-        let row = unsafe { &mut *self.pointer(at) };
-        *row = match mask {
-            Some(mask) => row.merged::<W, S>(mask, new),
-            None => *new,
-        };
+    pub fn set_row<S: Simd>(self, at: At, mask: Option<u32>, new: &Row) {
+        self.set::<S>(at, mask, new.wide::<S>());
     }
 
+    /// The write is volatile to keep the compiler from building a vector out of single lanes, which is slower.
     #[inline(always)]
     pub fn set_lane(self, at: At, lane: usize, value: u32) {
         // SAFETY: see the module.
-        unsafe { (*self.pointer(at)).0[lane % LANES] = value }
+        unsafe { self.pointer(at).cast::<u32>().add(lane % LANES).write_volatile(value) }
     }
 }
 
@@ -434,8 +452,9 @@ impl Registers {
     }
 
     #[inline(always)]
-    pub fn test(&self, condition: Condition) -> Masks {
-        self.predicates[usize::from(condition.predicate.0) % Predicate::COUNT] ^ Masks::splat(condition.invert)
+    pub fn test<S: Simd>(&self, condition: Condition) -> S::Eight {
+        self.predicates[usize::from(condition.predicate.0) % Predicate::COUNT].vector::<S>()
+            ^ S::Eight::splat(condition.invert)
     }
 
     #[inline(always)]
@@ -444,9 +463,11 @@ impl Registers {
     }
 
     #[inline(always)]
-    pub fn assign(&mut self, condition: Condition, lanes: Masks, truth: Masks) {
+    pub fn assign<S: Simd>(&mut self, condition: Condition, active: &Active, truths: S::Eight) {
         let predicate = &mut self.predicates[usize::from(condition.predicate.0) % Predicate::COUNT];
-        *predicate = predicate.merged(lanes, truth ^ Masks::splat(condition.invert));
+        *predicate = Masks::of(
+            predicate.vector::<S>().merged(active.masks.vector::<S>(), truths ^ S::Eight::splat(condition.invert)),
+        );
     }
 
     #[inline(always)]

@@ -1,11 +1,11 @@
 //! Steps: what instructions are lowered to. A step does one thing for the active lanes of a gang.
 
 use super::gang::Gang;
-use super::masks::{Active, Bits, LANES, Masks};
-use super::registers::{At, Condition, Rows, Slot, Source};
+use super::masks::{Active, Bits, LANES};
+use super::registers::{At, Condition, Row, Rows, Slot, Source};
 use super::team::Context;
 use crate::fault::FaultKind;
-use crate::simd::{Simd, SimdLevel, at_level};
+use crate::simd::{Simd, SimdLevel, Vector, at_level};
 
 /// A fault, before the scheduler has said where in the grid and the program it is.
 pub(crate) struct LaneFault {
@@ -41,12 +41,12 @@ pub(crate) type Compiled = Box<dyn Fn(&mut Gang, &Active, &mut Context<'_>) -> O
 /// A step that is worth compiling once for each level. At least one lane is active when it runs.
 pub(crate) trait Step: Send + Sync + 'static {
     /// Implementations are `#[inline(always)]`, which gives them the level's instructions.
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome;
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome;
 }
 
 pub(crate) fn compile(level: SimdLevel, step: impl Step) -> Compiled {
     at_level!(level, fn<T: Step>(step: T) -> Compiled {
-        Box::new(move |gang, active, context| step.run::<W, S>(gang, active, context))
+        Box::new(move |gang, active, context| step.run::<S>(gang, active, context))
     })
 }
 
@@ -76,7 +76,7 @@ impl<F: LaneFunction<N, P, M, Q>, const N: usize, const P: usize, const M: usize
     pub fn compile(self, level: SimdLevel) -> Compiled {
         let step = self;
         at_level!(level, fn<T: Step>(step: T) -> Compiled {
-            Box::new(move |gang, active, context| step.run::<W, S>(gang, active, context))
+            Box::new(move |gang, active, context| step.run::<S>(gang, active, context))
         } else {
             step.compile_scalar()
         })
@@ -120,7 +120,7 @@ impl<F: LaneFunction<N, P, M, Q>, const N: usize, const P: usize, const M: usize
 {
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "plain indexing is what vectorises dependably")]
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, _: &mut Context<'_>) -> Outcome {
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, _: &mut Context<'_>) -> Outcome {
         let registers = &mut gang.registers;
         let views = registers.views(&self.sources);
         let mut common = P == 0 && active.whole;
@@ -131,50 +131,39 @@ impl<F: LaneFunction<N, P, M, Q>, const N: usize, const P: usize, const M: usize
         let partial = active.partial;
         for (warp, at) in Rows::new(active, common) {
             let mask = active.masks[warp];
-            let mut conditions = [0; P];
+            let mut given = [Row::splat(0); P];
             for index in 0..P {
-                conditions[index] = registers.test_warp(self.conditions[index], warp);
+                let truths = registers.test_warp(self.conditions[index], warp);
+                given[index] = Row::of::<S>(S::blend(truths, S::splat(!0), S::splat(0)));
             }
-            let mut flags = [0; Q];
-            for chunk in 0..LANES / W {
-                let mut inputs = [[0; W]; N];
+            // The loop covers the whole row so that a long body is left for the loop vectoriser, not unrolled first.
+            let (mut words, mut truths) = ([Row::splat(0); M], [Row::splat(0); Q]);
+            for lane in 0..LANES {
+                let (mut arguments, mut premises) = ([0; N], [false; P]);
                 for index in 0..N {
-                    inputs[index] = views[index].chunk(at, chunk);
+                    arguments[index] = views[index].lane(at, lane);
                 }
-                let mut given = [[0; W]; P];
                 for index in 0..P {
-                    given[index] = S::blend(conditions[index] >> (chunk * W), [!0; W], [0; W]);
+                    premises[index] = (given[index].0[lane] as i32) < 0;
                 }
-                let (mut words, mut truths) = ([[0; W]; M], [[0; W]; Q]);
-                for lane in 0..W {
-                    let (mut arguments, mut premises) = ([0; N], [false; P]);
-                    for index in 0..N {
-                        arguments[index] = inputs[index][lane];
-                    }
-                    for index in 0..P {
-                        premises[index] = (given[index][lane] as i32) < 0;
-                    }
-                    let result = (self.function)(arguments, premises);
-                    for index in 0..M {
-                        words[index][lane] = result.0[index];
-                    }
-                    for index in 0..Q {
-                        truths[index][lane] = u32::from(result.1[index]).wrapping_neg();
-                    }
-                }
+                let result = (self.function)(arguments, premises);
                 for index in 0..M {
-                    sinks[index].set_chunk::<W, S>(at, chunk, partial.then_some(mask), words[index]);
+                    words[index].0[lane] = result.0[index];
                 }
                 for index in 0..Q {
-                    flags[index] |= S::signs(truths[index]) << (chunk * W);
+                    truths[index].0[lane] = u32::from(result.1[index]).wrapping_neg();
                 }
             }
             for index in 0..Q {
+                let truths = S::signs(truths[index].wide::<S>());
                 if common {
-                    registers.assign(self.flags[index], active.masks, Masks::splat(flags[index]));
+                    registers.assign::<S>(self.flags[index], active, S::Eight::splat(truths));
                 } else {
-                    registers.assign_warp(self.flags[index], warp, mask, flags[index]);
+                    registers.assign_warp(self.flags[index], warp, mask, truths);
                 }
+            }
+            for index in 0..M {
+                sinks[index].set_row::<S>(at, partial.then_some(mask), &words[index]);
             }
         }
         Ok(())
@@ -190,14 +179,23 @@ pub(crate) struct PredicateLogic {
 
 impl Step for PredicateLogic {
     #[inline(always)]
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, _: &mut Context<'_>) -> Outcome {
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, _: &mut Context<'_>) -> Outcome {
         let registers = &mut gang.registers;
         let [a, b, c] = self.inputs;
-        let (mut result, b, c) = (registers.test(a), registers.test(b), registers.test(c));
-        for (warp, word) in result.0.iter_mut().enumerate() {
-            *word = lanes::int::lop3(*word, b[warp], c[warp], self.table);
-        }
-        registers.assign(self.result, active.masks, result);
+        let (a, b, c) = (registers.test::<S>(a), registers.test::<S>(b), registers.test::<S>(c));
+        let result = match self.table {
+            0xc0 => a & b,
+            0xfc => a | b,
+            table => {
+                let mut entries = [a; 8];
+                for (index, entry) in entries.iter_mut().enumerate() {
+                    *entry = S::Eight::splat(u32::from(table >> index & 1).wrapping_neg());
+                }
+                let without_a = entries[0].merged(c, entries[1]).merged(b, entries[2].merged(c, entries[3]));
+                without_a.merged(a, entries[4].merged(c, entries[5]).merged(b, entries[6].merged(c, entries[7])))
+            }
+        };
+        registers.assign::<S>(self.result, active, result);
         Ok(())
     }
 }

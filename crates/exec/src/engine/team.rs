@@ -88,6 +88,8 @@ impl Team {
                 barrier_counts: Masks::NONE,
                 barrier_truths: Masks::NONE,
                 parked: 0,
+                cluster_arrivals: Masks::NONE,
+                parked_for_cluster: 0,
             }
         };
         Self {
@@ -103,12 +105,12 @@ impl Team {
     pub fn start(&mut self, grid: &Grid<'_>, index: u64) {
         let team = self;
         at_level!(grid.launch.program.level, fn<>(team: &mut Team, grid: &Grid<'_>, index: u64) -> () {
-            team.start_with::<W, S>(grid, index)
+            team.start_with::<S>(grid, index)
         })
     }
 
     #[inline(always)]
-    fn start_with<const W: usize, S: Simd<W>>(&mut self, grid: &Grid<'_>, index: u64) {
+    fn start_with<S: Simd>(&mut self, grid: &Grid<'_>, index: u64) {
         let first = index * grid.blocks_per_team as u64;
         let present = (grid.blocks - first).min(grid.blocks_per_team as u64) as usize;
         for (member, block) in self.blocks[..present].iter_mut().enumerate() {
@@ -122,7 +124,7 @@ impl Team {
             gang.registers.reset();
             gang.paths.reset(live);
             gang.stacks.iter_mut().for_each(Vec::clear);
-            (gang.barrier_counts, gang.barrier_truths) = (Masks::NONE, Masks::NONE);
+            [gang.barrier_counts, gang.barrier_truths, gang.cluster_arrivals] = [Masks::NONE; 3];
         }
         if grid.launch.program.reaches_shared {
             // SAFETY: the whole of the team's own buffer.
@@ -154,6 +156,8 @@ impl Team {
             }
             if gangs.iter().all(|gang| gang.paths.live == Masks::NONE) {
                 return Ok(Progress::Finished);
+            } else if open_cluster_barrier(gangs) {
+                continue;
             } else if slice.has_expired() {
                 return Ok(Progress::Paused);
             } else if context.worker.instructions == before {
@@ -193,12 +197,32 @@ impl Gang {
     }
 }
 
+/// Ends the phase of the cluster's barrier if every live thread has arrived, and says whether that woke a warp.
+pub(crate) fn open_cluster_barrier(gangs: &mut [Gang]) -> bool {
+    let has_arrived = |gang: &Gang| (0..WARPS).all(|warp| gang.paths.live[warp] & !gang.cluster_arrivals[warp] == 0);
+    let mut woke = false;
+    if gangs.iter().all(has_arrived) {
+        for gang in gangs {
+            gang.cluster_arrivals = Masks::NONE;
+            for warp in Bits(std::mem::take(&mut gang.parked_for_cluster).into()) {
+                woke |= gang.paths.resume(warp);
+            }
+        }
+    }
+    woke
+}
+
 /// The fault of a team in which every live warp waits at a barrier.
 #[cold]
 pub(crate) fn deadlock(gangs: &[Gang], context: &Context<'_>) -> Box<Fault> {
-    let mut parked = gangs.iter().flat_map(|gang| Bits(gang.parked.into()).map(move |warp| (gang, warp)));
+    let mut parked = gangs
+        .iter()
+        .flat_map(|gang| Bits((gang.parked | gang.parked_for_cluster).into()).map(move |warp| (gang, warp)));
     let (gang, warp) = parked.next().expect("a live warp that cannot run is parked");
     let path = gang.paths.blocked_at(warp).expect("a parked warp has a path to resume");
-    let kind = FaultKind::Deadlock(context.blocks[gang.seats[warp].block].describe_waits());
+    let kind = FaultKind::Deadlock(match gang.parked & 1 << warp {
+        0 => "some threads of the cluster never come to its barrier".into(),
+        _ => context.blocks[gang.seats[warp].block].describe_waits(),
+    });
     gang.locate(context, path.pc, *LaneFault::of_lanes(kind, warp, path.lanes))
 }

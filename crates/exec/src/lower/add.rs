@@ -2,7 +2,7 @@
 
 use lanes::IntFormat;
 use lanes::int::{add_carry, add3, dp2a, dp4a, element, funnel_left, mul_wide};
-use sass::{DotMode, Flag, Instruction, IntType, Op, Operand};
+use sass::{DotMode, Flag, Instruction, IntType, Op, Operand, OperandKind};
 
 use super::{Lowered, Lowering, Refused, condition, flag, ones_if, split};
 use crate::engine::registers::{Condition, Slot, Source};
@@ -75,6 +75,19 @@ impl Lowering<'_> {
         let [d, p, q, a, b, c, carry, second_carry] = i.operands;
         let (d, terms) = (self.result(d), [a, b, c].map(|operand| self.term(operand)));
         self.sum(d, [p, q].map(flag), &terms, &[carry, second_carry].map(condition))
+    }
+
+    pub(super) fn add3_long(&mut self, i: &Instruction) -> Lowered {
+        let [d, p, q, a, b, c, carry, second_carry] = i.operands;
+        let ([low, high], middle) = (self.results(d), [self.temporary_predicate(), self.temporary_predicate()]);
+        let high_terms = [a, b, c].map(|operand| {
+            let extension = self.immediate(ones_if((operand.value as i32) < 0));
+            let source = if operand.kind == OperandKind::Immediate { extension } else { self.word(operand, 1) };
+            Term { plus_one: false, ..Term::new(source, operand) }
+        });
+        let low_terms = [a, b, c].map(|operand| self.term(operand));
+        self.sum(low, middle, &low_terms, &[carry, second_carry].map(condition))?;
+        self.sum(high, [p, q].map(flag), &high_terms, &middle)
     }
 
     pub(super) fn add2(&mut self, i: &Instruction) -> Lowered {
@@ -198,13 +211,27 @@ impl Lowering<'_> {
             }
             a = sum.into();
         }
-        let (b, minimum, signed) = (self.source(b), condition(minimum), ty.is_signed());
+        let (b, minimum) = (self.source(b), condition(minimum));
+        if i.op == Op::IntMinMax3 {
+            let (first, middle) = (self.temporary(), self.source(i.operands[2]));
+            self.min_max(first, [a, middle], minimum, ty, false);
+            a = first.into();
+        }
+        self.min_max(d, [a, b], minimum, ty, relu);
+    }
+
+    fn min_max(&mut self, d: Slot, [a, b]: [Source; 2], minimum: Condition, ty: IntType, relu: bool) {
+        let signed = ty.is_signed();
         if ty.bits() == 16 || relu {
             compute!(self, rare d = |a, b; minimum| (0..32 / ty.bits()).fold(0, |packed, index| {
                 let value = |word| if signed { element(word, ty.bits(), index, true) as i32 as i64 } else { element(word, ty.bits(), index, false).into() };
                 let chosen = if minimum { value(a).min(value(b)) } else { value(a).max(value(b)) };
                 packed | (if relu { chosen.max(0) } else { chosen } as u32 & u32::MAX >> (32 - ty.bits())) << (index * ty.bits())
             }));
+        } else if minimum.predicate == Condition::TRUE.predicate {
+            // Complementing both sides turns a maximum into a minimum, and flipping their signs a signed one.
+            let flip = u32::from(signed) << 31 ^ ones_if(minimum == Condition::FALSE);
+            compute!(self, d = |a, b| (a ^ flip).min(b ^ flip) ^ flip);
         } else {
             let bias = u32::from(!signed) << 31;
             compute!(self, d = |a, b; minimum| if (((a ^ bias) as i32) < (b ^ bias) as i32) == minimum { a } else { b });

@@ -5,13 +5,15 @@ use sass::{BarrierMode, BranchMode, Flag, Instruction, Op, Operand, OperandKind,
 use super::bits::A;
 use super::{Lowered, Lowering, Refused, STAGED, condition, failing, flag, is_uniform, split};
 use crate::engine::operation::{Action, Collective, Control, Operation};
-use crate::engine::registers::{At, Condition, Row};
+use crate::engine::registers::{At, Condition};
 use crate::fault::FaultKind;
 use crate::program::index_of;
 use crate::simd::Portable;
 
 /// The numbers from here on name the state of a thread, and not a convergence barrier.
 const BARRIERS: u32 = 16;
+/// `MACTIVE`.
+const ACTIVE_LANES: Operand = Operand::barrier(26);
 /// How far a collective's end can be from its start.
 const LONGEST_COLLECTIVE: usize = 8;
 
@@ -61,9 +63,14 @@ impl Lowering<'_> {
             Op::Branch if i.has(BranchMode::Plain) => self.jump(i, first, Operand::RZ, condition(second)),
             Op::Branch => {
                 let target = index_of(self.sections, self.address(first)).ok_or(Refused)?;
-                let lanes = (!third.is_hardwired()).then(|| (self.source(third), third.is_inverted()));
-                let conditions = [std::mem::replace(&mut guard, Condition::TRUE), condition(second)];
-                other(Control::BranchIf { target, mode: i.get(), lanes, conditions }, Operand::PT)
+                let names_lanes = third.kind == OperandKind::UniformGpr;
+                let lanes = (names_lanes && !third.is_hardwired()).then(|| (self.source(third), third.is_inverted()));
+                let further = if names_lanes { Condition::TRUE } else { condition(third) };
+                let conditions = [std::mem::replace(&mut guard, Condition::TRUE), condition(second), further];
+                other(
+                    Control::BranchIf { target, mode: i.get(), any: i.has(Flag::Any), lanes, conditions },
+                    Operand::PT,
+                )
             }
             Op::BranchIndirect | Op::Call | Op::Return => self.jump(i, first, third, condition(second)),
             Op::Exit => Action::Exit { condition: condition(first) },
@@ -87,6 +94,11 @@ impl Lowering<'_> {
                     self.copy_operands(&inner, 0..inner.op.definitions(), false);
                 }
                 other(Control::EndCollective { deliver: self.finish() }, first)
+            }
+            Op::ClusterWait => other(Control::ClusterWait, Operand::PT),
+            Op::TransactionTest => {
+                self.test_phase(i);
+                other(Control::Poll { test: self.finish(), outcome: flag(first) }, Operand::PT)
             }
             Op::Yield => other(Control::Yield, first),
             Op::Sleep => other(Control::Yield, second),
@@ -163,17 +175,23 @@ impl Lowering<'_> {
 
     pub(super) fn move_barrier(&mut self, i: &Instruction) -> Lowered {
         let [d, a, ..] = i.operands;
-        let value = if a.kind == OperandKind::Barrier {
+        let value = if a == ACTIVE_LANES {
+            let lanes = self.temporary();
+            self.warpwise([lanes], |lanes| [lanes]);
+            lanes.into()
+        } else if a.kind == OperandKind::Barrier {
             let (barrier, clear) = (barrier_number(a)?, i.has(Flag::Clear));
             let result = if d.kind == OperandKind::Barrier { self.temporary() } else { self.result(d) };
             self.push_plain(move |gang, active, _| {
                 let sink = gang.registers.sink(result, active, false);
                 for warp in active.each_warp() {
                     let members = gang.paths.convergence.row(barrier, warp);
-                    sink.set_row::<8, Portable>(At::warp(warp), active.kept(warp), &members);
+                    sink.set_row::<Portable>(At::warp(warp), active.kept(warp), &members);
                     if clear {
-                        *gang.paths.convergence.row_mut(barrier, warp) =
-                            members.merged::<8, Portable>(active.masks[warp], &Row::splat(0));
+                        gang.paths
+                            .convergence
+                            .row_mut(barrier, warp)
+                            .assign::<Portable>(Some(active.masks[warp]), [0; 32]);
                     }
                 }
                 Ok(())
@@ -182,18 +200,26 @@ impl Lowering<'_> {
         } else {
             self.source(a)
         };
-        if d.kind == OperandKind::Barrier {
+        // Code widens the active lanes only to give a texture lookup whole quads, which ours do not need.
+        if d.kind == OperandKind::Barrier && d != ACTIVE_LANES {
             let barrier = barrier_number(d)?;
             self.push_plain(move |gang, active, _| {
                 for warp in active.each_warp() {
                     let members = gang.paths.convergence.row_mut(barrier, warp);
-                    *members = members
-                        .merged::<8, Portable>(active.masks[warp], &gang.registers.view(value).row(At::warp(warp)));
+                    members
+                        .assign::<Portable>(Some(active.masks[warp]), gang.registers.view(value).row(At::warp(warp)).0);
                 }
                 Ok(())
             });
         }
         Ok(())
+    }
+
+    pub(super) fn arrive_in_cluster(&mut self) {
+        self.push_plain(|gang, active, _| {
+            active.each_warp().for_each(|warp| gang.cluster_arrivals[warp] |= active.masks[warp]);
+            Ok(())
+        });
     }
 
     pub(super) fn barrier_result(&mut self, i: &Instruction) {

@@ -74,7 +74,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn load_into(&mut self, d: Operand, size: MemSize, reference: Reference) {
+    pub(super) fn load_into(&mut self, d: Operand, size: MemSize, reference: Reference) {
         by_size!(size.bytes(), {
             let results = self.results(d);
             self.push_load::<T, WORDS>(reference, results);
@@ -134,11 +134,17 @@ impl Lowering<'_> {
         let ([base, uniform, offset, data, ..], bytes, space) =
             (i.operands, i.get::<MemSize>().bytes(), space_of(i.op));
         let reference = self.reference(i, space, AccessKind::Store, bytes, [base, uniform, offset]);
-        by_size!(bytes, {
+        self.store_from(data, reference);
+    }
+
+    pub(super) fn store_from(&mut self, data: Operand, reference: Reference) {
+        by_size!(reference.bytes, {
             let data = self.words::<WORDS>(data);
-            match space {
+            match reference.space {
                 AddressSpace::Local => self.push(StoreLocal { reference, data }),
-                _ if space.is_wide() => self.push(Store::<T, WORDS, true> { reference, data, element: PhantomData }),
+                space if space.is_wide() => {
+                    self.push(Store::<T, WORDS, true> { reference, data, element: PhantomData })
+                }
                 _ => self.push(Store::<T, WORDS, false> { reference, data, element: PhantomData }),
             }
         });
@@ -180,10 +186,10 @@ impl Lowering<'_> {
         let d = i.definitions().first().filter(|d| !d.is_hardwired());
         specialise!(const WORDS: usize = ty.bytes() as usize / 4, [1, 2, 4] => {
             let (data, swap) = (self.words::<WORDS>(data), self.words(swap));
-            let results = d.map(|&d| {
-                std::array::from_fn(|word| self.result_word(if word < i.width(0) as usize { d } else { Operand::RZ }, word as u32))
+            let results = d.map(|&d| self.results(d));
+            specialise!(const WIDE: bool = reference.space.is_wide() => {
+                self.push(Atomic::<WORDS, WIDE> { reference, update, data, swap, results })
             });
-            self.push(Atomic { reference, update, data, swap, results });
         }, else unreachable!("atomics have one, two or four words"));
         // Every space has every operation here, so the fallback that this predicate selects is never needed.
         if let Some(&p) = i.definitions().get(1) {
@@ -212,7 +218,7 @@ impl Lowering<'_> {
                     _ => wanted == Space::Global,
                 };
                 let truths = Bits(active.masks[warp]).filter(inside).fold(0, |truths, lane| truths | 1 << lane);
-                sink.set_row::<8, Portable>(at, active.kept(warp), &Row::from_fn(|lane| truths >> lane & 1));
+                sink.set_row::<Portable>(at, active.kept(warp), &Row::from_fn(|lane| truths >> lane & 1));
                 gang.registers.assign_warp(p, warp, active.masks[warp], truths);
             }
             Ok(())

@@ -41,18 +41,20 @@ macro_rules! specialise {
 }
 
 mod add;
+mod asynchronous;
 mod bits;
 mod compare;
 mod control;
 mod convert;
 mod float;
 mod half;
+mod matrix;
 mod memory;
 mod special;
 mod texture;
 mod warp;
 
-use sass::{Flag, Instruction, Op, Operand, OperandKind};
+use sass::{Arch, AtomicOp, Flag, Instruction, Op, Operand, OperandKind};
 
 use crate::access::Reference;
 use crate::engine::gang::Gang;
@@ -70,13 +72,15 @@ pub(crate) struct Refused;
 
 type Lowered = Result<(), Refused>;
 
-/// Register numbers from here on stand for a collective's staging registers.
+/// Register numbers from here on stand for staging registers, which no instruction names.
 const STAGED: u32 = 256;
 /// The temporary that takes what is written to RZ.
 const DISCARD: Name = Name::Temporary(0);
 
 pub(crate) struct Lowering<'a> {
     level: SimdLevel,
+    /// Whether transaction barriers count bytes too, as they do from sm_90 on.
+    has_transaction_counts: bool,
     layout: &'a mut Layout,
     /// The section being lowered, and all that its calls can reach.
     section: &'a Placed,
@@ -128,9 +132,26 @@ fn flag(operand: Operand) -> Condition {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(level: SimdLevel, layout: &'a mut Layout, section: &'a Placed, sections: &'a [Placed]) -> Self {
+    pub fn new(
+        level: SimdLevel,
+        arch: Arch,
+        layout: &'a mut Layout,
+        section: &'a Placed,
+        sections: &'a [Placed],
+    ) -> Self {
         let (steps, references) = Default::default();
-        Self { level, layout, section, sections, steps, temporaries: 0, temporary_predicates: 0, references, sites: 0 }
+        Self {
+            level,
+            has_transaction_counts: arch >= Arch::SM90,
+            layout,
+            section,
+            sections,
+            steps,
+            temporaries: 0,
+            temporary_predicates: 0,
+            references,
+            sites: 0,
+        }
     }
 
     /// Lowers instruction `index` of the section. If it is `racy`, warps must not run it together.
@@ -144,7 +165,7 @@ impl<'a> Lowering<'a> {
         }
         self.effect(index, &self.staged(index, instruction))?;
         // Votes and reductions into a uniform register read the active lanes, so they widen the mask themselves.
-        let reads_lanes = matches!(instruction.op, Op::Vote | Op::WarpReduce | Op::ToUniform);
+        let reads_lanes = matches!(instruction.op, Op::Vote | Op::WarpReduce | Op::ToUniform | Op::Elect);
         let action = match self.steps.len() {
             0 => Action::Nothing,
             _ if racy => Action::Racy(self.finish()),
@@ -159,6 +180,7 @@ impl<'a> Lowering<'a> {
     fn effect(&mut self, index: usize, i: &Instruction) -> Lowered {
         match i.op {
             Op::Move => self.copy_operand(i.operands[0], i.operands[1]),
+            Op::MoveInQuad => self.move_in_quad(i),
             Op::Select => self.select(i),
             Op::Permute => self.permute(i),
             Op::ToUniform => self.move_to_uniform(i),
@@ -166,12 +188,13 @@ impl<'a> Lowering<'a> {
             Op::PredicatesToRegister => self.predicates_to_register(i),
             Op::RegisterToPredicates => self.register_to_predicates(i),
             Op::IntAdd3 => return self.add3(i),
+            Op::LongAdd3 => return self.add3_long(i),
             Op::IntAdd => return self.add2(i),
             Op::IntMulAdd => return self.multiply_add(i),
             Op::IntMulAddWide | Op::IntMulAddHigh => self.multiply_add_wide(i),
             Op::ShiftAdd => return self.shift_add(i),
             Op::IntCompare => self.compare_integers(i),
-            Op::IntMinMax | Op::IntAddMinMax => self.min_max_integers(i),
+            Op::IntMinMax | Op::IntMinMax3 | Op::IntAddMinMax => self.min_max_integers(i),
             Op::IntAbs => self.absolute(i),
             Op::AbsDifference | Op::AbsDifference4 => return self.absolute_difference(i),
             Op::DotProduct => self.dot_product(i),
@@ -200,6 +223,7 @@ impl<'a> Lowering<'a> {
             Op::LoadGlobal | Op::LoadGeneric | Op::LoadShared | Op::LoadLocal => self.load(i),
             Op::LoadConstant => self.load_constant(i),
             Op::StoreGlobal | Op::StoreGeneric | Op::StoreShared | Op::StoreLocal => self.store(i),
+            Op::AtomicShared if i.has(AtomicOp::Arrive) => self.arrive(i),
             Op::AtomicGlobal | Op::AtomicGeneric | Op::AtomicShared | Op::ReduceGlobal => return self.atomic(i),
             Op::TextureSample | Op::TextureLoad | Op::TextureGather | Op::TextureGradient => {
                 return self.read_texture(i);
@@ -208,6 +232,23 @@ impl<'a> Lowering<'a> {
             Op::SurfaceLoad | Op::SurfaceStore => return self.access_surface(i),
             Op::QuerySpace => self.query_space(i),
             Op::MemoryFence => self.fence(i),
+            Op::CopyAsync => self.copy_async(i),
+            Op::TransactionInit => self.initialise_barrier(i),
+            Op::TransactionArrive | Op::CopyArrive => self.arrive(i),
+            Op::StoreAsync | Op::ReduceAsync => return self.store_async(i),
+            Op::LoadMatrix | Op::StoreMatrix | Op::TransposeMatrix => self.move_matrix(i),
+            Op::FloatMatrixMulAdd
+            | Op::IntMatrixMulAdd
+            | Op::DoubleMatrixMulAdd
+            | Op::BitMatrixMulAdd
+            | Op::QuadMatrixMulAdd => {
+                return self.multiply_matrices(i);
+            }
+            Op::GroupFloatMatrixMulAdd | Op::GroupIntMatrixMulAdd => return self.multiply_in_group(i),
+            Op::Elect => self.elect(i),
+            Op::ClusterArrive => self.arrive_in_cluster(),
+            Op::ReadResumeAddress | Op::WriteResumeAddress => self.move_resume_address(i),
+            Op::GrowRegisters => self.predicate_logic(flag(i.operands[0]), [Condition::TRUE; 3], bits::A),
             Op::Shuffle => self.shuffle(i),
             Op::Vote => self.vote(i),
             Op::Match => self.match_lanes(i),
@@ -217,7 +258,11 @@ impl<'a> Lowering<'a> {
             Op::BarrierResult => self.barrier_result(i),
             // Memory is coherent here, and every access has finished or failed when its instruction has.
             Op::CacheControl | Op::ErrorBarrier | Op::ClusterErrorBarrier => {}
-            Op::CommitCopies | Op::WaitCounter | Op::Nop => {}
+            Op::LocalCacheControl | Op::TensorMapControl | Op::BulkPrefetch | Op::TensorPrefetch | Op::AsyncFence => {}
+            Op::CommitCopies | Op::CommitBulk | Op::WaitCounter | Op::GroupArrive | Op::GroupWait => {}
+            // Launches do not overlap, and nothing is gained by giving resources back.
+            Op::ReleaseDependents | Op::AwaitPrerequisites | Op::ShrinkRegisters | Op::SetSharedSize => {}
+            Op::TransactionInvalidate | Op::ProfilerEvent | Op::Nop => {}
             _ => return Err(Refused),
         }
         Ok(())

@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 use std::time::{Instant, SystemTime};
 
-use sass::{Instruction, SpecialRegister as Special};
+use sass::{Flag, Instruction, Op, Operand, SpecialRegister as Special};
 
-use super::{Lowered, Lowering, Refused, split};
+use super::{Lowered, Lowering, Refused, STAGED, split};
 use crate::engine::gang::{Gang, Seat};
 use crate::engine::grid::RANK_SHIFT;
 use crate::engine::masks::Active;
@@ -13,6 +13,12 @@ use crate::engine::registers::{Row, Rows, Slot};
 use crate::engine::step::{Outcome, Step};
 use crate::engine::team::Context;
 use crate::simd::Simd;
+
+const VIRTUAL_CONFIGURATION: Special = Special(2);
+/// `SR_LMEMHIOFF`, which debug builds compare the stack pointer with.
+const STACK_FLOOR: Special = Special(55);
+const FIRST_COUNTER: u8 = 100;
+const LAST_COUNTER: u8 = 115;
 
 /// Without a timing model, the clock counts the host's nanoseconds.
 fn clock() -> u64 {
@@ -41,7 +47,7 @@ struct ReadSpecial {
 
 impl Step for ReadSpecial {
     #[inline(always)]
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
         let grid = context.grid;
         let common = active.whole
             && match self.value {
@@ -55,25 +61,41 @@ impl Step for ReadSpecial {
         for (warp, at) in Rows::new(active, common) {
             let seat = &gang.seats[warp];
             let row = match &self.value {
-                &Value::Thread(axis) => grid.thread_indices[seat.warp][axis],
-                &Value::Block(axis) => Row::splat(context.blocks[seat.block].index[axis]),
-                Value::ClusterRank => Row::splat(seat.shared_origin >> RANK_SHIFT),
-                Value::OfLane(row) => *row,
-                Value::OfWarp(value) => Row::splat(value(context, seat)),
+                &Value::Thread(axis) => grid.thread_indices[seat.warp][axis].wide::<S>(),
+                &Value::Block(axis) => S::splat(context.blocks[seat.block].index[axis]),
+                Value::ClusterRank => S::splat(seat.shared_origin >> RANK_SHIFT),
+                Value::OfLane(row) => row.wide::<S>(),
+                Value::OfWarp(value) => S::splat(value(context, seat)),
             };
-            sink.set_row::<W, S>(at, active.kept(warp), &row);
+            sink.set::<S>(at, active.kept(warp), row);
         }
         Ok(())
     }
 }
 
 impl Lowering<'_> {
+    /// Compiled code uses the resume address only as two spare registers.
+    pub(super) fn move_resume_address(&mut self, i: &Instruction) {
+        let (own, resume) = (i.operands[0], Operand::gpr(STAGED + 20 + u32::from(i.has(Flag::High))));
+        if i.op == Op::ReadResumeAddress { self.copy_operand(own, resume) } else { self.copy_operand(resume, own) }
+    }
+
+    pub(super) fn move_in_quad(&mut self, i: &Instruction) {
+        let [d, a, lanes, ..] = i.operands;
+        let (chosen, [old, a]) = (self.temporary(), self.sources([d, a]));
+        let value = Value::OfLane(Row::from_fn(|lane| lanes.value >> (lane % 4) & 1));
+        self.push(ReadSpecial { result: chosen, value });
+        let (d, chosen) = (self.result(d), chosen.into());
+        compute!(self, rare d = |old, a, chosen| if chosen != 0 { a } else { old });
+    }
+
     pub(super) fn read_special(&mut self, i: &Instruction) -> Lowered {
         let (d, register) = (i.operands[0], i.operands[1].special_register());
         let pair = i.width(0) == 2;
         let of_lane = |value: fn(u32) -> u32| Value::OfLane(Row::from_fn(|lane| value(lane as u32)));
         let value = match register {
-            Special::ZERO => {
+            // Performance counters stand still, and the engine checks the stack itself.
+            Special::ZERO | STACK_FLOOR | Special(FIRST_COUNTER..=LAST_COUNTER) => {
                 let zero = self.immediate(0);
                 (0..i.width(0)).for_each(|word| {
                     let d = self.result_word(d, word);
@@ -84,7 +106,7 @@ impl Lowering<'_> {
             Special::CLOCK_LOW | Special::GLOBAL_TIMER_LOW if pair => {
                 let ([low, high], time) =
                     (self.results(d), if register == Special::CLOCK_LOW { clock } else { global_timer });
-                self.warpwise([low, high], move |_, _| split(time()));
+                self.warpwise([low, high], move |_| split(time()));
                 return Ok(());
             }
             _ if pair => return Err(Refused),
@@ -109,6 +131,8 @@ impl Lowering<'_> {
             Special::LANE_MASK_GT => of_lane(|lane| !1 << lane),
             Special::LANE_MASK_GE => of_lane(|lane| !0 << lane),
             Special::CLUSTER_RANK => Value::ClusterRank,
+            // 32 lanes, and room for 64 warps.
+            VIRTUAL_CONFIGURATION => of_lane(|_| 64 << 8 | 32),
             Special::VIRTUAL_ID => Value::OfWarp(|_, seat| (seat.warp as u32) << 8),
             Special::SM_ID => Value::OfWarp(|context, seat| {
                 (context.blocks[seat.block].serial % u64::from(context.grid.launch.multiprocessors.max(1))) as u32

@@ -30,7 +30,7 @@ struct Shuffle {
 impl Shuffle {
     /// The lane that each one reads, and the mask of those for which that is in range.
     #[inline(always)]
-    fn routes<const W: usize, S: Simd<W>>(&self, lanes: &Row, clamps: &Row) -> (Row, u32) {
+    fn routes<S: Simd>(&self, lanes: &Row, clamps: &Row) -> (Row, u32) {
         let (mut from, mut valid) = (Row::splat(0), Row::splat(0));
         macro_rules! route {
             (|$own:ident, $given:ident, $segment:ident| $wanted:expr, $within:tt) => {
@@ -48,23 +48,23 @@ impl Shuffle {
             ShuffleMode::Down => route!(|own, given, segment| own + given, <=),
             ShuffleMode::Butterfly => route!(|own, given, segment| own ^ given, <=),
         }
-        (from, valid.lanes_equal::<W, S>(!0))
+        (from, valid.lanes_equal::<S>(!0))
     }
 }
 
 impl Step for Shuffle {
     #[inline(always)]
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, _: &mut Context<'_>) -> Outcome {
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, _: &mut Context<'_>) -> Outcome {
         let [values, lanes, clamps] = gang.registers.views(&self.sources);
         let sink = gang.registers.sink(self.result, active, false);
         let (mut routes, mut routed) = ((Row::splat(0), 0), false);
         for warp in active.each_warp() {
             let at = At::warp(warp);
             if !routed {
-                routes = self.routes::<W, S>(&lanes.row(at), &clamps.row(at));
+                routes = self.routes::<S>(&lanes.row(at), &clamps.row(at));
                 routed = lanes.is_common() && clamps.is_common();
             }
-            sink.set_row::<W, S>(at, active.kept(warp), &Row(S::permute(values.row(at).0, routes.0.0)));
+            sink.set::<S>(at, active.kept(warp), S::permute(values.wide::<S>(at), routes.0.wide::<S>()));
             gang.registers.assign_warp(self.in_range, warp, active.masks[warp], routes.1);
         }
         Ok(())
@@ -83,20 +83,20 @@ struct Broadcast<F> {
 
 impl<F: Fn(&Gang, usize, u32) -> (u32, u32) + Send + Sync + 'static> Step for Broadcast<F> {
     #[inline(always)]
-    fn run<const W: usize, S: Simd<W>>(&self, gang: &mut Gang, active: &Active, _: &mut Context<'_>) -> Outcome {
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, _: &mut Context<'_>) -> Outcome {
         let (mut words, mut truths) = (Masks::NONE, Masks::NONE);
         for warp in active.each_warp() {
             (words[warp], truths[warp]) = (self.function)(gang, warp, active.masks[warp]);
         }
-        let widened = active.widened::<W, S>(gang.paths.live);
+        let widened = Active::widened(active.masks.vector::<S>(), gang.paths.live.vector::<S>());
         let [for_word, for_truth] = self.uniform.map(|uniform| if uniform { &widened } else { active });
         if let Some(result) = self.result {
             let sink = gang.registers.sink(result, for_word, false);
             for warp in active.each_warp() {
-                sink.set_row::<W, S>(At::warp(warp), for_word.kept(warp), &Row::splat(words[warp]));
+                sink.set::<S>(At::warp(warp), for_word.kept(warp), S::splat(words[warp]));
             }
         }
-        gang.registers.assign(self.truth, for_truth.masks, truths);
+        gang.registers.assign::<S>(self.truth, for_truth, truths.vector::<S>());
         Ok(())
     }
 }
@@ -112,17 +112,17 @@ impl Lowering<'_> {
         self.push(Broadcast { result, truth: flag(p), uniform: [&d, &p].map(is_uniform), function });
     }
 
-    /// Gives every lane of each warp the same words.
+    /// Gives every lane of each warp the same words, made from the mask of its active lanes.
     pub(super) fn warpwise<const N: usize>(
         &mut self,
         results: [Slot; N],
-        words: impl Fn(&Gang, usize) -> [u32; N] + Send + Sync + 'static,
+        words: impl Fn(u32) -> [u32; N] + Send + Sync + 'static,
     ) {
         self.push_plain(move |gang, active, _| {
             let sinks = gang.registers.sinks(&results, active, false);
             for warp in active.each_warp() {
-                for (sink, word) in sinks.iter().zip(words(gang, warp)) {
-                    sink.set_row::<8, Portable>(At::warp(warp), active.kept(warp), &Row::splat(word));
+                for (sink, word) in sinks.iter().zip(words(active.masks[warp])) {
+                    sink.set_row::<Portable>(At::warp(warp), active.kept(warp), &Row::splat(word));
                 }
             }
             Ok(())
@@ -155,7 +155,15 @@ impl Lowering<'_> {
         self.broadcast(d, p, move |gang, warp, lanes| {
             let row = gang.registers.view(a).row(At::warp(warp));
             let first = row.0[lanes.trailing_zeros() as usize % LANES];
-            (first, !row.lanes_equal::<8, Portable>(first) | gang.registers.test_warp(earlier, warp))
+            (first, !row.lanes_equal::<Portable>(first) | gang.registers.test_warp(earlier, warp))
+        });
+    }
+
+    pub(super) fn elect(&mut self, i: &Instruction) {
+        let willing = condition(i.operands[2]);
+        self.broadcast(i.operands[0], i.operands[1], move |gang, warp, lanes| {
+            let candidates = lanes & gang.registers.test_warp(willing, warp);
+            (candidates.trailing_zeros() % 32, candidates & candidates.wrapping_neg())
         });
     }
 
@@ -187,11 +195,11 @@ impl Lowering<'_> {
             for warp in active.each_warp() {
                 let (at, lanes, mut peers) = (At::warp(warp), active.masks[warp], Row::splat(0));
                 let mut unanimous = false;
-                for (_, group) in Row::groups(views.map(|view| view.row(at)), lanes) {
+                for (_, group) in Row::groups::<Portable, _>(views.map(|view| view.row(at)), lanes) {
                     unanimous = group == lanes;
                     Bits(group).for_each(|lane| peers.0[lane] = if all && !unanimous { 0 } else { group });
                 }
-                sink.set_row::<8, Portable>(at, active.kept(warp), &peers);
+                sink.set_row::<Portable>(at, active.kept(warp), &peers);
                 gang.registers.assign_warp(p, warp, lanes, ones_if(unanimous));
             }
             Ok(())

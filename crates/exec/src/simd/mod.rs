@@ -1,8 +1,42 @@
-//! The host's vector instructions, behind four primitives.
+//! The host's vector instructions, behind a few primitives.
 //!
-//! Everything else is ordinary loops over lanes, which the compiler vectorises once for each [`SimdLevel`].
+//! Arithmetic is ordinary loops over lanes, which the compiler vectorises once for each [`SimdLevel`].
 
+macro_rules! vector_operators {
+    ($type:ty, |$a:ident, $b:ident| and: $and:expr, or: $or:expr, xor: $xor:expr, sub: $sub:expr) => {
+        vector_operators!($type, $a, $b, BitAnd bitand $and, BitOr bitor $or, BitXor bitxor $xor, Sub sub $sub);
+
+        impl std::ops::Not for $type {
+            type Output = Self;
+
+            #[inline(always)]
+            fn not(self) -> Self {
+                self ^ Self::splat(!0)
+            }
+        }
+    };
+    ($type:ty, $a:ident, $b:ident, $($trait:ident $method:ident $body:expr),*) => {$(
+        impl std::ops::$trait for $type {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, $b: Self) -> Self {
+                let $a = self;
+                $body
+            }
+        }
+    )*};
+}
+
+mod portable;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod x86;
+
+use std::ops::{BitAnd, BitOr, BitXor, Not, Sub};
 use std::str::FromStr;
+
+use bytemuck::Pod;
+pub(crate) use portable::Portable;
 
 /// Which vector instructions the executor uses. Every level gives the same results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,130 +97,75 @@ impl FromStr for SimdLevel {
     }
 }
 
-/// What compilers do not find by themselves, on vectors of `W` lanes. Bit `i` of a mask stands for lane `i`.
-pub(crate) trait Simd<const W: usize> {
-    /// `new` where the mask is set and `old` elsewhere. Bits from `W` up are ignored.
-    fn blend(mask: u32, new: [u32; W], old: [u32; W]) -> [u32; W];
+/// Eight words, for the lane masks of a gang and for checking addresses.
+pub(crate) trait Vector:
+    Pod + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self> + Not<Output = Self> + Sub<Output = Self>
+{
+    fn splat(word: u32) -> Self;
+    fn min(self, other: Self) -> Self;
+    fn max(self, other: Self) -> Self;
+    /// All ones where the words are equal.
+    fn equal(self, other: Self) -> Self;
+    /// The set of the words whose top bit is set.
+    fn signs(self) -> u8;
+    fn is_zero(self) -> bool;
+    fn least(self) -> u32;
+    /// `self * factor + addend`, on the bits of floats.
+    fn mul_add_floats(self, factor: Self, addend: Self) -> Self;
+    fn widen_bytes(bytes: [u8; 8]) -> Self;
+    fn widen_halves(halves: [u16; 8]) -> Self;
+    /// The even and the odd words of sixteen.
+    fn unzip(pair: [Self; 2]) -> [Self; 2];
+    fn zip(pair: [Self; 2]) -> [Self; 2];
+
+    #[inline(always)]
+    fn new(words: [u32; 8]) -> Self {
+        bytemuck::cast(words)
+    }
+
+    /// All ones in the words of `set`.
+    #[inline(always)]
+    fn of_set(set: u8) -> Self {
+        let bits = Self::new([1, 2, 4, 8, 16, 32, 64, 128]);
+        (Self::splat(set.into()) & bits).equal(bits)
+    }
+
+    /// The set of the words that are not zero.
+    #[inline(always)]
+    fn occupied(self) -> u8 {
+        !self.equal(Self::splat(0)).signs()
+    }
+
+    /// The bits of `new` where `select` is set, and these elsewhere.
+    #[inline(always)]
+    fn merged(self, select: Self, new: Self) -> Self {
+        self & !select | new & select
+    }
+}
+
+/// One level's vectors. Bit `i` of a mask stands for lane `i`.
+pub(crate) trait Simd {
+    type Eight: Vector;
+    /// The 32 lanes of a warp.
+    type Wide: Pod;
+
+    /// `new` where the mask is set and `old` elsewhere.
+    fn blend(mask: u32, new: Self::Wide, old: Self::Wide) -> Self::Wide;
 
     /// The mask of the lanes whose top bit is set.
-    fn signs(lanes: [u32; W]) -> u32;
+    fn signs(lanes: Self::Wide) -> u32;
 
-    /// The mask of the lanes that are equal.
-    fn equal8(a: [u32; 8], b: [u32; 8]) -> u8;
-
-    /// Gives each of a warp's lanes the value that its index, modulo 32, names.
-    fn permute(values: [u32; 32], indices: [u32; 32]) -> [u32; 32];
-}
-
-/// For NEON, and for the parts of the scalar level that are not arithmetic.
-pub(crate) struct Portable;
-
-impl Simd<8> for Portable {
-    #[inline(always)]
-    fn blend(mask: u32, new: [u32; 8], old: [u32; 8]) -> [u32; 8] {
-        std::array::from_fn(|lane| if mask & 1 << lane != 0 { new[lane] } else { old[lane] })
-    }
+    /// Gives each lane the value that its index, modulo 32, names.
+    fn permute(values: Self::Wide, indices: Self::Wide) -> Self::Wide;
 
     #[inline(always)]
-    fn signs(lanes: [u32; 8]) -> u32 {
-        (0..8).map(|lane| (lanes[lane] as i32 >> 31) as u32 & 1 << lane).sum()
-    }
-
-    #[inline(always)]
-    fn equal8(a: [u32; 8], b: [u32; 8]) -> u8 {
-        Self::signs(std::array::from_fn(|lane| u32::from(a[lane] == b[lane]).wrapping_neg())) as u8
-    }
-
-    #[inline(always)]
-    fn permute(values: [u32; 32], indices: [u32; 32]) -> [u32; 32] {
-        indices.map(|index| values[index as usize % 32])
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-pub(crate) mod x86 {
-    use std::arch::x86_64::*;
-
-    use bytemuck::cast;
-
-    use super::Simd;
-
-    /// Named only by [`at_level`](super::at_level), inside functions that have its features.
-    pub(crate) struct Avx2;
-    /// As [`Avx2`].
-    pub(crate) struct Avx512;
-
-    impl Simd<8> for Avx2 {
-        #[inline(always)]
-        fn blend(mask: u32, new: [u32; 8], old: [u32; 8]) -> [u32; 8] {
-            // SAFETY: see the type.
-            unsafe {
-                let to_sign = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
-                let signs = _mm256_sllv_epi32(_mm256_set1_epi32(mask as i32), to_sign);
-                cast(_mm256_blendv_ps(cast(old), cast(new), cast(signs)))
-            }
-        }
-
-        #[inline(always)]
-        fn signs(lanes: [u32; 8]) -> u32 {
-            // SAFETY: see the type.
-            unsafe { _mm256_movemask_ps(cast(lanes)) as u32 }
-        }
-
-        #[inline(always)]
-        fn equal8(a: [u32; 8], b: [u32; 8]) -> u8 {
-            // SAFETY: see the type.
-            Self::signs(cast(unsafe { _mm256_cmpeq_epi32(cast(a), cast(b)) })) as u8
-        }
-
-        #[inline(always)]
-        fn permute(values: [u32; 32], indices: [u32; 32]) -> [u32; 32] {
-            let ([a, b, c, d], mut chunks): ([__m256; 4], [__m256i; 4]) = (cast(values), cast(indices));
-            for chunk in &mut chunks {
-                // SAFETY: see the type.
-                unsafe {
-                    let (odd, upper) = (cast(_mm256_slli_epi32(*chunk, 28)), cast(_mm256_slli_epi32(*chunk, 27)));
-                    let low =
-                        _mm256_blendv_ps(_mm256_permutevar8x32_ps(a, *chunk), _mm256_permutevar8x32_ps(b, *chunk), odd);
-                    let high =
-                        _mm256_blendv_ps(_mm256_permutevar8x32_ps(c, *chunk), _mm256_permutevar8x32_ps(d, *chunk), odd);
-                    *chunk = cast(_mm256_blendv_ps(low, high, upper));
-                }
-            }
-            cast(chunks)
-        }
-    }
-
-    impl Simd<16> for Avx512 {
-        #[inline(always)]
-        fn blend(mask: u32, new: [u32; 16], old: [u32; 16]) -> [u32; 16] {
-            // SAFETY: see the type.
-            cast(unsafe { _mm512_mask_blend_epi32(mask as u16, cast(old), cast(new)) })
-        }
-
-        #[inline(always)]
-        fn signs(lanes: [u32; 16]) -> u32 {
-            // SAFETY: see the type.
-            unsafe { _mm512_movepi32_mask(cast(lanes)).into() }
-        }
-
-        #[inline(always)]
-        fn equal8(a: [u32; 8], b: [u32; 8]) -> u8 {
-            // SAFETY: see the type.
-            unsafe { _mm256_cmpeq_epi32_mask(cast(a), cast(b)) }
-        }
-
-        #[inline(always)]
-        fn permute(values: [u32; 32], indices: [u32; 32]) -> [u32; 32] {
-            let ([low, high], [first, second]): ([__m512i; 2], [__m512i; 2]) = (cast(values), cast(indices));
-            // SAFETY: see the type.
-            cast(unsafe { [_mm512_permutex2var_epi32(low, first, high), _mm512_permutex2var_epi32(low, second, high)] })
-        }
+    fn splat(word: u32) -> Self::Wide {
+        bytemuck::cast([Self::Eight::splat(word); 4])
     }
 }
 
 /// Evaluates `$body` inside a function with the features of `$level`, which closures made there inherit. In it, `S` is
-/// the level's [`Simd`] and `W` its width. At the scalar level, evaluates `$scalar` if that is given.
+/// the level's [`Simd`]. At the scalar level, evaluates `$scalar` if that is given.
 ///
 /// The level must be available, as that of every [`Program`](crate::Program) is.
 macro_rules! at_level {
@@ -196,20 +175,17 @@ macro_rules! at_level {
         #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
         fn avx2<$($generic: $bound),*>($($argument: $type),*) -> $result {
             type S = $crate::simd::x86::Avx2;
-            const W: usize = 8;
             $body
         }
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512vl,avx512bw,avx512dq,avx512cd")]
         fn avx512<$($generic: $bound),*>($($argument: $type),*) -> $result {
             type S = $crate::simd::x86::Avx512;
-            const W: usize = 16;
             $body
         }
         #[allow(dead_code, reason = "x86 has no use for it where `$scalar` is given")]
         fn portable<$($generic: $bound),*>($($argument: $type),*) -> $result {
             type S = $crate::simd::Portable;
-            const W: usize = 8;
             $body
         }
         match $level {

@@ -1,0 +1,106 @@
+//! Tensor-core instructions. Sparse ones are refused.
+
+use lanes::FloatFormat;
+use sass::{BoolOp, Columns, Flag, FloatType, Instruction, IntType, MatrixStep, Op};
+
+use super::convert::float_format;
+use super::{Lowered, Lowering, Refused, condition, rounding};
+use crate::access::AddressSpace;
+use crate::engine::registers::{Slot, Source};
+use crate::fault::AccessKind;
+use crate::matrix::exotic::{self, QuadStep};
+use crate::matrix::group::GroupProduct;
+use crate::matrix::movement::Movement;
+use crate::matrix::product::{Accumulator, Element, Product, Tile};
+
+/// The types of A and B, and of C and D.
+fn types(i: &Instruction) -> ([Element; 2], Accumulator) {
+    if matches!(i.op, Op::IntMatrixMulAdd | Op::GroupIntMatrixMulAdd) {
+        let element = |ty: IntType| Element::Integer { bits: ty.bits(), signed: ty.is_signed() };
+        return ([i.get(), i.modifiers.source()].map(element), Accumulator::S32 { saturate: i.has(Flag::Saturate) });
+    }
+    let a = float_format(i.modifiers.source());
+    let b = match a {
+        FloatFormat::E4M3 if i.has(Flag::MixedFormats) => FloatFormat::E5M2,
+        FloatFormat::E5M2 if i.has(Flag::MixedFormats) => FloatFormat::E4M3,
+        _ => a,
+    };
+    ([a, b].map(Element::Float), if i.has(FloatType::F16) { Accumulator::F16 } else { Accumulator::F32 })
+}
+
+impl Lowering<'_> {
+    fn fragment(&mut self, i: &Instruction, slot: usize) -> Vec<Source> {
+        (0..i.width(slot)).map(|word| self.word(i.operands[slot], word)).collect()
+    }
+
+    fn result_fragment(&mut self, i: &Instruction) -> Vec<Slot> {
+        (0..i.width(0)).map(|word| self.result_word(i.operands[0], word)).collect()
+    }
+
+    pub(super) fn multiply_matrices(&mut self, i: &Instruction) -> Lowered {
+        let (d, [a, b, c]) = (self.result_fragment(i), [1, 2, 3].map(|slot| self.fragment(i, slot)));
+        let negated = i.operands[1..4].iter().any(|operand| operand.is_negated() || operand.is_absolute());
+        let step = match i.op {
+            _ if negated || i.has(Flag::Sparse) => return Err(Refused),
+            Op::DoubleMatrixMulAdd => {
+                let rounding = rounding(i);
+                exotic::step(d, [a, b, c], move |inputs, d| exotic::doubles(rounding, inputs, d))
+            }
+            Op::BitMatrixMulAdd => {
+                let combine: fn(u32, u32) -> u32 = if i.has(BoolOp::And) { |a, b| a & b } else { |a, b| a ^ b };
+                exotic::step(d, [a, b, c], move |inputs, d| exotic::bits(combine, inputs, d))
+            }
+            Op::QuadMatrixMulAdd if i.get::<FloatType>() != i.modifiers.source() => return Err(Refused),
+            Op::QuadMatrixMulAdd => {
+                let transposed = [Flag::TransposeA, Flag::TransposeB].map(|flag| i.has(flag));
+                let quad =
+                    QuadStep { step: i.get::<MatrixStep>() as usize, is_half: i.has(FloatType::F16), transposed };
+                exotic::step(d, [a, b, c], move |inputs, d| quad.apply(inputs, d))
+            }
+            _ => {
+                let (elements, accumulator) = types(i);
+                self.push(Product { elements, accumulator, a, b, tile: Tile { c, d } });
+                return Ok(());
+            }
+        };
+        self.steps.push(step);
+        Ok(())
+    }
+
+    pub(super) fn multiply_in_group(&mut self, i: &Instruction) -> Lowered {
+        if i.has(Flag::Sparse) {
+            return Err(Refused);
+        }
+        let ([_, a, descriptors, _, accumulate, ..], (elements, accumulator)) = (i.operands, types(i));
+        let (d, c, words) = (self.result_fragment(i), self.fragment(i, 3), 2 * accumulator.words());
+        let tiles = d.chunks(words).zip(c.chunks(words)).map(|(d, c)| Tile { c: c.to_vec(), d: d.to_vec() });
+        let step = GroupProduct {
+            elements,
+            negate: [i.has(Flag::NegateA) || a.is_negated(), i.has(Flag::NegateB)],
+            transposed: [Flag::TransposeA, Flag::TransposeB].map(|flag| i.has(flag)),
+            accumulator,
+            a: (!a.is_hardwired()).then(|| self.words(a)),
+            descriptors: self.words(descriptors),
+            accumulate: condition(accumulate),
+            tiles: tiles.take(i.get::<Columns>().0 as usize / 8).collect(),
+        };
+        self.push(step);
+        Ok(())
+    }
+
+    pub(super) fn move_matrix(&mut self, i: &Instruction) {
+        let transpose = i.has(Flag::Transpose);
+        let mut reference =
+            |kind| self.reference(i, AddressSpace::Shared, kind, 16, *i.sources().first_chunk().expect("an address"));
+        let movement = match i.op {
+            Op::LoadMatrix => {
+                Movement::Load { reference: reference(AccessKind::Load), results: self.result_fragment(i), transpose }
+            }
+            Op::StoreMatrix => {
+                Movement::Store { reference: reference(AccessKind::Store), sources: self.fragment(i, 3), transpose }
+            }
+            _ => Movement::Transpose { result: self.result(i.operands[0]), source: self.source(i.operands[1]) },
+        };
+        self.push(movement);
+    }
+}

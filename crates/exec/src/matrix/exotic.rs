@@ -1,0 +1,112 @@
+//! The products that do not fit the single-precision kernel: doubles, bits, and Volta's quads.
+
+use lanes::FloatFormat::F16;
+use lanes::Rounding;
+use lanes::convert::{narrow, widen};
+
+use super::require_whole_warps;
+use crate::engine::masks::LANES;
+use crate::engine::registers::{At, Row, Slot, Source};
+use crate::engine::step::Compiled;
+use crate::simd::Portable;
+
+/// A step that has `product` make the rows of D from those of A, B and C, for each warp.
+pub(crate) fn step(
+    d: Vec<Slot>,
+    sources: [Vec<Source>; 3],
+    product: impl Fn([&[Row]; 3], &mut [Row]) + Send + Sync + 'static,
+) -> Compiled {
+    Box::new(move |gang, active, _| {
+        require_whole_warps(active)?;
+        let views = sources
+            .each_ref()
+            .map(|sources| sources.iter().map(|&source| gang.registers.view(source)).collect::<Vec<_>>());
+        let sinks: Vec<_> = d.iter().map(|&slot| gang.registers.sink(slot, active, false)).collect();
+        let (mut inputs, mut rows) = (<[Vec<Row>; 3]>::default(), vec![Row::splat(0); d.len()]);
+        for at in active.each_warp().map(At::warp) {
+            for (rows, views) in inputs.iter_mut().zip(&views) {
+                rows.clear();
+                rows.extend(views.iter().map(|view| view.row(at)));
+            }
+            product(inputs.each_ref().map(Vec::as_slice), &mut rows);
+            sinks.iter().zip(&rows).for_each(|(sink, row)| sink.set_row::<Portable>(at, None, row));
+        }
+        Ok(())
+    })
+}
+
+/// For element `index` of D's fragment in `lane`: which of A's and B's registers and lanes meet, in order of k.
+fn terms(index: usize, lane: usize, halves: usize, depth: usize) -> impl Iterator<Item = [(usize, usize); 2]> {
+    let (row, column) = (lane / 4, lane % 4 * 2 + index % 2);
+    (0..4 * depth).map(move |k| [(k / 4 * halves + index / 2, 4 * row + k % 4), (k / 4, 4 * column + k % 4)])
+}
+
+pub(crate) fn doubles(rounding: Rounding, [a, b, c]: [&[Row]; 3], d: &mut [Row]) {
+    let get = |rows: &[Row], (index, lane): (usize, usize)| {
+        u64::from(rows[2 * index].0[lane]) | u64::from(rows[2 * index + 1].0[lane]) << 32
+    };
+    for index in 0..d.len() / 2 {
+        for lane in 0..LANES {
+            let add = |sum, [of_a, of_b]: [_; 2]| lanes::f64::fma(get(a, of_a), get(b, of_b), sum, rounding);
+            let sum = terms(index, lane, d.len() / 4, b.len() / 2).fold(get(c, (index, lane)), add);
+            (d[2 * index].0[lane], d[2 * index + 1].0[lane]) = (sum as u32, (sum >> 32) as u32);
+        }
+    }
+}
+
+pub(crate) fn bits(combine: fn(u32, u32) -> u32, [a, b, c]: [&[Row]; 3], d: &mut [Row]) {
+    let halves = d.len() / 2;
+    for (index, row) in d.iter_mut().enumerate() {
+        *row = Row::from_fn(|lane| {
+            let count = |[(i, x), (j, y)]: [(usize, usize); 2]| combine(a[i].0[x], b[j].0[y]).count_ones();
+            terms(index, lane, halves, b.len()).map(count).fold(c[index].0[lane], u32::wrapping_add)
+        });
+    }
+}
+
+/// One step of `mma.m8n8k4`, which gives two registers of D. Each pair of quads, 16 lanes apart, has its own matrices.
+#[derive(Clone, Copy)]
+pub(crate) struct QuadStep {
+    pub step: usize,
+    pub is_half: bool,
+    /// Whether a lane holds one k of four rows of A, and of four columns of B, rather than four k of one.
+    pub transposed: [bool; 2],
+}
+
+impl QuadStep {
+    pub fn apply(self, [a, b, c]: [&[Row]; 3], d: &mut [Row]) {
+        let half =
+            |rows: &[Row], lane: usize, index: usize| widen(rows[index / 2].0[lane] >> (index % 2 * 16) & 0xffff, F16);
+        for lane in 0..LANES {
+            let element = |rows, transposed, line: usize, k: usize| {
+                let quad = (lane & 12) + line / 4 * 16;
+                if transposed { half(rows, quad + k, line % 4) } else { half(rows, quad + line % 4, k) }
+            };
+            let sum = |row: usize, column: usize, start: u32| {
+                (0..4).fold(start, |sum, k| {
+                    let (a, b) = (
+                        element(a, self.transposed[0], row + lane / 16 * 4, k),
+                        element(b, self.transposed[1], column, k),
+                    );
+                    lanes::f32::add(lanes::f32::mul(a, b, Rounding::Nearest), sum, Rounding::Nearest)
+                })
+            };
+            for (word, row) in d.iter_mut().enumerate() {
+                row.0[lane] = if self.is_half {
+                    let one = |index| {
+                        narrow(
+                            sum(lane % 4, 4 * self.step + index, half(c, lane, index)),
+                            F16,
+                            Rounding::Nearest,
+                            false,
+                        )
+                    };
+                    one(2 * word) | one(2 * word + 1) << 16
+                } else {
+                    let index = 2 * self.step + word;
+                    sum((lane & 1) + (index & 2), (index & 4) + (lane & 2) + (index & 1), c[word].0[lane])
+                };
+            }
+        }
+    }
+}

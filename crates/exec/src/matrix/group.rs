@@ -1,0 +1,150 @@
+//! `wgmma`: a warpgroup's product, with operands in shared memory. Each warp computes its own sixteen rows, at once.
+
+use super::product::{Accumulator, Element, Panel, Tile};
+use super::require_whole_warps;
+use crate::access::{AddressSpace, Lane};
+use crate::engine::gang::Gang;
+use crate::engine::masks::{Active, LANES};
+use crate::engine::registers::{At, Condition, Row, Source};
+use crate::engine::step::{Outcome, Step};
+use crate::engine::team::Context;
+use crate::fault::{AccessKind, FaultKind};
+use crate::simd::Simd;
+
+const GROUP_WARPS: usize = 4;
+/// Every shape has this many bytes along k, which is two registers of a fragment.
+const K_BYTES: u32 = 32;
+
+/// Where a matrix is in shared memory: PTX's matrix descriptor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Descriptor {
+    start: u32,
+    leading: u32,
+    stride: u32,
+    /// The bytes in a row of the swizzling pattern; 16 without one.
+    width: u32,
+    phase: u32,
+    transposed: bool,
+}
+
+impl Descriptor {
+    fn new([low, high]: [u32; 2], transposed: bool) -> Self {
+        let field = |word: u32| (word & 0x3fff) << 4;
+        let width = [16, 128, 64, 32][high as usize >> 30];
+        Self {
+            start: field(low),
+            leading: field(low >> 16),
+            stride: field(high),
+            width,
+            phase: high >> 17 & 7,
+            transposed,
+        }
+    }
+
+    /// The offset of byte `k` of row (for B, column) `line`. Only 16-bit elements can be transposed.
+    #[inline(always)]
+    fn offset(&self, line: u32, k: u32) -> u32 {
+        let Self { start, leading, stride, width, phase, transposed } = *self;
+        let (bytes, index) = if transposed { (2 * line, k / 2) } else { (k, line) };
+        let (across, down) = if transposed && width == 16 { (stride, leading) } else { (leading, stride) };
+        let plain = start
+            + (bytes & (width - 1))
+            + (bytes >> width.trailing_zeros()) * across
+            + index % 8 * width
+            + index / 8 * down;
+        plain ^ ((plain >> 7).wrapping_sub(phase) & (width / 16 - 1)) << 4
+    }
+
+    /// One register of a fragment. `place` gives each lane's line and byte along k.
+    #[inline(always)]
+    fn fragment(
+        &self,
+        gang: &Gang,
+        context: &Context<'_>,
+        warp: usize,
+        place: impl Fn(u32) -> (u32, u32),
+    ) -> Outcome<Row> {
+        let mut words = Row::splat(0);
+        for half in 0..2 {
+            let mut offsets = Row::splat(0);
+            for lane in 0..LANES {
+                let (line, k) = place(lane as u32);
+                offsets.0[lane] = self.offset(line, k + 2 * half);
+            }
+            let (furthest, bytes) = (offsets.0.into_iter().fold(0, u32::max), if self.transposed { 2 } else { 4 });
+            if furthest + bytes > context.grid.shared_bytes {
+                let place = (AddressSpace::Shared, furthest.into());
+                return Err(Lane { warp, index: 0 }.fault(
+                    context,
+                    FaultKind::OutOfBounds,
+                    place,
+                    bytes,
+                    AccessKind::Load,
+                ));
+            }
+            let at = |lane: usize| gang.seats[warp].shared.wrapping_add(offsets.0[lane] as usize);
+            if !self.transposed {
+                // SAFETY: checked above, and aligned since every term of the offset is.
+                return Ok(Row::from_fn(|lane| unsafe { *at(lane).cast() }));
+            }
+            // SAFETY: as above.
+            words = Row::from_fn(|lane| words.0[lane] | u32::from(unsafe { *at(lane).cast::<u16>() }) << (16 * half));
+        }
+        Ok(words)
+    }
+}
+
+pub(crate) struct GroupProduct {
+    pub elements: [Element; 2],
+    pub negate: [bool; 2],
+    pub transposed: [bool; 2],
+    pub accumulator: Accumulator,
+    /// Where A is not in shared memory.
+    pub a: Option<[Source; 4]>,
+    pub descriptors: [Source; 4],
+    pub accumulate: Condition,
+    pub tiles: Vec<Tile>,
+}
+
+impl Step for GroupProduct {
+    #[inline(always)]
+    fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
+        require_whole_warps(active)?;
+        self.tiles.iter().for_each(|tile| tile.prepare(&mut gang.registers, active));
+        let (mut a, mut b) = ([Panel::EMPTY, Panel::EMPTY], vec![Panel::EMPTY; self.tiles.len()]);
+        // The warps of a group share B.
+        let mut b_source = None;
+        for warp in active.each_warp() {
+            let (at, seat) = (At::warp(warp), gang.seats[warp]);
+            let [a_low, a_high, b_low, b_high] = self.descriptors.map(|source| gang.registers.view(source).lane(at, 0));
+            let (of_a, of_b) = (
+                Descriptor::new([a_low, a_high], self.transposed[0]),
+                Descriptor::new([b_low, b_high], self.transposed[1]),
+            );
+            if b_source.replace((of_b, seat.block)) != Some((of_b, seat.block)) {
+                for (tile, panel) in (0..).zip(&mut b) {
+                    panel.clear();
+                    for k in [0, K_BYTES / 2] {
+                        let words =
+                            of_b.fragment(gang, context, warp, |lane| (8 * tile + lane % 8, k + lane / 8 * 4))?;
+                        panel.push(self.elements[1], &words, self.negate[1]);
+                    }
+                }
+            }
+            a.iter_mut().for_each(Panel::clear);
+            for register in 0..4 {
+                let (row, k) = (16 * (seat.warp % GROUP_WARPS) as u32 + 8 * (register % 2), register / 2 * K_BYTES / 2);
+                let words = match self.a {
+                    Some(sources) => gang.registers.view(sources[register as usize]).row(at),
+                    None => of_a.fragment(gang, context, warp, |lane| (row + lane / 4, k + lane % 4 * 4))?,
+                };
+                a[register as usize % 2].push(self.elements[0], &words, self.negate[0]);
+            }
+            let accumulate = gang.registers.test_warp(self.accumulate, warp) != 0;
+            for (tile, b) in self.tiles.iter().zip(&b) {
+                tile.update::<S>(&mut gang.registers, (active, at), self.accumulator, (&a, b), accumulate);
+            }
+        }
+        Ok(())
+    }
+}
