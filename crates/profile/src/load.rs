@@ -7,9 +7,15 @@ use toml::{Table, Value};
 use crate::{Profile, WARP_SIZE};
 
 const FORMAT: u32 = 1;
-const BUILT_IN: &[(&str, &str)] = &[("h100", include_str!("../gpus/h100.toml"))];
+const BUILT_IN: &[(&str, &str)] = &[
+    ("h100", include_str!("../gpus/h100.toml")),
+    ("a100", include_str!("../gpus/a100.toml")),
+    ("rtx4090", include_str!("../gpus/rtx4090.toml")),
+    ("t4", include_str!("../gpus/t4.toml")),
+    ("v100", include_str!("../gpus/v100.toml")),
+];
 /// The architectures whose machine code the executor runs.
-const ARCHITECTURES: &[u32] = &[90];
+const ARCHITECTURES: &[u32] = &[70, 72, 75, 80, 86, 87, 89, 90];
 
 /// Why a profile was refused.
 #[derive(Debug, thiserror::Error)]
