@@ -118,11 +118,17 @@ pub fn answer_as(tool: &str, run: fn(Words) -> Result<ExitCode>) -> ExitCode {
         std::env::var_os("PATH")
             .is_some_and(|path| std::env::split_paths(&path).any(|folder| folder.join(&theirs).exists()))
     };
-    if error.is::<Lacking>() && std::env::var_os("WARPSMITH_STRICT").is_none() && is_at_hand() {
-        eprintln!("warpsmith: {error:#}, so NVIDIA's {tool} takes this job");
+    let source_error = error.downcast_ref::<SourceError>();
+    // PTX that we refuse may only be newer than we know, so NVIDIA's tool gets the last word on it.
+    if (error.is::<Lacking>() || source_error.is_some())
+        && std::env::var_os("WARPSMITH_STRICT").is_none()
+        && is_at_hand()
+    {
+        let cause = source_error.map_or_else(|| format!("{error:#}"), |error| error.message.clone());
+        eprintln!("warpsmith: {cause}, so NVIDIA's {tool} takes this job");
         let failure = Command::new(&theirs).args(words).exec();
         eprintln!("{tool} fatal   : cannot start {theirs}: {failure}");
-    } else if let Some(SourceError { file, line, message, .. }) = error.downcast_ref() {
+    } else if let Some(SourceError { file, line, message, .. }) = source_error {
         eprintln!("{tool} {file}, line {line}; error   : {message}");
     } else {
         eprintln!("{tool} fatal   : {error:#}");

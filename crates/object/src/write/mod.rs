@@ -42,8 +42,11 @@ impl Cubin {
             group_relocations(None, relocations, is_hopper_layout, &mut groups);
         }
 
+        // cuobjdump takes an empty one for damage.
+        let has_info = !self.functions.is_empty();
         let has_actions = !is_hopper_layout && !self.relocatable;
-        let call_graph_index = FIRST_FREE_SECTION + u32::from(line_table.is_some()) + 1 + self.functions.len() as u32;
+        let call_graph_index =
+            FIRST_FREE_SECTION + u32::from(line_table.is_some()) + u32::from(has_info) + self.functions.len() as u32;
         let first_loaded = call_graph_index + 1 + u32::from(has_actions) + groups.len() as u32;
         let (symbols, symbol_table) = Symbols::plan(self, &loaded, first_loaded, call_graph_index);
 
@@ -59,7 +62,9 @@ impl Cubin {
         if let Some((table, _)) = &line_table {
             sections.push(Section { link: 0, align: 1, ..described(".debug_line", "", SHT_PROGBITS, table.clone()) });
         }
-        sections.push(described(".nv.info", "", section::INFO, info::module_records(self, &symbols)));
+        if has_info {
+            sections.push(described(".nv.info", "", section::INFO, info::module_records(self, &symbols)));
+        }
         for (index, function) in self.functions.iter().enumerate() {
             let records = info::function_records(self, index, &symbols);
             let info = first_loaded + loaded.code[index] as u32;
