@@ -2,6 +2,7 @@
 //! and libraries that serve as inputs.
 
 pub mod inputs;
+pub mod kernels;
 pub mod process;
 pub mod toolkit;
 

@@ -1,6 +1,7 @@
 //! Project tooling, run as `cargo xtask TASK`.
 
 mod bench;
+mod hardware;
 mod install_check;
 
 use std::path::PathBuf;
@@ -22,6 +23,20 @@ enum Task {
     },
     /// Install the last commit with `cargo install` into target/installed/, and try that copy outside the checkout.
     InstallCheck,
+    /// Pack a check to run on a machine with an H100 into target/hardware-check/.
+    HardwareCheck {
+        #[command(flatten)]
+        subject: Subject,
+        /// The folders under workloads/ to include.
+        #[arg(long, value_delimiter = ',', default_values = inputs::WORKLOAD_GROUPS)]
+        workloads: Vec<String>,
+        /// Then run it on the virtual GPU, and replay what it recorded.
+        #[arg(long)]
+        rehearse: bool,
+    },
+    /// What a packed hardware check runs.
+    #[command(hide = true)]
+    HardwareRecord(hardware::record::Args),
     /// Measure execution and compile speed beside NVIDIA's tools, and print Markdown tables.
     Bench {
         #[command(flatten)]
@@ -71,6 +86,13 @@ fn main() -> Result<()> {
             process::run(test.env("WARPSMITH_BINARY", subject.binary()?))
         }
         Task::InstallCheck => install_check::run(),
+        Task::HardwareCheck { subject, workloads, rehearse } => {
+            toolkit::install()?;
+            let (warpsmith, pack) = (subject.binary()?, target_folder().join("hardware-check"));
+            hardware::pack(&warpsmith, &workloads, &pack)?;
+            if rehearse { hardware::rehearse(&warpsmith, &pack) } else { Ok(()) }
+        }
+        Task::HardwareRecord(args) => hardware::record::run(args),
         Task::Bench { subject, workloads, topics } => {
             toolkit::install()?;
             bench::run(&subject.binary()?, &topics, &workloads)

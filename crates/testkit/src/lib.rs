@@ -6,6 +6,7 @@ pub mod instructions;
 pub mod kernel;
 pub mod operands;
 pub mod programs;
+pub mod recording;
 pub mod reference;
 pub mod suite;
 mod types;

@@ -6,6 +6,9 @@ use crate::instructions::{self, Trial};
 use crate::kernel::Kernel;
 use crate::programs::Program;
 
+/// How many operands each instruction gets in a routine run.
+pub const THREADS: usize = 256;
+
 pub struct Test {
     pub kernel: Kernel,
     pub subject: Subject,

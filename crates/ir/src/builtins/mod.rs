@@ -9,6 +9,8 @@ mod float_division;
 mod floats;
 mod integer_division;
 mod square_root;
+#[cfg(test)]
+mod tests;
 
 use floats::Floats;
 
