@@ -40,10 +40,12 @@ fn expand_builtins(function: &mut Function, wanted: impl Fn(Op) -> bool) -> bool
     expand_insts(function, wanted, |b, op, operands| builtins::expand(b, op, operands).map(|value| [value][..].into()))
 }
 
-/// Expands float division, square root and the approximate functions.
+/// Expands float division, square root, the approximate functions, and the atomics that shared memory lacks.
 pub(crate) fn expand_float_builtins(function: &mut Function) {
     use Op::*;
-    expand_builtins(function, |op| matches!(op, FDiv(_) | FRcp(_) | FSqrt(_) | FDivApprox { .. } | Approximate { .. }));
+    expand_builtins(function, |op| {
+        matches!(op, FDiv(_) | FRcp(_) | FSqrt(_) | FDivApprox { .. } | Approximate { .. } | Atomic(_))
+    });
 }
 
 /// This is worth doing late, when more divisors are known to be constant.

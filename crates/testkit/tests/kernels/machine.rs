@@ -17,7 +17,7 @@ pub type Outcome<T> = Result<T, String>;
 pub const GPUS: [&str; 1] = ["h100"];
 
 /// A kernel takes milliseconds. One that is still running after this long is left behind, and reported.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(10);
 const HANG: &str = "hang";
 
 #[derive(Clone)]

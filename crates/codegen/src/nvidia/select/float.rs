@@ -100,14 +100,12 @@ impl Selector<'_> {
                 [self.compute(op, modifiers, args![a, b, Arg::Test(Word::Immediate(minimum.into()))]), Word::ZERO]
             }
             Ir::Native { function, format } => {
+                // The 16-bit forms take no immediate.
+                let word = [self.word(operands[0])];
                 let source =
-                    if format == FloatFormat::F32 { sources(format)[0] } else { self.word(operands[0]).into() };
+                    if format == FloatFormat::F32 { Arg::Source(sources(format)[0]) } else { Arg::Tuple(&word) };
                 [
-                    self.compute(
-                        Op::Transcendental,
-                        PLAIN.with(native(function)).with(float_type(format)),
-                        args![source],
-                    ),
+                    self.compute(Op::Transcendental, PLAIN.with(native(function)).with(float_type(format)), &[source]),
                     Word::ZERO,
                 ]
             }
