@@ -16,7 +16,7 @@ pub(super) fn divide(floats: &mut Floats, mode: FloatMode, a: Value, b: Value) -
     let moderate = power_of_two(least_exponent / 2)..power_of_two(-least_exponent / 2);
     let (quotient, valid) = if let Some(divisor) = floats.known(b).filter(|divisor| moderate.contains(&divisor.abs())) {
         let reciprocal = floats.constant(1.0 / divisor);
-        if divisor.to_bits() << 12 == 0 {
+        if divisor.to_bits() << 12 == 0 && !mode.ftz {
             return floats.mul_in(mode, a, reciprocal);
         }
         let quotient = rounded_quotient(floats, mode.rounding, a, b, reciprocal);
@@ -83,7 +83,17 @@ fn widened(floats: &mut Floats, mode: FloatMode, a: Value, b: Value) -> Value {
     let reciprocal = doubles.refine_reciprocal(b, estimate);
     let quotient = nearest_quotient(doubles, a, b, reciprocal);
     let quotient = unless_special(doubles, a, estimate, quotient, quotient);
-    floats.builder.emit(Op::FloatToFloat { from: FloatFormat::F64, mode }, &[quotient])
+    let narrow = Op::FloatToFloat { from: FloatFormat::F64, mode: FloatMode { ftz: false, ..mode } };
+    let result = doubles.builder.emit(narrow, &[quotient]);
+    if !mode.ftz {
+        return result;
+    }
+    // As with ptxas, a quotient is flushed if it is below the normal range after rounding to full precision.
+    let doubled = doubles.times(quotient, 2.0);
+    let doubled = floats.builder.emit(narrow, &[doubled]);
+    let tiny = floats.compare_magnitude(doubled, FloatCompare::Lt, power_of_two(floats.least_exponent() + 1));
+    let zero = floats.builder.and(result, 1 << 31);
+    floats.builder.select(tiny, zero, result)
 }
 
 /// Any f64 division. The operands are scaled towards one, and their quotient is scaled back and truncated. What that

@@ -78,6 +78,10 @@ fn modes(format: FloatFormat) -> impl Iterator<Item = (FloatMode, testkit::Round
     })
 }
 
+fn divide(mode: FloatMode) -> fn(Ptx, u64, u64, testkit::Round) -> u64 {
+    if mode.ftz { reference::div_flushing } else { reference::div }
+}
+
 #[track_caller]
 fn check_float(expansion: &mut Expansion, ty: Ptx, mode: FloatMode, arguments: &[u64], exact: impl Fn(&[u64]) -> u64) {
     let flush = |x| if mode.ftz { reference::flush(ty, x) } else { x };
@@ -139,8 +143,8 @@ fn float_division_is_correctly_rounded() {
                 (Expansion::new(Op::FDiv(mode), ty, &[None; 2]), Expansion::new(Op::FRcp(mode), ty, &[None]));
             let one = reference::nearest(ty, 1.0);
             for pair in [operands::tuples(rng, &[ty; 2], COUNT), hard_quotients(rng, ty)].concat().chunks(2) {
-                check_float(&mut quotient, ty, mode, pair, |x| reference::div(ty, x[0], x[1], round));
-                check_float(&mut reciprocal, ty, mode, &pair[1..], |x| reference::div(ty, one, x[0], round));
+                check_float(&mut quotient, ty, mode, pair, |x| divide(mode)(ty, x[0], x[1], round));
+                check_float(&mut reciprocal, ty, mode, &pair[1..], |x| divide(mode)(ty, one, x[0], round));
             }
         }
     }
@@ -155,7 +159,7 @@ fn float_division_by_a_constant_is_correctly_rounded() {
             for &[a, b] in pairs.as_chunks().0 {
                 let divisor = if mode.ftz { reference::flush(ty, b) } else { b };
                 let mut expansion = Expansion::new(Op::FDiv(mode), ty, &[None, Some(b)]);
-                check_float(&mut expansion, ty, mode, &[a], |x| reference::div(ty, x[0], divisor, round));
+                check_float(&mut expansion, ty, mode, &[a], |x| divide(mode)(ty, x[0], divisor, round));
             }
         }
     }

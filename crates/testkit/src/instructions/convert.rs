@@ -77,13 +77,17 @@ fn between_floats(table: &mut Table, from: Type, to: Type) {
             // Only an f32 is flushed.
             let flush = move |ty, x| if ty == F32 { limits.flush(ty, x) } else { x };
             let convert = move |[a]: [u64; 1]| {
+                // ptxas ignores `.ftz` on the way to f16, against the PTX reference.
+                if to == F16 && flush(from, a) != a {
+                    return None;
+                }
                 let a = flush(from, a);
                 let result = if whole {
                     reference::round_to_integer(to, a, round)
                 } else {
                     reference::convert(from, to, a, round)
                 };
-                limits.clamp(to, flush(to, result))
+                Some(limits.clamp(to, flush(to, result)))
             };
             table.raw(format!("cvt{rounding}{limits}.{to}.{from}"), [from], to, convert).since(if brain {
                 90
@@ -127,7 +131,11 @@ fn packing(table: &mut Table, relu: &str, limits: Limits) {
             }
         }
         if !limits.relu {
-            let away = move |[a]: [u64; 1]| narrow(F32, TF32, a, Round::NearestTiesToAway, finite, limits);
+            // ptxas cuts a NaN short, which can leave an infinity.
+            let away = move |[a]: [u64; 1]| {
+                (!reference::value(F32, a).is_nan())
+                    .then(|| narrow(F32, TF32, a, Round::NearestTiesToAway, finite, limits))
+            };
             table.raw(format!("cvt.rna{satfinite}.tf32.f32"), [F32], TF32, away).since(80);
         }
     }

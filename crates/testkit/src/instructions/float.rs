@@ -89,7 +89,8 @@ fn rounded(table: &mut Table, ty: Type) {
                 operation(table, ("fma.rn", Limits { relu: true, ..limits }, ""), ty, fma).since(80);
                 continue;
             }
-            let div = move |ty, [a, b]: [u64; 2]| reference::div(ty, a, b, round);
+            let divide = if limits.ftz { reference::div_flushing } else { reference::div };
+            let div = move |ty, [a, b]: [u64; 2]| divide(ty, a, b, round);
             let one = reference::nearest(ty, 1.0);
             operation(table, (&format!("mad.{name}"), limits, ""), ty, fma);
             operation(table, (&format!("div.{name}"), limits, ""), ty, div);

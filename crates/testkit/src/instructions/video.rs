@@ -1,4 +1,7 @@
 //! The video instructions. They have too many combinations of selectors to list, so each opcode gets a fixed sample.
+//!
+//! ptxas 12.9 departs from the PTX reference when a scalar one merges into `.h1`, or saturates to anything but s32, and
+//! when `vmad` has an unsigned operand of 32 bits. Those forms are left out.
 
 use super::compare::ordering_holds;
 use super::integer::element;
@@ -83,8 +86,9 @@ fn merge(word: i128, bits: u32, index: u32, x: i128) -> i128 {
 fn scalar(table: &mut Table, rng: &mut Rng, form: usize, name: &str, mode: &str, operation: Operation) {
     let ([ty, a_type, b_type], [a_part, b_part]) = (types(rng), parts(rng));
     let b_type = if mode.is_empty() { b_type } else { U32 };
-    let (modifier, sat) = optional(".sat")[form / 3];
-    let (target, bits, index) = if form % 3 == 2 { PARTS[rng.usize(1..PARTS.len())] } else { PARTS[0] };
+    let (modifier, sat) = optional(".sat")[usize::from(form == 3 || form == 4)];
+    let ty = if sat { S32 } else { ty };
+    let (target, bits, index) = if form % 3 == 2 { PARTS[rng.usize(1..PARTS.len() - 1)] } else { PARTS[0] };
     let (secondary, third) = [("", ""), (".add", ", $c"), ("", ", $c")][form % 3];
     let text = format!(
         "{name}.{ty}.{a_type}.{b_type}{modifier}{mode}{secondary} $x{target}, $a{}, $b{}{third};",
@@ -99,6 +103,7 @@ fn scalar(table: &mut Table, rng: &mut Rng, form: usize, name: &str, mode: &str,
 
 fn multiply_add(table: &mut Table, rng: &mut Rng, form: usize) {
     let ([_, a_type, b_type], [a_part, b_part]) = (types(rng), parts(rng));
+    let [a_type, b_type] = [(a_type, a_part), (b_type, b_part)].map(|(ty, part)| if part.1 == 32 { S32 } else { ty });
     let ty = if a_type == U32 && b_type == U32 { U32 } else { S32 };
     let (scale, shift) = [("", 0), (".shr7", 7), (".shr15", 15)][form % 3];
     let ((plus_one, one), (modifier, sat)) = (optional(".po")[form % 2], optional(".sat")[form / 3]);
