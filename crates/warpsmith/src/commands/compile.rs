@@ -38,6 +38,12 @@ struct Flags {
     /// The most registers per thread, for kernels that set no bound of their own
     #[arg(long, value_name = "N", value_parser = register_count)]
     maxrregcount: Option<u32>,
+    /// The largest block, for kernels that set no bound of their own
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = super::launch::dimensions)]
+    maxntid: Option<[u32; 3]>,
+    /// The fewest blocks that must fit on a multiprocessor, likewise
+    #[arg(long, value_name = "N")]
+    minnctapersm: Option<u32>,
     /// Fuse multiplications with additions
     #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     fmad: bool,
@@ -90,12 +96,20 @@ pub fn run(words: Words) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     stand_in::require_64_bits(flags.machine)?;
+    ensure!(*input != flags.output_file, "the output would replace the input, {}", input.display());
     let parse_arch = |name: &str| name.parse().map_err(|error| Lacking(format!("{error}")));
     let named_arch = flags.gpu_name.as_deref().map(parse_arch).transpose()?;
 
     let text = files::read(if input == "-" { Path::new("/dev/stdin") } else { input })?;
-    let module = ptx::parse(&text).map_err(|error| locate(error, input, &text))?;
+    let mut module = ptx::parse(&text).map_err(|error| locate(error, input, &text))?;
     drop(text);
+    for kernel in module.functions.values_mut().filter(|function| function.is_kernel) {
+        let bounds = &mut kernel.attributes;
+        if bounds.required_threads.is_none() {
+            bounds.max_threads = bounds.max_threads.or(flags.maxntid);
+        }
+        bounds.min_blocks = bounds.min_blocks.or(flags.minnctapersm);
+    }
     let target = object::Arch { sm: module.target.sm, specific: module.target.specific };
     let options = Options {
         arch: named_arch.map_or_else(|| parse_arch(&target.to_string()), Ok)?,

@@ -40,6 +40,22 @@ fn takes_the_command_lines_of_real_callers() {
 }
 
 #[test]
+fn a_launch_bound_from_the_command_line_gives_way_to_the_kernels_own() {
+    let sandbox = sandbox();
+    sandbox.output("ptxas -maxntid 64,2 -minnctapersm 4 k.ptx -o out");
+    let bounds: Vec<_> =
+        Cubin::read(&sandbox.read("out")).unwrap().kernels().map(|kernel| kernel.bounds.max_threads).collect();
+    assert_eq!(bounds, [Some([64, 2, 1]), None]);
+}
+
+#[test]
+fn a_caller_can_read_the_temporary_file_that_it_holds_open() {
+    let sandbox = sandbox();
+    sandbox.output(": >held && { ptxas k.ptx -o held && cat; } <held >seen");
+    assert!(Cubin::read(&sandbox.read("seen")).is_ok());
+}
+
+#[test]
 fn verbose_lines_are_those_of_ptxas() {
     let sandbox = sandbox();
     let printed = sandbox.run("ptxas -v -arch sm_80 k.ptx -o out").stderr;
@@ -78,5 +94,6 @@ fn an_error_shows_its_place_and_keeps_the_old_output() {
     sandbox.refuses("warpsmith compile -arch sm_120 k.ptx -o out", "sm_120");
     sandbox.refuses("warpsmith compile -astoolspatch k.ptx -o out", "the option '-astoolspatch' is not supported");
     sandbox.refuses("warpsmith compile -m32 k.ptx -o out", "32-bit addressing is not supported");
+    sandbox.refuses("warpsmith compile k.ptx -o k.ptx", "would replace the input");
     assert_eq!(sandbox.read("out"), b"old");
 }

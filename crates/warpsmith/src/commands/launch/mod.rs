@@ -44,9 +44,9 @@ pub struct Args {
     gpu: GpuOptions,
 }
 
-fn dimensions(text: &str) -> Result<[u32; 3]> {
+pub fn dimensions(text: &str) -> Result<[u32; 3]> {
     let given = text.split([',', 'x']).map(str::parse).collect::<Result<Vec<u32>, _>>()?;
-    ensure!(given.len() <= 3, "there are only three dimensions");
+    ensure!(given.len() <= 3 && !given.contains(&0), "expected one to three positive numbers");
     Ok(std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(1)))
 }
 
