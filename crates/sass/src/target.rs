@@ -133,7 +133,14 @@ impl Target {
     }
 
     /// For each form, up to `count` random valid words at offset 0, for comparison with another disassembler.
-    pub fn sample_words(&self, count: usize, random: &mut dyn FnMut() -> u64) -> Vec<Vec<u128>> {
+    pub fn sample_words(&self, count: usize, mut seed: u64) -> Vec<Vec<u128>> {
+        // SplitMix64, so that a seed gives the same words everywhere.
+        let random = &mut || {
+            seed = seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
+            let mixed = (seed ^ seed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+            let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+            mixed ^ mixed >> 31
+        };
         let mut sample = |form: &Form| {
             let words = (0..count * 400).map(|_| form.sample(random));
             words.filter(|&word| form.decode(word, 0).is_some()).take(count).collect()

@@ -3,5 +3,6 @@
 mod compile;
 mod launch;
 mod link;
+mod machine_code;
 mod run;
 mod sandbox;
