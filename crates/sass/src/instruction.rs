@@ -73,7 +73,7 @@ impl Instruction {
             (FloatToInt, 0) | (IntToFloat, 1) | (Match, 2) => pair_if(self.get::<IntType>().bits() == 64),
             (LoadGlobal | LoadGlobalIf | LoadGeneric | LoadShared | LoadLocal | LoadConstant, 0) => data(),
             (StoreGlobal | StoreGeneric | StoreShared | StoreLocal, 3) => data(),
-            (AtomicGlobal | AtomicGeneric | AtomicShared, 0) if self.has(AtomicOp::CompareStore) => 1,
+
             (AtomicGlobal | AtomicGeneric | AtomicShared, 0 | 5 | 6) | (ReduceGlobal, 3) => atomic(),
             (LoadGlobal | LoadGlobalIf | LoadGeneric, 1)
             | (AtomicGlobal | AtomicGeneric | QuerySpace, 2)

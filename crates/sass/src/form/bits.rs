@@ -42,14 +42,15 @@ impl Mismatch {
     }
 }
 
-fn is_legal(control: Control, word: u128) -> bool {
+fn is_legal(instruction: &Instruction, word: u128) -> bool {
+    let control = instruction.control;
     let stalls = if control.yields { 0..=15 } else { 1..=11 };
     let counter = |counter: Option<u8>| counter.is_none_or(|counter| counter < 6);
     stalls.contains(&control.stall)
         && counter(control.write_counter)
         && counter(control.read_counter)
         && control.wait_mask < 64
-        && !(control.yields && word >> REUSE_AT != 0)
+        && !(control.yields && word >> REUSE_AT != 0 && !instruction.has(Flag::IdleReuse))
 }
 
 fn encode_control(control: Control) -> u128 {
@@ -189,7 +190,7 @@ impl Form {
         if !(either_file || guard.kind == self.guard_kind() && guard.value < 7) {
             return Err(Mismatch::Guard);
         }
-        if !is_legal(instruction.control, word) {
+        if !is_legal(instruction, word) {
             return Err(Mismatch::Control);
         }
         let guard = guard.value | u32::from(guard.is_inverted()) << 3;
@@ -217,7 +218,7 @@ impl Form {
         }
         instruction.control = decode_control(word);
         self.mark_if_redundant(&mut instruction);
-        let valid = is_legal(instruction.control, word) && self.constraint.is_none_or(|holds| holds(&instruction));
+        let valid = is_legal(&instruction, word) && self.constraint.is_none_or(|holds| holds(&instruction));
         valid.then_some(instruction)
     }
 

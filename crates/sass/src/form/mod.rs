@@ -117,6 +117,8 @@ pub(crate) enum Style {
     F32,
     /// The high word of an f64.
     F64,
+    F16,
+    Bf16,
     F16Pair,
     Bf16Pair,
     /// A target as its distance from the next instruction, or an offset that keeps its sign even with no base.

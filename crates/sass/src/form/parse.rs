@@ -165,6 +165,8 @@ impl Parser<'_> {
                 (self.label)(atom(text))?
             }
             (_, Style::Distance) => integer(text)?.wrapping_add(self.pc + Target::INSTRUCTION_BYTES),
+            (OperandKind::Immediate, Style::F16) => Format::F16.parse(atom(text))?,
+            (OperandKind::Immediate, Style::Bf16) => Format::Bf16.parse(atom(text))?,
             (OperandKind::Immediate, Style::F32) => Format::F32.parse(atom(text))?,
             (OperandKind::Immediate, Style::F64) => Format::F64High.parse(atom(text))?,
             (OperandKind::Immediate, Style::F16Pair | Style::Bf16Pair) => {

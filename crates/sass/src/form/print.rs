@@ -166,6 +166,8 @@ impl Printer<'_> {
             }
             (_, Style::Distance) => self.signed(value.wrapping_sub(self.pc + Target::INSTRUCTION_BYTES) as i32),
             (OperandKind::Target, _) | (_, Style::Signed) => self.signed(value as i32),
+            (_, Style::F16) => Format::F16.print(value, self.spelling, self.out),
+            (_, Style::Bf16) => Format::Bf16.print(value, self.spelling, self.out),
             (_, Style::F32) => Format::F32.print(value, self.spelling, self.out),
             (_, Style::F64) => Format::F64High.print(value, self.spelling, self.out),
             (_, Style::F16Pair | Style::Bf16Pair) => {

@@ -76,10 +76,8 @@ fn float_source(f: &mut Builder, float: Float) -> &mut Builder {
     match float {
         Float::F32 => f.b("a", F32.uncached()),
         Float::F64 => f.b("a", F64.uncached()),
-        _ => {
-            f.only_if(!f.has_immediate() && (float == Float::F16 || f.arch >= Arch::SM90));
-            f.b("a", F32.uncached().with_parts()).suffix(|f| f.flag(60, "H1", Part::Second))
-        }
+        Float::F16 => f.half_source(float),
+        _ => f.since(Arch::SM90).half_source(float),
     }
 }
 
@@ -122,7 +120,7 @@ fn int_to_float(f: &mut Builder, wide: bool) -> &mut Builder {
         (0, [(1, "S8", S8), (0, "U8", U8)]),
     ]);
     f.only_if(wide == (size == 3 || to == Float::F64) && (to != Float::Bf16 || f.arch >= Arch::SM90));
-    f.only_if(size == 2 || !f.has_immediate()).implies(to).fix(84..86, size);
+    f.only_if(size >= 2 || !f.has_immediate()).implies(to).fix(84..86, size);
     let kind = signedness(f, &types).uncached();
     f.rounding().d().b("a", if size < 2 { kind.with_parts() } else { kind });
     match size {
@@ -171,7 +169,7 @@ fn float_pack(f: &mut Builder) -> &mut Builder {
         UnpackBMergeC | PackABMergeC => &[(4, "E5M2", E5m2), (5, "E4M3", E4m3)],
     };
     f.choice(Bits::split(76..77, 86..88), results);
-    let packed = matches!(mode, UnpackB | UnpackBMergeC);
+
     match mode {
         UnpackB => f.choice(73..75, &[(2, "E5M2", Source(E5m2)), (3, "E4M3", Source(E4m3))]),
         UnpackBMergeC => f.set(73).text(".F16").implies(Source(F16)),
@@ -184,8 +182,7 @@ fn float_pack(f: &mut Builder) -> &mut Builder {
     } else {
         f.fix(24..32, 255)
     };
-    f.only_if(!(packed && f.has_immediate()))
-        .b("b", if mode == UnpackB { BITS.with_parts() } else { BARE_F32 })
-        .when(mode == UnpackB, |f| f.flag(88, "H1", Part::Second));
+    f.b("b", if mode == UnpackB { BARE_F32.with_parts() } else { BARE_F32 });
+    f.when(mode == UnpackB && !f.has_immediate(), |f| f.flag(88, "H1", Part::Second));
     if has_c { merged(f) } else { f.fix(64..72, 255) }
 }

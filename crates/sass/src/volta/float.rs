@@ -50,10 +50,9 @@ pub const ROWS: &[Row] = &[
         if !f.maybe() {
             return f.d().b("a", F32.uncached());
         }
-        let hopper = [(1, "F16", FloatType::F16), (2, "BF16", FloatType::Bf16)];
-        f.only_if(!f.has_immediate()).since(Arch::SM75);
-        f.choice(72..74, if f.arch >= Arch::SM90 { &hopper } else { &[(2, "F16", FloatType::F16)] });
-        f.d().b("a", F32.uncached().with_parts()).suffix(|f| f.flag(60, "H1", Part::Second))
+        let (float, name, code) = f.fork(&[(FloatType::F16, ".F16", 1), (FloatType::Bf16, ".BF16", 2)]);
+        let (since, code) = if f.arch >= Arch::SM90 || code == 2 { (Arch::SM90, code) } else { (Arch::SM75, 2) };
+        f.since(since).text(name).fix(72..74, code).implies(float).d().half_source(float)
     }),
     row(DoubleAdd, 0x029, |f| f.alu("DADD", ANY_C).rounding().d().a("a", F64).c("b", F64)),
     row(DoubleMul, 0x028, |f| f.alu("DMUL", ANY_B).rounding().d().a("a", F64).b("b", F64)),
@@ -173,5 +172,6 @@ fn half_multiply_add(f: &mut Builder, kind: Kind, out_of_bounds: bool) -> &mut B
     } else {
         saturate(f)
     };
-    f.d().a("a", kind).b("b", kind).c("c", kind)
+    let b = if f.arch >= Arch::SM86 { kind.negating_high() } else { kind };
+    f.d().a("a", kind).b("b", b).c("c", kind)
 }

@@ -106,11 +106,7 @@ pub const ROWS: &[Row] = &[
         f.optional(|f| f.operand("others", Field { style: Style::CounterSet, ..unsigned(32..38) }))
     }),
     row(WaitCounter, 0x91a, |f| {
-        f.name("DEPBAR")
-            .text(".LE")
-            .idle_reuse()
-            .set(47)
-            .operand("counter", Field { style: Style::Counter, ..unsigned(44..47) });
+        f.name("DEPBAR").text(".LE").set(47).operand("counter", Field { style: Style::Counter, ..unsigned(44..47) });
         f.operand("count", unsigned(38..44))
             .require(|wait| wait.operands[0].value < 6 && wait.operands[1].value < NO_LIMIT);
         f.optional(|f| f.operand("others", Field { style: Style::CounterSet, ..unsigned(32..38) }))

@@ -2,7 +2,7 @@
 
 use super::operands::*;
 use super::row;
-use crate::form::{Bits, Builder, Field, Row};
+use crate::form::{Bits, Builder, Row};
 use crate::{Op::*, *};
 
 /// Where an op has no use for a predicate, ptxas still writes PT or `!PT` there.
@@ -114,7 +114,7 @@ pub const ROWS: &[Row] = &[
     }),
     row(DotProduct, 0x026, |f| {
         use IntType::*;
-        f.alu("IDP", &[1, 5, 6]);
+        f.alu("IDP", NO_IMMEDIATE_B);
         if f.maybe() {
             f.choice(76..78, &[(1, "2A.LO", DotMode::TwoLow), (3, "2A.HI", DotMode::TwoHigh)]);
             f.choice(73, &[(0, "U16", U16), (1, "S16", S16)]);
@@ -139,17 +139,10 @@ pub const ROWS: &[Row] = &[
         };
         tables(f, Bits::split(64..67, 72..77))
     }),
-    row(PredicateLogic3, 0x21d, |f| {
-        sign(f.name("PLOP3").text(".LUT").p().q().test("a"), "b", 32, 123).test_at("c", 68);
-        tables(f, 72..80)
-    }),
-    row(PredicateLogic3, 0x21e, |f| {
-        sign(sign(f.name("PLOP3").text(".LUT").p().q().test("a"), "b", 32, 123), "c", 64, 124);
-        tables(f, 72..80)
-    }),
-    row(PredicateLogic3, 0x21f, |f| {
-        sign(sign(sign(f.name("PLOP3").text(".LUT").p().q(), "a", 24, 122), "b", 32, 123), "c", 64, 124);
-        tables(f, 72..80)
+    row(PredicateLogic3, 0x01d, |f| tables(sign_of_b(signs(f).test("a")).test_at("c", 68), 72..80)),
+    row(PredicateLogic3, 0x01e, |f| tables(sign_of_b(signs(f).test("a")).c("c", BITS).text(".SIGN"), 72..80)),
+    row(PredicateLogic3, 0x01f, |f| {
+        tables(sign_of_b(signs(f).a("a", BITS).text(".SIGN")).c("c", BITS).text(".SIGN"), 72..80)
     }),
     row(FunnelShift, 0x019, |f| {
         use IntType::*;
@@ -250,8 +243,13 @@ fn extremum(f: &mut Builder) -> &mut Builder {
     f.flag(76, "RELU", Flag::Relu).d().a("a", INT)
 }
 
-fn sign<'a>(f: &'a mut Builder, name: &str, at: u8, reuse: u8) -> &'a mut Builder {
-    f.operand(name, Field { reuse, ..gpr(at) }).text(".SIGN")
+/// The start of a `PLOP3` that takes registers' signs.
+fn signs(f: &mut Builder) -> &mut Builder {
+    f.alu("PLOP3", NO_IMMEDIATE_B).text(".LUT").p().q()
+}
+
+fn sign_of_b(f: &mut Builder) -> &mut Builder {
+    f.b("b", BITS.with_parts()).text(".SIGN")
 }
 
 fn tables(f: &mut Builder, first: impl Into<Bits>) -> &mut Builder {

@@ -341,7 +341,13 @@ fn optional_uniform(f: &mut Builder, at: u8) -> Option<Field> {
 fn short_address(f: &mut Builder, uniform_at: u8) -> &mut Builder {
     let uniform = optional_uniform(f, uniform_at);
     let offset = match f.op() {
-        LoadMatrix if f.arch < Arch::SM80 && uniform.is_some() => unsigned(40..63),
+        LoadMatrix if f.arch < Arch::SM80 => {
+            if uniform.is_some() {
+                unsigned(40..63)
+            } else {
+                offset()
+            }
+        }
         LoadMatrix | StoreMatrix => Field { style: Style::Distance, ..offset() },
         _ => offset(),
     };

@@ -1,7 +1,9 @@
 //! The operand patterns that rows share.
 
+use std::ops::Range;
+
 use crate::form::{Bits, Builder, Code, Field, Style};
-use crate::{Arch, BoolOp, Choice, Flag, IntType, Modifier, OperandKind, Part, Rounding};
+use crate::{Arch, BoolOp, Choice, Flag, FloatType, IntType, Modifier, OperandKind, Part, Rounding};
 
 /// Set in most words that name a uniform register.
 pub const UNIFORM_BIT: u8 = 91;
@@ -19,6 +21,7 @@ const UNIFORM_C: u64 = 7;
 pub const ANY_B: &[u64] = &[REGISTERS, IMMEDIATE_B, UNIFORM_B, CONSTANT_B];
 pub const ANY_C: &[u64] = &[REGISTERS, IMMEDIATE_C, UNIFORM_C, CONSTANT_C];
 pub const ANY_B_OR_C: &[u64] = &[REGISTERS, IMMEDIATE_B, IMMEDIATE_C, UNIFORM_B, UNIFORM_C, CONSTANT_B, CONSTANT_C];
+pub const NO_IMMEDIATE_B: &[u64] = &[REGISTERS, UNIFORM_B, CONSTANT_B];
 pub const NO_IMMEDIATE_C: &[u64] = &[REGISTERS, IMMEDIATE_B, UNIFORM_B, UNIFORM_C, CONSTANT_B, CONSTANT_C];
 pub const ANY_B_OR_IMMEDIATE_C: &[u64] = &[REGISTERS, IMMEDIATE_B, IMMEDIATE_C, UNIFORM_B, CONSTANT_B];
 
@@ -78,6 +81,11 @@ impl Kind {
 
     pub const fn without_absolute(self) -> Kind {
         Kind { absolute: false, ..self }
+    }
+
+    /// Allows `.H0_NH1` where there are swizzles.
+    pub const fn negating_high(self) -> Kind {
+        Kind { swizzles: if self.swizzles == 0 { 0 } else { self.swizzles | 16 }, ..self }
     }
 
     pub const fn halves(bfloat: bool, swizzles: u8) -> Kind {
@@ -211,24 +219,36 @@ impl Builder {
         matches!(self.variant(), IMMEDIATE_B | IMMEDIATE_C)
     }
 
+    /// The only source of an op on one 16-bit float: an immediate, or either half of anything else.
+    pub fn half_source(&mut self, float: FloatType) -> &mut Self {
+        let kind = Kind {
+            style: if float == FloatType::F16 { Style::F16 } else { Style::Bf16 },
+            ..F32.uncached().with_parts()
+        };
+        let selects = !self.has_immediate();
+        self.b("a", kind).when(selects, |f| f.suffix(|f| f.flag(60, "H1", Part::Second)))
+    }
+
     /// The source at bit 32, of the kind that the variant says. `reuse` is its bit for the operand cache.
     pub fn wide(&mut self, name: &str, kind: Kind, reuse: u8) -> &mut Self {
         let field = match self.variant() {
             REGISTERS => self.register(32),
             CONSTANT_B | CONSTANT_C => constant(),
             UNIFORM_B | UNIFORM_C => uniform_gpr(32),
-            _ => return self.operand(name, Field { style: kind.style, ..unsigned(32..64) }),
+            _ => {
+                let end = if matches!(kind.style, Style::F16 | Style::Bf16) { 48 } else { 64 };
+                return self.operand(name, Field { style: kind.style, ..unsigned(32..end) });
+            }
         };
-        let swizzle = if kind.swizzles >= 16 { Bits::split(60..62, 86..87) } else { Bits::from(60..62) };
-        self.source(name, kind, field, [63, 62, reuse], swizzle)
+        self.source(name, kind, field, [63, 62, reuse], 60..62)
     }
 
     fn third(&mut self, name: &str, kind: Kind, reuse: u8) -> &mut Self {
-        let kind = Kind { swizzles: kind.swizzles & 0b1101, ..kind };
+        let kind = Kind { swizzles: kind.swizzles & !0b10, ..kind };
         self.source(name, kind, self.register(64), if kind.packed { [84, 83, reuse] } else { [75, 74, reuse] }, 81..83)
     }
 
-    fn source(&mut self, name: &str, kind: Kind, field: Field, flags: [u8; 3], swizzle: impl Into<Bits>) -> &mut Self {
+    fn source(&mut self, name: &str, kind: Kind, field: Field, flags: [u8; 3], swizzle: Range<u8>) -> &mut Self {
         let [sign, absolute, reuse] = flags;
         let bit = |present: bool, at: u8| if present { at } else { 0 };
         let field = Field {
@@ -236,7 +256,11 @@ impl Builder {
             invert: bit(kind.invert, sign),
             absolute: bit(kind.absolute, absolute),
             reuse: bit(kind.reuse && field.kind == OperandKind::Gpr, reuse),
-            swizzle: if kind.swizzles == 0 { Bits::default() } else { swizzle.into() },
+            swizzle: match kind.swizzles {
+                0 => Bits::default(),
+                1..16 => swizzle.into(),
+                _ => Bits::split(swizzle, 86..87),
+            },
             swizzles: kind.swizzles,
             spaced: kind.parts || kind.swizzles != 0,
             ..field

@@ -16,6 +16,9 @@ use super::{FORMAT, target_of};
 /// An attribute's size is stored in 16 bits.
 const MAX_ATTRIBUTE_BYTES: usize = 0xffff;
 
+/// The file holds all of a variable that has any data.
+const MAX_INITIALISED_BYTES: u64 = 1 << 31;
+
 #[derive(Debug, PartialEq)]
 pub enum Assembled {
     Module(Cubin),
@@ -147,6 +150,7 @@ impl<'a> Words<'a, '_> {
     fn alignment(&mut self) -> Result<u32> {
         let align: u32 = self.number()?;
         ensure!(align == 0 || align.is_power_of_two(), "an alignment of {align} is not a power of two");
+        ensure!(align <= 1 << 20, "an alignment is at most a megabyte");
         Ok(align)
     }
 }
@@ -234,6 +238,8 @@ fn module_directive(directive: &str, words: &mut Words, cubin: &mut Cubin, secti
         ".variable" => {
             let (name, linkage, space) = (words.name()?, words.keyword(&LINKAGES)?, words.keyword(&SPACES)?);
             let (size, align) = (words.number()?, words.alignment()?);
+            let limit: u64 = if matches!(space, Space::Global | Space::Managed) { 1 << 48 } else { 1 << 24 };
+            ensure!(size <= limit, "a variable in this space has at most {limit} bytes");
             cubin.variables.push(Variable { name, linkage, space, size, align, ..Variable::default() });
             *section = Section::Variable;
         }
@@ -276,7 +282,12 @@ fn banks(cubin: &mut Cubin) -> &mut Vec<ConstantBank> {
 
 fn append(cubin: &mut Cubin, section: Section, bytes: &[u8]) -> Result<()> {
     let room = match section {
-        Section::Variable => cubin.variables.last_mut().map(|variable| (&mut variable.init, variable.size)),
+        Section::Variable => {
+            let variable = cubin.variables.last_mut().filter(|variable| variable.size <= MAX_INITIALISED_BYTES);
+            let variable =
+                variable.with_context(|| format!("a variable with data has at most {MAX_INITIALISED_BYTES} bytes"))?;
+            Some((&mut variable.init, variable.size))
+        }
         Section::Bank => banks(cubin).last_mut().map(|bank| (&mut bank.data, 1 << 16)),
         Section::Attribute => match cubin.functions.last_mut().and_then(|function| function.attributes.last_mut()) {
             Some(Attribute { value: AttributeValue::Bytes(data), .. }) => Some((data, MAX_ATTRIBUTE_BYTES as u64)),

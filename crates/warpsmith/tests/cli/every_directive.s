@@ -4,13 +4,13 @@
 .file my%20files/k.cu
 .undefined vprintf function
 
-.variable counter global global 16 8
-        .bytes 01000000 00000000 00000000 00000000
-        .at 0x8 .relocation 4 counter 0
-
 .variable table local constant 4 4
     .offset 0x0
         .bytes 0000803f
+
+.variable counter global global 16 8
+        .bytes 01000000 00000000 00000000 00000000
+        .at 0x8 .relocation 4 counter 0
 
 .bank 4
         .bytes 00000000 00000000
