@@ -5,10 +5,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
 
+/// A command's program and arguments, for a message.
+pub fn line(command: &Command) -> String {
+let words = [command.get_program()].into_iter().chain(command.get_args());
+words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+}
+
 /// Runs a command with its output on ours.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start {}", command.get_program().display()))?;
-    ensure!(status.success(), "{command:?} failed ({status})");
+    ensure!(status.success(), "{} failed ({status})", line(command));
     Ok(())
 }
 
@@ -16,7 +22,7 @@ pub fn run(command: &mut Command) -> Result<()> {
 pub fn output(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| format!("cannot start {}", command.get_program().display()))?;
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    ensure!(output.status.success(), "{command:?} failed ({})\n{stdout}{stderr}", output.status);
+    ensure!(output.status.success(), "{} failed ({})\n{stdout}{stderr}", line(command), output.status);
     Ok(stdout.into_owned())
 }
 

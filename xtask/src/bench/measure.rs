@@ -47,7 +47,7 @@ fn once(command: &mut Command) -> Result<Cost> {
     let mut message = String::new();
     errors.rewind()?;
     errors.read_to_string(&mut message)?;
-    ensure!(waited == child && status == 0, "{command:?} failed\n{message}");
+    ensure!(waited == child && status == 0, "{} failed\n{message}", xtask::process::line(command));
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     let cpu_seconds = seconds(usage.ru_utime) + seconds(usage.ru_stime);
     Ok(Cost { wall_seconds, cpu_seconds, peak_megabytes: usage.ru_maxrss as f64 / 1024.0 })
