@@ -28,6 +28,57 @@ pub(super) fn add(table: &mut Table) {
             }
         }
     }
+    wide_atomics(table);
+    copies(table);
+}
+
+fn wide_atomics(table: &mut Table) {
+    let around = |space: &str, atomic: &str| {
+        format!("st.{space}.v2.b64 [%{space}], {{$a, $b}}; {atomic}; ld.{space}.v2.b64 {{$x, $y}}, [%{space}];")
+    };
+    for space in ["global", "shared"] {
+        let pack = ".reg .b128 %old, %new; mov.b128 %old, {$a, $d}; mov.b128 %new, {$c, $d};";
+        let swap = format!("{pack} atom.{space}.cas.b128 %old, [%{space}], %old, %new; mov.b128 {{_, $z}}, %old");
+        table
+            .text(around(space, &swap), [B64; 4], [B64; 3], |[a, b, c, d]| if b == d { [c, d, b] } else { [a, b, b] })
+            .since(90);
+        let exchange = format!("{pack} atom.{space}.exch.b128 %old, [%{space}], %new; mov.b128 {{$z, _}}, %old");
+        table.text(around(space, &exchange), [B64; 4], [B64; 3], |[a, _, c, d]| [c, d, a]).since(90);
+    }
+    for (operation, ty) in [("add", F32), ("add.noftz", F16x2), ("add.noftz", BF16x2)] {
+        let text = format!(
+            "st.global.v2.b32 [%global], {{$a, $b}}; atom.global.{operation}.v2.{ty} {{$x, $z}}, [%global], {{$c, $d}}; \
+             ld.global.v2.b32 {{$x, $y}}, [%global];"
+        );
+        let add = if ty == F32 { flushed_add } else { float_add };
+        table.text(text, [ty; 4], [ty; 3], move |[a, b, c, d]| [add(ty, a, c), add(ty, b, d), b]).since(90);
+    }
+}
+
+/// `cp.async` fills with zeros what it does not read.
+fn copies(table: &mut Table) {
+    for (cache, size) in [("ca", 4), ("ca", 8), ("ca", 16), ("cg", 16)] {
+        let text = format!(
+            "st.global.v2.b64 [%global], {{$a, $b}}; st.shared.v2.b64 [%shared], {{$b, $a}}; \
+             cp.async.{cache}.shared.global [%shared], [%global], {size}, $c; cp.async.wait_all; \
+             ld.shared.v2.b64 {{$x, $y}}, [%shared];"
+        );
+        let copy = move |[a, b, read]: [u64; 3]| {
+            let (source, mut cell) = ([a, b].map(u64::to_le_bytes), [b, a].map(u64::to_le_bytes));
+            cell.as_flattened_mut()[..size].fill(0);
+            cell.as_flattened_mut()[..read as usize].copy_from_slice(&source.as_flattened()[..read as usize]);
+            cell.map(u64::from_le_bytes)
+        };
+        table.text(text, [B64, B64, U32], [B64; 2], copy).mask(2, size as u64 - 1).since(80);
+    }
+}
+
+fn float_add(ty: Type, a: u64, b: u64) -> u64 {
+    each_half(ty, [a, b], |ty, [a, b]| reference::add(ty, a, b, NEAREST))
+}
+
+fn flushed_add(ty: Type, a: u64, b: u64) -> u64 {
+    reference::flush(ty, float_add(ty, reference::flush(ty, a), reference::flush(ty, b)))
 }
 
 fn accesses(table: &mut Table, Place { space, address, setup }: &Place) {
@@ -58,9 +109,6 @@ fn accesses(table: &mut Table, Place { space, address, setup }: &Place) {
 
 fn atomics(table: &mut Table, Place { space, address, setup }: &Place, global: bool) {
     type Combine = fn(Type, u64, u64) -> u64;
-    let float_add: Combine = |ty, a, b| each_half(ty, [a, b], |ty, [a, b]| reference::add(ty, a, b, NEAREST));
-    let flushed_add: Combine =
-        |ty, a, b| reference::flush(ty, reference::add(ty, reference::flush(ty, a), reference::flush(ty, b), NEAREST));
     let rows: [(&str, &[Type], Combine); 12] = [
         ("and", &[B32, B64], |_, a, b| a & b),
         ("or", &[B32, B64], |_, a, b| a | b),

@@ -5,6 +5,7 @@ mod compare;
 mod convert;
 mod float;
 mod integer;
+mod matrix;
 mod memory;
 mod trial;
 mod video;
@@ -107,8 +108,17 @@ impl Case {
 pub fn cases(sm: u32) -> impl Iterator<Item = &'static Case> {
     static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
         let mut table = Table(Vec::new());
-        for add in [integer::add, bits::add, float::add, compare::add, convert::add, memory::add, warp::add, video::add]
-        {
+        for add in [
+            integer::add,
+            bits::add,
+            float::add,
+            compare::add,
+            convert::add,
+            memory::add,
+            warp::add,
+            video::add,
+            matrix::add,
+        ] {
             add(&mut table);
         }
         table.0
@@ -134,6 +144,19 @@ impl Table {
     ) -> &mut Case {
         let meaning = move |lanes: &[[u64; 4]], lane: usize| padded(meaning(std::array::from_fn(|at| lanes[lane][at])));
         self.push(text.into(), &operands, &results, Box::new(meaning))
+    }
+
+    /// Any text, with a meaning that sees the operands of the whole warp.
+    fn collective<const M: usize, R: Into<Expected>>(
+        &mut self,
+        text: String,
+        operands: &[Type],
+        results: [Type; M],
+        meaning: impl Fn(&[[u64; 4]], usize) -> [R; M] + Send + Sync + 'static,
+    ) -> &mut Case {
+        let case = self.push(text, operands, &results, Box::new(move |lanes, lane| padded(meaning(lanes, lane))));
+        case.collective = true;
+        case
     }
 
     /// `opcode result, operands`, with a meaning on raw bits.

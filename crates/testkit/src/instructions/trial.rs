@@ -51,9 +51,11 @@ impl Trial {
             }
         }
 
-        let opcode =
-            case.text.split(';').find(|part| part.contains("$x")).and_then(|part| part.split_whitespace().next());
-        let label: String = opcode.unwrap_or("").replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let words = || case.text.split([' ', ';']);
+        let special = ["mma", "atom", "red", "ldmatrix", "stmatrix", "cp", "shfl", "vote", "match", "redux"];
+        let opcode = words().find(|word| word.split_once('.').is_some_and(|(stem, _)| special.contains(&stem)));
+        let opcode = opcode.or_else(|| words().find(|word| word.starts_with(char::is_alphabetic)));
+        let label = opcode.unwrap_or_default().replace('.', "_");
         let name = format!("{label}_{:08x}", identity as u32);
         let ptx = kernel::entry(&name, "", &body(case, &forms, threads));
         let output_rows = SCRATCH_ROWS + forms.len() * case.results.len();

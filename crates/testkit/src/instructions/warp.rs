@@ -1,7 +1,7 @@
 //! Operations across a warp: by all of it, and by some lanes while the others skip.
 
 use super::bits::from_bits;
-use super::{Case, Expected, Table, padded};
+use super::{Case, Expected, Table};
 use crate::Type::{self, *};
 
 pub(super) fn add(table: &mut Table) {
@@ -10,6 +10,19 @@ pub(super) fn add(table: &mut Table) {
         shuffles(group);
         votes(group);
         reductions(group);
+    }
+    type OfLane = fn(u64) -> u64;
+    let registers: [(&str, OfLane); 6] = [
+        ("laneid", |lane| lane),
+        ("lanemask_eq", |lane| 1 << lane),
+        ("lanemask_lt", |lane| (1 << lane) - 1),
+        ("lanemask_le", |lane| (2 << lane) - 1),
+        ("lanemask_gt", |lane| !1 << lane),
+        ("lanemask_ge", |lane| !0 << lane),
+    ];
+    for (name, value) in registers {
+        let text = format!("mov.u32 $x, %{name}; xor.b32 $x, $x, $a;");
+        table.collective(text, &[B32], [B32], move |lanes, lane| [value(lane as u64) ^ lanes[lane][0]]);
     }
 }
 
@@ -42,11 +55,9 @@ impl Group<'_> {
         }
         let meaning = move |lanes: &[[u64; 4]], lane: usize| {
             let lanes = std::array::from_fn(|lane| (members >> lane & 1 == 1).then(|| lanes[lane]));
-            lanes[lane].map_or(padded([0u64; M]), |own| padded(meaning(&lanes, lane, own)))
+            lanes[lane].map_or([Expected::Bits(0); M], |own| meaning(&lanes, lane, own).map(Into::into))
         };
-        let case = self.table.push(text, operands, &results, Box::new(meaning));
-        case.collective = true;
-        case
+        self.table.collective(text, operands, results, meaning)
     }
 }
 

@@ -170,7 +170,8 @@ impl Generator<'_> {
             _ => Operand::Register(if uniform { self.any(ty, true) } else { self.source(ty) }),
         };
         let operands = case.operands.iter().enumerate().map(operand).collect();
-        let guard = if case.collective { None } else { self.guard() };
+        // ptxas 12.9 loses the guard of a `set` that gives a float.
+        let guard = if case.collective || case.text.starts_with("set.") { None } else { self.guard() };
         Statement::Compute { guard, case, operands, results: self.destinations(&case.results, uniform) }
     }
 

@@ -14,7 +14,7 @@ use warpsmith_testkit::suite::{self, Subject, Test};
 pub type Outcome<T> = Result<T, String>;
 
 /// A profile for each SM version under test.
-pub const GPUS: [&str; 1] = ["h100"];
+const GPUS: [&str; 5] = ["h100", "rtx4090", "a100", "t4", "v100"];
 
 /// A kernel takes milliseconds. One that is still running after this long is left behind, and reported.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -40,6 +40,20 @@ impl Machine {
     pub fn new(gpu: &str) -> Self {
         let config = Config::new(profile::Profile::load(gpu, &[]).unwrap());
         Self { device: Device::new(Config { threads: NonZeroUsize::new(1), ..config }).unwrap() }
+    }
+
+    /// Runs `check` on each GPU, or on the one that `WARPSMITH_TEST_GPU` names, and fails with all that it complains of.
+    #[track_caller]
+    pub fn on_each(check: impl Fn(&Self) -> Vec<String>) {
+        let gpus = std::env::var("WARPSMITH_TEST_GPU").map_or(GPUS.map(String::from).into(), |gpu| vec![gpu]);
+        let complaints: Vec<_> = gpus.iter().flat_map(|gpu| check(&Self::new(gpu))).collect();
+        assert!(complaints.is_empty(), "{}", complaints.join("\n"));
+    }
+
+    /// That many programs, different for each GPU, or those whose seeds are in `WARPSMITH_TEST_SEEDS`.
+    pub fn programs(&self, count: u64) -> Vec<Test> {
+        let first = 1000 * u64::from(self.sm());
+        suite::programs(seeds(first..first + count))
     }
 
     pub fn sm(&self) -> u32 {
@@ -89,15 +103,14 @@ impl Machine {
         tests
     }
 
-    /// Fails with a line for each test that failed. Their PTX goes to files, the first few programs shrunk by `retry`.
-    #[track_caller]
+    /// A line for each test that failed. Their PTX goes to files, the first few programs shrunk by `retry`.
     pub fn report(
         &self,
         label: &str,
         tests: &[Test],
         outcomes: Vec<Outcome<()>>,
         retry: impl Fn(&Test) -> Outcome<()>,
-    ) {
+    ) -> Vec<String> {
         assert!(!tests.is_empty(), "there is nothing to check");
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{label}-sm_{}", self.sm()));
         std::fs::create_dir_all(&folder).unwrap();
@@ -123,19 +136,15 @@ impl Machine {
             std::fs::write(folder.join(format!("{}.ptx", test.kernel.name)), text).unwrap();
             lines.push(format!("{}: {error}", test.kernel.name));
         }
-        assert!(
-            lines.is_empty(),
-            "{}\n{} of {} failed; see {}",
-            lines.join("\n"),
-            lines.len(),
-            tests.len(),
-            folder.display()
-        );
+        if !lines.is_empty() {
+            lines.push(format!("{} of {} failed; see {}", lines.len(), tests.len(), folder.display()));
+        }
+        lines
     }
 }
 
 /// The range in `WARPSMITH_TEST_SEEDS`, such as `1000..50000`, or else the usual one.
-pub fn seeds(usual: Range<u64>) -> Range<u64> {
+fn seeds(usual: Range<u64>) -> Range<u64> {
     let Ok(text) = std::env::var("WARPSMITH_TEST_SEEDS") else { return usual };
     let range = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
     range.expect("WARPSMITH_TEST_SEEDS is a range such as 0..100")

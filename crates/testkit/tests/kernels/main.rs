@@ -7,11 +7,11 @@ mod machine;
 use std::path::Path;
 
 use codegen::{Arch, Options};
-use machine::{GPUS, Machine, Outcome, attempt};
+use machine::{Machine, Outcome, attempt};
 use warpsmith_testkit::digest;
 use warpsmith_testkit::kernel::{self, Kernel};
 use warpsmith_testkit::programs::Program;
-use warpsmith_testkit::suite::{self, Test};
+use warpsmith_testkit::suite::Test;
 use xtask::process::in_parallel;
 
 /// Ways to compile that must all give the same results.
@@ -40,24 +40,22 @@ fn compile_and_run(machine: &Machine, options: &Options, kernel: &Kernel) -> Out
     machine.run(&machine.load(&cubin.write())?, kernel)
 }
 
-fn check(machine: &Machine, (label, options): &(&str, Options), tests: &[Test]) {
+fn check(machine: &Machine, (label, options): &(&str, Options), tests: &[Test]) -> Vec<String> {
     let run = |test: &Test| test.check(&compile_and_run(machine, options, &test.kernel)?);
-    machine.report(label, tests, in_parallel(tests, run), run);
+    machine.report(label, tests, in_parallel(tests, run), run)
 }
 
 #[test]
 fn single_instructions_match_the_reference() {
-    for machine in GPUS.map(Machine::new) {
-        check(&machine, &builds()[0], &machine.instructions());
-    }
+    Machine::on_each(|machine| check(machine, &builds()[0], &machine.instructions()));
 }
 
 #[test]
 fn random_programs_match_the_reference() {
-    for machine in GPUS.map(Machine::new) {
-        let tests = suite::programs(machine::seeds(0..100));
-        builds().iter().for_each(|build| check(&machine, build, &tests));
-    }
+    Machine::on_each(|machine| {
+        let tests = machine.programs(30);
+        builds().iter().flat_map(|build| check(machine, build, &tests)).collect()
+    });
 }
 
 /// Shrunk programs that once failed.
@@ -66,11 +64,13 @@ fn kept_programs_give_their_answers() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels/kept");
     for file in xtask::inputs::files_ending(&folder, ".ptx").unwrap() {
         let (kernel, answer) = Program::from_file(&std::fs::read_to_string(&file).unwrap()).unwrap();
-        for machine in GPUS.map(Machine::new) {
-            for (label, options) in builds() {
-                let output = compile_and_run(&machine, &options, &kernel);
-                assert_eq!(output.map(digest), Ok(answer), "{}, {label}, sm_{}", file.display(), machine.sm());
-            }
-        }
+        Machine::on_each(|machine| {
+            let complaint = |(label, options)| {
+                let outcome = compile_and_run(machine, &options, &kernel).map(digest);
+                (outcome != Ok(answer))
+                    .then(|| format!("{}, {label}, sm_{}: {outcome:?}", file.display(), machine.sm()))
+            };
+            builds().into_iter().filter_map(complaint).collect()
+        });
     }
 }
