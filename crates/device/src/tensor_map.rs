@@ -11,7 +11,7 @@ impl Device {
     pub fn encode_tensor_map(&self, map: &TensorMap) -> Result<[u8; TensorMap::SIZE]> {
         use TensorElement::*;
         let alignment = if map.interleave == 2 { 32 } else { 16 };
-        let row = u64::from(map.box_sizes[0]) * u64::from(map.element.bytes());
+        let row = map.row_bytes();
         let rules = [
             (self.profile().arch.sm >= TENSOR_COPIES_SINCE, "this GPU has no tensor copies"),
             (map.interleave <= 2 && map.swizzle <= 3, "this GPU has no such interleave or swizzle"),

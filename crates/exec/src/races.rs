@@ -16,6 +16,8 @@ pub(crate) fn shared_use(instruction: &Instruction) -> u8 {
             LOAD
         }
         Op::StoreShared | Op::StoreGeneric | Op::StoreMatrix | Op::CopyAsync => STORE,
+        Op::TensorStore | Op::TensorReduce => LOAD,
+        Op::TensorLoad | Op::BulkCopy | Op::BulkReduce => STORE,
         Op::AtomicShared | Op::AtomicGeneric => ATOMIC,
         _ => 0,
     }

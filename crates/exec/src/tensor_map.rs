@@ -70,6 +70,11 @@ const BOX_BYTES: usize = 0x37;
 impl TensorMap {
     pub const SIZE: usize = 128;
 
+    /// The size of the box along its first dimension.
+    pub fn row_bytes(&self) -> u32 {
+        self.box_sizes[0].saturating_mul(self.element.bytes())
+    }
+
     /// Every field must be in its documented range.
     pub fn encode(&self) -> [u8; Self::SIZE] {
         let mut words = [0; Self::SIZE / 4];

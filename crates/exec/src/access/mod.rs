@@ -4,6 +4,7 @@
 //! for whatever reason, each lane goes through [`Lane::resolve`], which is the one place that raises faults.
 
 pub(crate) mod atomic;
+pub(crate) mod bulk;
 mod lane;
 pub(crate) mod local;
 pub(crate) mod span;

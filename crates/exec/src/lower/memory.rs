@@ -41,6 +41,35 @@ macro_rules! by_size {
     };
 }
 
+/// What an atomic or a reduction does to memory.
+pub(super) fn update_of(i: &Instruction) -> Result<Update, Refused> {
+    use lanes::{AtomicOp as With, AtomicType as Of};
+    let element = match i.get() {
+        AtomicType::U32 | AtomicType::B128 => Of::U32,
+        AtomicType::S32 => Of::S32,
+        AtomicType::U64 => Of::U64,
+        AtomicType::S64 => Of::S64,
+        AtomicType::F64 => Of::F64,
+        AtomicType::F32 | AtomicType::F32x2 | AtomicType::F32x4 => Of::F32,
+        AtomicType::F16x2 | AtomicType::F16x4 | AtomicType::F16x8 => Of::F16x2,
+        AtomicType::Bf16x2 | AtomicType::Bf16x4 | AtomicType::Bf16x8 => Of::BF16x2,
+    };
+    Ok(match i.get() {
+        AtomicOp::Add | AtomicOp::Count => Update::Combine(With::Add, element),
+        AtomicOp::Min => Update::Combine(With::Min, element),
+        AtomicOp::Max => Update::Combine(With::Max, element),
+        AtomicOp::Increment => Update::Combine(With::Inc, element),
+        AtomicOp::Decrement => Update::Combine(With::Dec, element),
+        AtomicOp::And => Update::Combine(With::And, element),
+        AtomicOp::Or => Update::Combine(With::Or, element),
+        AtomicOp::Xor => Update::Combine(With::Xor, element),
+        AtomicOp::Exchange => Update::Combine(With::Exch, element),
+        AtomicOp::CompareSwap => Update::CompareSwap { report: false },
+        AtomicOp::CompareStore => Update::CompareSwap { report: true },
+        AtomicOp::Arrive => return Err(Refused),
+    })
+}
+
 impl Lowering<'_> {
     /// The access at `base + uniform + offset`, which is also recorded for observers.
     pub(super) fn reference(
@@ -151,34 +180,10 @@ impl Lowering<'_> {
     }
 
     pub(super) fn atomic(&mut self, i: &Instruction) -> Lowered {
-        use lanes::{AtomicOp as With, AtomicType as Of};
         let &[base, uniform, offset, mut data] = i.sources().first_chunk().expect("an address and data");
         let swap = i.sources().get(4).copied().unwrap_or(Operand::RZ);
         let ty = i.get::<AtomicType>();
-        let element = match ty {
-            AtomicType::U32 | AtomicType::B128 => Of::U32,
-            AtomicType::S32 => Of::S32,
-            AtomicType::U64 => Of::U64,
-            AtomicType::S64 => Of::S64,
-            AtomicType::F64 => Of::F64,
-            AtomicType::F32 | AtomicType::F32x2 | AtomicType::F32x4 => Of::F32,
-            AtomicType::F16x2 | AtomicType::F16x4 | AtomicType::F16x8 => Of::F16x2,
-            AtomicType::Bf16x2 | AtomicType::Bf16x4 | AtomicType::Bf16x8 => Of::BF16x2,
-        };
-        let update = match i.get() {
-            AtomicOp::Add | AtomicOp::Count => Update::Combine(With::Add, element),
-            AtomicOp::Min => Update::Combine(With::Min, element),
-            AtomicOp::Max => Update::Combine(With::Max, element),
-            AtomicOp::Increment => Update::Combine(With::Inc, element),
-            AtomicOp::Decrement => Update::Combine(With::Dec, element),
-            AtomicOp::And => Update::Combine(With::And, element),
-            AtomicOp::Or => Update::Combine(With::Or, element),
-            AtomicOp::Xor => Update::Combine(With::Xor, element),
-            AtomicOp::Exchange => Update::Combine(With::Exch, element),
-            AtomicOp::CompareSwap => Update::CompareSwap { report: false },
-            AtomicOp::CompareStore => Update::CompareSwap { report: true },
-            AtomicOp::Arrive => return Err(Refused),
-        };
+        let update = update_of(i)?;
         if i.has(AtomicOp::Count) {
             data = Operand::immediate(1);
         }

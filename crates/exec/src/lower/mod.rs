@@ -43,6 +43,7 @@ macro_rules! specialise {
 mod add;
 mod asynchronous;
 mod bits;
+mod bulk;
 mod compare;
 mod control;
 mod convert;
@@ -230,6 +231,8 @@ impl<'a> Lowering<'a> {
             }
             Op::TextureInfo => return self.query_texture(i),
             Op::SurfaceLoad | Op::SurfaceStore => return self.access_surface(i),
+            Op::BulkCopy | Op::BulkReduce => return self.copy_bulk(i),
+            Op::TensorLoad | Op::TensorStore | Op::TensorReduce => return self.copy_tensor(i),
             Op::QuerySpace => self.query_space(i),
             Op::MemoryFence => self.fence(i),
             Op::CopyAsync => self.copy_async(i),

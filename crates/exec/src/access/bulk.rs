@@ -1,0 +1,213 @@
+//! Bulk and tensor copies, in chunks of 16 bytes, each with every check. A copy is done when its instruction is.
+
+use lanes::convert::narrow;
+use lanes::{AtomicOp, AtomicType, FloatFormat, Rounding};
+
+use super::atomic::Update;
+use super::transaction::Change;
+use super::{AddressSpace, Lane};
+use crate::engine::gang::Gang;
+use crate::engine::grid::RANK_SHIFT;
+use crate::engine::masks::Bits;
+use crate::engine::step::{LaneFault, Outcome};
+use crate::engine::team::Context;
+use crate::fault::{AccessKind, FaultKind, Space};
+use crate::tensor_map::{TensorElement, TensorMap};
+
+pub(crate) const CHUNK: u32 = 16;
+/// A box starts on a multiple of this in shared memory, and a swizzle permutes chunks within as much.
+const BOX_ALIGNMENT: u32 = 128;
+/// A NaN in every floating-point format.
+const NAN_FILL: u32 = 0x7ff7_7ff7;
+
+type Chunk = [u32; 4];
+type Place = (AddressSpace, u64);
+
+/// The unit that copies on behalf of one lane.
+pub(crate) struct Copier<'a, 'b> {
+    pub lane: Lane,
+    pub gang: &'a mut Gang,
+    pub context: &'a mut Context<'b>,
+}
+
+/// Where a copy into shared memory goes: to the same place in each block of a multicast's mask, if it has one.
+#[derive(Clone, Copy)]
+pub(crate) struct Delivery {
+    pub address: u32,
+    pub barrier: u32,
+    pub blocks: Option<u32>,
+}
+
+impl Delivery {
+    fn each(self) -> impl Iterator<Item = (u32, u32)> {
+        let in_block = move |address: u32, rank: usize| match self.blocks {
+            Some(_) => address % (1 << RANK_SHIFT) + ((rank as u32) << RANK_SHIFT),
+            None => address,
+        };
+        Bits(self.blocks.unwrap_or(1)).map(move |rank| (in_block(self.address, rank), in_block(self.barrier, rank)))
+    }
+}
+
+fn shared(address: u32) -> Place {
+    (AddressSpace::Shared, address.into())
+}
+
+impl Copier<'_, '_> {
+    fn fault(&self, kind: FaultKind) -> Box<LaneFault> {
+        LaneFault::new(kind, self.lane.warp, self.lane.index)
+    }
+
+    fn read(&mut self, (space, address): Place) -> Outcome<Chunk> {
+        self.lane.load(self.gang, self.context, space, address, CHUNK)
+    }
+
+    /// Stores the first `bytes` of a chunk, or combines them with what is there.
+    fn write(&mut self, (space, address): Place, mut chunk: Chunk, bytes: u32, update: Option<Update>) -> Outcome {
+        let Copier { lane, gang, context } = self;
+        context.worker.wrote |= space.is_wide();
+        let Some(update) = update else {
+            if bytes == CHUNK {
+                return lane.store(gang, context, (space, address), CHUNK, chunk);
+            }
+            let mut bytes = (address..).zip(&bytemuck::bytes_of(&chunk)[..bytes as usize]);
+            return bytes.try_for_each(|(at, &byte)| lane.store(gang, context, (space, at), 1, [byte.into(), 0, 0, 0]));
+        };
+        if !bytes.is_multiple_of(4) {
+            // The other half of the last word is combined with a value that changes nothing.
+            let neutral = if matches!(update, Update::Combine(AtomicOp::Add, _)) { 0x8000 } else { 0x7fff };
+            chunk[bytes as usize / 4] = chunk[bytes as usize / 4] & 0xffff | neutral << 16;
+        }
+        let wide = matches!(update, Update::Combine(_, AtomicType::U64 | AtomicType::S64 | AtomicType::F64));
+        let size = if wide { 8 } else { 4 };
+        for offset in (0..bytes).step_by(size as usize) {
+            let at = lane.resolve(gang, context, (space, address + u64::from(offset)), size, AccessKind::Atomic)?;
+            let (is_global, words) = (at.space == Space::Global, &chunk[offset as usize / 4..]);
+            if wide {
+                update.apply(at.pointer, is_global, [words[0], words[1]], [0; 2]);
+            } else {
+                update.apply(at.pointer, is_global, [words[0]], [0]);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn copy(&mut self, to: Place, from: Place, bytes: u32, update: Option<Update>) -> Outcome {
+        for offset in (0..u64::from(bytes)).step_by(CHUNK as usize) {
+            let chunk = self.read((from.0, from.1.wrapping_add(offset)))?;
+            self.write((to.0, to.1.wrapping_add(offset)), chunk, CHUNK, update)?;
+        }
+        Ok(())
+    }
+
+    pub fn deliver(&mut self, to: Delivery, from: Place, bytes: u32, update: Option<Update>) -> Outcome {
+        to.each().try_for_each(|(address, barrier)| {
+            self.copy(shared(address), from, bytes, update)?;
+            self.complete(barrier, bytes)
+        })
+    }
+
+    fn complete(&mut self, barrier: u32, bytes: u32) -> Outcome {
+        let change = Change::completed(bytes);
+        self.lane.update_barrier(self.gang, self.context, barrier, |state| change.applied(state)).map(drop)
+    }
+
+    /// The map at a generic address, which must have the instruction's rank.
+    pub fn tensor_map(&mut self, address: u64, rank: u32) -> Outcome<TensorMap> {
+        let mut chunks = [Chunk::default(); TensorMap::SIZE / CHUNK as usize];
+        for (chunk, offset) in chunks.iter_mut().zip((0..).step_by(CHUNK as usize)) {
+            *chunk = self.read((AddressSpace::Generic, address.wrapping_add(offset)))?;
+        }
+        let map = TensorMap::decode(&bytemuck::cast(chunks));
+        let map = map.filter(|map| map.rank == rank && map.row_bytes().is_multiple_of(CHUNK) || map.interleave != 0);
+        let illegal = || FaultKind::IllegalInstruction(format!("no tensor map of rank {rank} is at {address:#x}"));
+        let map = map.ok_or_else(|| self.fault(illegal()))?;
+        if map.interleave != 0 || map.swizzle != 0 && map.row_bytes() != CHUNK << map.swizzle {
+            let what = "a tensor map that is interleaved, or whose box is narrower than its swizzle";
+            return Err(self.fault(FaultKind::Unsupported(what.into())));
+        }
+        Ok(map)
+    }
+
+    /// Visits each chunk of a box with its shared address, its global one, and how much of it is inside the tensor.
+    /// Gives the size of the box.
+    fn each_chunk(
+        &mut self,
+        map: &TensorMap,
+        origin: [i32; 5],
+        start: u32,
+        mut visit: impl FnMut(&mut Self, u32, u64, u32) -> Outcome,
+    ) -> Outcome<u32> {
+        let (element, rank) = (i64::from(map.element.bytes()), map.rank as usize);
+        if !start.is_multiple_of(BOX_ALIGNMENT) {
+            return Err(self.lane.fault(
+                self.context,
+                FaultKind::Misaligned,
+                shared(start),
+                BOX_ALIGNMENT,
+                AccessKind::Store,
+            ));
+        }
+        let count = |axis: usize| map.box_sizes[axis].div_ceil(map.element_strides[axis]);
+        let mut next = start;
+        for row in 0..(1..rank).map(|axis| u64::from(count(axis))).product() {
+            let (mut rest, mut address, mut end) = (row, map.address, map.sizes[0] as i64 * element);
+            for (axis, &first) in origin.iter().enumerate().take(rank).skip(1) {
+                let step = rest % u64::from(count(axis)) * u64::from(map.element_strides[axis]);
+                let coordinate = (i64::from(first) + step as i64) as u64;
+                rest /= u64::from(count(axis));
+                address = address.wrapping_add(coordinate.wrapping_mul(map.strides[axis - 1]));
+                end = if coordinate < map.sizes[axis] { end } else { 0 };
+            }
+            for offset in (0..i64::from(map.row_bytes())).step_by(CHUNK as usize) {
+                let x = i64::from(origin[0]) * element + offset;
+                // A chunk that straddles the start is misaligned, and must fault as that.
+                let inside = if x <= -i64::from(CHUNK) { 0 } else { (end - x.max(0)).clamp(0, CHUNK.into()) as u32 };
+                let swizzled = next ^ (next / BOX_ALIGNMENT % (1 << map.swizzle) * CHUNK);
+                visit(self, swizzled, address.wrapping_add_signed(x), inside)?;
+                next = next.wrapping_add(CHUNK);
+            }
+        }
+        Ok(next.wrapping_sub(start))
+    }
+
+    pub fn load_tensor(&mut self, map: &TensorMap, origin: [i32; 5], to: Delivery) -> Outcome {
+        to.each().try_for_each(|(start, barrier)| {
+            let bytes = self.each_chunk(map, origin, start, |this, target, source, inside| {
+                let mut chunk = [if map.nan_fill { NAN_FILL } else { 0 }; 4];
+                if inside > 0 {
+                    let mut loaded = this.read((AddressSpace::Global, source))?;
+                    if map.tf32 {
+                        loaded = loaded.map(|word| narrow(word, FloatFormat::TF32, Rounding::Nearest, false));
+                    }
+                    let inside = ..inside as usize;
+                    bytemuck::bytes_of_mut(&mut chunk)[inside].copy_from_slice(&bytemuck::bytes_of(&loaded)[inside]);
+                }
+                this.write(shared(target), chunk, CHUNK, None)
+            })?;
+            self.complete(barrier, bytes)
+        })
+    }
+
+    pub fn store_tensor(&mut self, map: &TensorMap, origin: [i32; 5], from: u32, op: Option<AtomicOp>) -> Outcome {
+        let element = match map.element {
+            TensorElement::U8 | TensorElement::U16 => None,
+            TensorElement::U32 => Some(AtomicType::U32),
+            TensorElement::S32 => Some(AtomicType::S32),
+            TensorElement::U64 => Some(AtomicType::U64),
+            TensorElement::S64 => Some(AtomicType::S64),
+            TensorElement::F16 => Some(AtomicType::F16x2),
+            TensorElement::Bf16 => Some(AtomicType::BF16x2),
+            TensorElement::F32 | TensorElement::F32FlushToZero => Some(AtomicType::F32),
+            TensorElement::F64 => Some(AtomicType::F64),
+        };
+        let illegal =
+            || self.fault(FaultKind::IllegalInstruction(format!("a reduction of {:?} elements", map.element)));
+        let update =
+            op.map(|op| element.map(|element| Update::Combine(op, element)).ok_or_else(illegal)).transpose()?;
+        let store = |this: &mut Self, source, target, inside| {
+            let chunk = this.read(shared(source))?;
+            this.write((AddressSpace::Global, target), chunk, inside, update)
+        };
+        self.each_chunk(map, origin, from, store).map(drop)
+    }
+}
