@@ -19,7 +19,7 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
     fs::write(out.join("interpreter"), [interpreter(&target), vec![0]].concat()).unwrap();
     let script = out.join("exports.map");
-    fs::write(&script, format!("{{ global: {EXPORT}; local: *; }};")).unwrap();
+    fs::write(&script, format!("{{ global: {EXPORT}; nvPTXCompiler*; local: *; }};")).unwrap();
     let (script, keep) = (format!("--version-script={}", script.display()), format!("-Wl,--undefined={EXPORT}"));
     for argument in ["-shared", "-l:Scrt1.o", "-Wl,-z,defs", &keep, "-Xlinker", &script] {
         println!("cargo:rustc-link-arg-bin=warpsmith={argument}");

@@ -1,6 +1,7 @@
 //! The `warpsmith` command.
 
 mod commands;
+mod compiler_api;
 mod environment;
 mod gpu_options;
 mod stand_in;

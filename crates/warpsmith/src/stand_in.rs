@@ -10,7 +10,7 @@ use clap::error::{ContextKind, ErrorKind};
 use warpsmith::files;
 
 /// The CUDA release whose tools we stand in for. Triton picks its PTX version by it.
-const CUDA_RELEASE: &str = "12.9";
+pub const CUDA_RELEASE: &str = "12.9";
 
 /// Everything after the command's name, for [`parse`].
 #[derive(clap::Args)]
@@ -47,8 +47,13 @@ pub fn banner(tool: &str) -> String {
     )
 }
 
-/// Parses flags as NVIDIA's tools take them, where a long name may follow a single dash.
+/// As [`try_parse`], but a request for help or a misused flag ends the process, as it does for any other command.
 pub fn parse<Flags: clap::Parser>(words: &[OsString]) -> Result<Flags> {
+    try_parse(words).map_err(|error| error.downcast().map_or_else(|other| other, |usage: clap::Error| usage.exit()))
+}
+
+/// Parses flags as NVIDIA's tools take them, where a long name may follow a single dash.
+pub fn try_parse<Flags: clap::Parser>(words: &[OsString]) -> Result<Flags> {
     let command = Flags::command().no_binary_name(true).args_override_self(true);
     let long_names =
         command.get_arguments().flat_map(|flag| flag.get_all_aliases().into_iter().flatten().chain(flag.get_long()));
@@ -68,7 +73,7 @@ pub fn parse<Flags: clap::Parser>(words: &[OsString]) -> Result<Flags> {
             let word = words.iter().map(|word| word.to_string_lossy()).rfind(|word| word.starts_with(&known_part));
             Err(Lacking(format!("the option '{}' is not supported", word.unwrap_or(known_part.into()))).into())
         }
-        Err(error) => error.exit(),
+        Err(error) => Err(error.into()),
     }
 }
 
@@ -105,6 +110,14 @@ pub fn require_64_bits(machine: u32) -> Result<()> {
     Ok(())
 }
 
+/// An error in the form that NVIDIA's `tool` gives it.
+pub fn error_line(tool: &str, error: &anyhow::Error) -> String {
+    match error.downcast_ref() {
+        Some(SourceError { file, line, message, .. }) => format!("{tool} {file}, line {line}; error   : {message}"),
+        None => format!("{tool} fatal   : {error:#}"),
+    }
+}
+
 /// Runs one of our commands under the name of NVIDIA's `tool`.
 pub fn answer_as(tool: &str, run: fn(Words) -> Result<ExitCode>) -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
@@ -128,10 +141,8 @@ pub fn answer_as(tool: &str, run: fn(Words) -> Result<ExitCode>) -> ExitCode {
         eprintln!("warpsmith: {cause}, so NVIDIA's {tool} takes this job");
         let failure = Command::new(&theirs).args(words).exec();
         eprintln!("{tool} fatal   : cannot start {theirs}: {failure}");
-    } else if let Some(SourceError { file, line, message, .. }) = source_error {
-        eprintln!("{tool} {file}, line {line}; error   : {message}");
     } else {
-        eprintln!("{tool} fatal   : {error:#}");
+        eprintln!("{}", error_line(tool, &error));
     }
     // The status of NVIDIA's tools, which Triton tells apart from a crash.
     ExitCode::from(255)

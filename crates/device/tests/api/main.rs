@@ -1,6 +1,7 @@
 //! The device through its public API.
 
 mod graphs;
+mod kernels;
 mod memory;
 mod streams;
 

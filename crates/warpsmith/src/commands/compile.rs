@@ -1,5 +1,6 @@
 //! `warpsmith compile`, which also answers to the name ptxas.
 
+use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::io::{Write, stderr};
 use std::path::{Path, PathBuf};
@@ -95,13 +96,36 @@ pub fn run(words: Words) -> Result<ExitCode> {
         println!("{}", stand_in::banner("ptxas"));
         return Ok(ExitCode::SUCCESS);
     };
-    stand_in::require_64_bits(flags.machine)?;
     ensure!(*input != flags.output_file, "the output would replace the input, {}", input.display());
+    let mut log = String::new();
+    let read = || files::read(if input == "-" { Path::new("/dev/stdin") } else { input });
+    let cubin = compile(&flags, input, read, &mut log);
+    // The cubin must be written even if nobody reads standard error.
+    let _ = stderr().write_all(log.as_bytes());
+    files::write(&flags.output_file, &cubin?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Compiles PTX that a library's caller holds. Warnings and what `-v` prints go to `log`.
+pub fn in_memory(ptx: &[u8], mut words: Vec<OsString>, log: &mut String) -> Result<Vec<u8>> {
+    // NVIDIA's library calls its input so.
+    const NAME: &str = "application ptx input";
+    words.push(NAME.into());
+    compile(&stand_in::try_parse(&words)?, Path::new(NAME), || Ok(ptx), log)
+}
+
+fn compile<T: AsRef<[u8]>>(
+    flags: &Flags,
+    input: &Path,
+    read: impl FnOnce() -> Result<T>,
+    log: &mut String,
+) -> Result<Vec<u8>> {
+    stand_in::require_64_bits(flags.machine)?;
     let parse_arch = |name: &str| name.parse().map_err(|error| Lacking(format!("{error}")));
     let named_arch = flags.gpu_name.as_deref().map(parse_arch).transpose()?;
 
-    let text = files::read(if input == "-" { Path::new("/dev/stdin") } else { input })?;
-    let mut module = ptx::parse(&text).map_err(|error| locate(error, input, &text))?;
+    let text = read()?;
+    let mut module = ptx::parse(text.as_ref()).map_err(|error| locate(error, input, text.as_ref()))?;
     drop(text);
     for kernel in module.functions.values_mut().filter(|function| function.is_kernel) {
         let bounds = &mut kernel.attributes;
@@ -126,11 +150,9 @@ pub fn run(words: Words) -> Result<ExitCode> {
 
     let warnings = if flags.warn_on_spills { spill_warnings(&output)? } else { String::new() };
     let resources = if flags.verbose { resource_lines(&output)? } else { String::new() };
-    // The cubin must be written even if nobody reads standard error.
-    let _ = stderr().write_all([warnings.as_str(), &resources].concat().as_bytes());
+    *log = [warnings.as_str(), &resources].concat();
     ensure!(warnings.is_empty() || !flags.warning_as_error, "warnings are treated as errors");
-    files::write(&flags.output_file, &output.cubin.write())?;
-    Ok(ExitCode::SUCCESS)
+    Ok(output.cubin.write())
 }
 
 /// Marks the failures that ptxas may not share.

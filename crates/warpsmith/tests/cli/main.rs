@@ -1,6 +1,7 @@
 //! The commands as a user runs them, with no vendor tool.
 
 mod compile;
+mod compiler_api;
 mod launch;
 mod link;
 mod machine_code;
