@@ -196,6 +196,11 @@ impl Queue {
             let stream = state.first_obstacle(ticket.stream);
             self.start_worker(context, &mut state, stream);
         }
+        drop(state);
+        if !done {
+            // The polling thread may be holding the core that the work needs.
+            thread::yield_now();
+        }
         done
     }
 

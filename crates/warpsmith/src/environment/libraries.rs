@@ -1,6 +1,6 @@
 //! Puts our libraries where programs and linkers find them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -17,6 +17,13 @@ const INTERPRETER_PATH: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/interp
 /// A linker script that stands in for the static cudart, which cannot work without NVIDIA's driver.
 pub const SHARED_CUDART_SCRIPT: &[u8] = b"INPUT(-l:libcudart.so.12)\n";
 
+/// Makes `-lcudart_static` mean the shared cudart, in a folder that linkers search first. The host's linker prefers the
+/// `.so`. nvlink takes the `.a`, and would fail on a script.
+pub fn divert_static_cudart(folder: &mut Folder, directory: &Path) {
+    folder.file(directory.join("libcudart_static.so"), SHARED_CUDART_SCRIPT);
+    folder.file(directory.join("libcudart_static.a"), b"!<arch>\n");
+}
+
 /// The folder with the shims, beside a link to this executable, which they load.
 pub struct Libraries(PathBuf);
 
@@ -28,7 +35,7 @@ impl Libraries {
         folder.link("gpu/libcudart.so", "libcudart.so.12");
         folder.file("gpu/libcuda.so.1", cuda::shims::DRIVER);
         folder.link("gpu/libcuda.so", "libcuda.so.1");
-        folder.file("link/libcudart_static.a", SHARED_CUDART_SCRIPT);
+        divert_static_cudart(&mut folder, Path::new("link"));
         folder.provide("libraries").map(Libraries)
     }
 

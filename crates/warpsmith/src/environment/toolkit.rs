@@ -11,7 +11,7 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 
 use super::folder::Folder;
-use super::libraries::SHARED_CUDART_SCRIPT;
+use super::libraries::{SHARED_CUDART_SCRIPT, divert_static_cudart};
 use super::prepend;
 
 /// Names the shadow in use, so that a `run` inside a `with` keeps our compiler.
@@ -113,9 +113,16 @@ fn mirror(folder: &mut Folder, root: &Path) -> std::io::Result<()> {
 
     let libraries = Path::new(TARGET).join("lib");
     if let Some(real) = ["lib64", "lib"].map(|name| target.join(name)).into_iter().find(|path| path.exists()) {
-        link_each(folder, &real, &libraries, &[])?;
+        link_each(folder, &real, &libraries, &["stubs"])?;
+        if real.join("stubs").exists() {
+            link_each(folder, &real.join("stubs"), &libraries.join("stubs"), &[])?;
+        }
     }
-    folder.file(libraries.join("libcudart_static.a"), SHARED_CUDART_SCRIPT);
+    // nvcc searches the stubs first. Builds that name the library by its path name one of these, and CMake the `.so`.
+    divert_static_cudart(folder, &libraries.join("stubs"));
+    for name in ["libcudart_static.so", "libcudart_static.a"] {
+        folder.file(libraries.join(name), SHARED_CUDART_SCRIPT);
+    }
     folder.link("lib", &libraries);
     folder.link("lib64", &libraries);
     Ok(())
