@@ -61,7 +61,8 @@ impl SteppedCluster<'_> {
         if gangs[warp / WARPS].paths.pc[warp % WARPS] == IDLE {
             return Ok(());
         }
-        dispatch::run(&mut gangs[warp / WARPS], &mut context, &mut Slice::one_instruction(warp % WARPS), &())?;
+        let mut slice = Slice::one_instruction(context.worker, warp % WARPS);
+        dispatch::run(&mut gangs[warp / WARPS], &mut context, &mut slice, &())?;
         gangs.iter_mut().for_each(|gang| gang.wake(context.blocks));
         team::open_cluster_barrier(gangs);
         let stuck = gangs.iter().all(|gang| gang.paths.pc == Masks::splat(IDLE))

@@ -114,11 +114,10 @@ fn add(span: &Span, offsets: &Row, data: &Row, mask: u32, same_place: bool, old:
     // SAFETY: every offset has been checked against the span.
     let cell = |lane: usize| unsafe { AtomicU32::from_ptr(span.host.add(offsets.0[lane] as usize).cast()) };
     if !span.is_global {
-        let mut add = |lane: usize| {
+        for lane in Bits(mask) {
             old.0[lane] = cell(lane).load(Relaxed);
             cell(lane).store(old.0[lane].wrapping_add(data.0[lane]), Relaxed);
-        };
-        if mask == !0 { (0..LANES).for_each(&mut add) } else { Bits(mask).for_each(&mut add) }
+        }
     } else if same_place {
         let mut total = 0u32;
         for lane in Bits(mask) {
@@ -159,15 +158,34 @@ impl<const WORDS: usize, const WIDE: bool> Atomic<WORDS, WIDE> {
 impl<const WORDS: usize, const WIDE: bool> Step for Atomic<WORDS, WIDE> {
     #[inline(always)]
     fn run<S: Simd>(&self, gang: &mut Gang, active: &Active, context: &mut Context<'_>) -> Outcome {
+        if WIDE && self.results.is_some() {
+            self.reference.note_poll(gang, active, context.worker);
+        }
         let mut spans = Spans::<WIDE>::new(&self.reference, gang, 4 * WORDS as u32);
         let addresses = spans.addresses;
         let (data, swap) = (gang.registers.views(&self.data), gang.registers.views(&self.swap));
         let sinks = self.results.as_ref().map(|results| gang.registers.sinks(results, active, false));
-        context.worker.polled |= sinks.is_some() && WIDE;
+        let is_sum = matches!(self.update, Update::Combine(AtomicOp::Add, AtomicType::U32 | AtomicType::S32));
         for warp in active.each_warp() {
             let (at, mask) = (At::warp(warp), active.masks[warp]);
             let operands = |lane| [data, swap].map(|views| views.map(|view| view.lane(at, lane)));
             let placed = match spans.of_warp(gang, context, warp, at, mask) {
+                // A histogram in shared memory.
+                Some(span)
+                    if !WIDE
+                        && WORDS == 1
+                        && is_sum
+                        && sinks.is_none()
+                        && mask == !0
+                        && spans.are_valid::<S>(&span, at, mask) =>
+                {
+                    for lane in 0..LANES {
+                        let cell = spans.place::<u32>(&span, at, lane);
+                        // SAFETY: the place has been checked against the span, and belongs to this host thread.
+                        unsafe { *cell = (*cell).wrapping_add(data[0].lone_lane(at, lane)) };
+                    }
+                    continue;
+                }
                 Some(span) if spans.are_valid::<S>(&span, at, mask) => {
                     Some((span, spans.offsets::<S>(&span, at, mask)))
                 }
@@ -177,14 +195,19 @@ impl<const WORDS: usize, const WIDE: bool> Step for Atomic<WORDS, WIDE> {
             let mut record =
                 |lane: usize, words: [u32; WORDS]| (0..WORDS).for_each(|word| old[word].0[lane] = words[word]);
             match (placed, self.update) {
-                (Some((span, offsets)), Update::Combine(AtomicOp::Add, AtomicType::U32 | AtomicType::S32))
-                    if WORDS == 1 =>
-                {
+                (Some((span, offsets)), _) if WORDS == 1 && is_sum => {
                     let first = offsets.0[mask.trailing_zeros() as usize % LANES];
                     let same_place = span.is_global && mask & !offsets.lanes_equal::<S>(first) == 0;
                     add(&span, &offsets, &data[0].row(at), mask, same_place, &mut old[0]);
                 }
                 (Some((span, offsets)), update) => {
+                    if WIDE {
+                        // A locked instruction waits for its line alone. These loads fetch all of them together.
+                        for lane in Bits(mask) {
+                            // SAFETY: every offset has been checked against the span.
+                            unsafe { span.host.add(offsets.0[lane] as usize).read_volatile() };
+                        }
+                    }
                     for lane in Bits(mask) {
                         let [data, swap] = operands(lane);
                         record(

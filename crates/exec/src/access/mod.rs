@@ -13,7 +13,11 @@ pub(crate) mod transfer;
 
 pub(crate) use lane::Lane;
 
+use crate::engine::dispatch::POLL_COST;
+use crate::engine::gang::Gang;
+use crate::engine::masks::Active;
 use crate::engine::registers::{At, Registers, Source, View};
+use crate::engine::team::Worker;
 use crate::fault::AccessKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +62,17 @@ pub(crate) struct Addresses {
 }
 
 impl Reference {
+    /// Takes note of a read that may be part of a spin loop. It probably is if it goes where it went last time.
+    #[inline(always)]
+    pub fn note_poll(&self, gang: &mut Gang, active: &Active, worker: &mut Worker) {
+        let warp = active.warps.trailing_zeros() as usize;
+        let address =
+            self.addresses(&gang.registers).of_lane(At::warp(warp), active.masks[warp].trailing_zeros() as usize);
+        if std::mem::replace(&mut gang.polled[usize::from(self.site) % gang.polled.len()], address) == address {
+            (worker.polled, worker.fuel) = (true, worker.fuel.saturating_sub(POLL_COST));
+        }
+    }
+
     #[inline(always)]
     pub fn addresses(&self, registers: &Registers) -> Addresses {
         let [low, high] = registers.views(&self.base);

@@ -73,7 +73,11 @@ impl<'a, const WIDE: bool> Spans<'a, WIDE> {
             return Some(span);
         }
         let address = join(low, high).wrapping_add(addresses.bias(at));
-        let is_global = self.reference.space == AddressSpace::Global || address >> 32 != grid.windows.shared >> 32;
+        let in_window = |window: u64| self.reference.space == AddressSpace::Generic && address >> 32 == window >> 32;
+        if in_window(grid.windows.local) {
+            return None;
+        }
+        let is_global = !in_window(grid.windows.shared);
         let (host, offset, size) = if is_global {
             let extent = context.worker.translations.find(grid.launch.memory, self.reference.site.into(), address)?;
             let size = if self.reference.kind == AccessKind::Load { extent.readable } else { extent.size };

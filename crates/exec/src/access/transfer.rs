@@ -1,7 +1,9 @@
 //! Loads and stores in global, generic, shared and constant memory.
 
+use std::marker::PhantomData;
+
 use super::span::{GROUP, GROUPS, Pattern, Spans};
-use super::{AddressSpace, Addresses, Lane, Reference};
+use super::{AddressSpace, Addresses, Lane, Reference, local};
 use crate::engine::gang::Gang;
 use crate::engine::masks::{Active, Bits, LANES};
 use crate::engine::registers::{At, Rows, Sink, Slot, Source, View};
@@ -147,7 +149,7 @@ unsafe fn write_group<S: Simd, T: Element<WORDS>, const WORDS: usize>(place: *mu
 pub(crate) struct Load<T, const WORDS: usize, const WIDE: bool> {
     pub reference: Reference,
     pub results: [Slot; WORDS],
-    pub element: std::marker::PhantomData<T>,
+    pub element: PhantomData<T>,
 }
 
 impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Load<T, WORDS, WIDE> {
@@ -218,7 +220,12 @@ impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Load<T, W
                 }
             }
             let addresses = spans.addresses;
-            load_each(gang, context, &self.reference, &addresses, (warp, at), active, &{ sinks })?;
+            let is_generic = WIDE && self.reference.space == AddressSpace::Generic;
+            if !is_generic
+                || local::load::<S, WORDS>(gang, context, (&addresses, T::BYTES), (active, warp), &sinks).is_none()
+            {
+                load_each(gang, context, &self.reference, &addresses, (warp, at), active, &{ sinks })?;
+            }
         }
         Ok(())
     }
@@ -238,7 +245,7 @@ unsafe fn splat_element<S: Simd, T: Element<WORDS>, const WORDS: usize>(place: *
 pub(crate) struct Store<T, const WORDS: usize, const WIDE: bool> {
     pub reference: Reference,
     pub data: [Source; WORDS],
-    pub element: std::marker::PhantomData<T>,
+    pub element: PhantomData<T>,
 }
 
 impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Store<T, WORDS, WIDE> {
@@ -287,7 +294,12 @@ impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Store<T, 
                 }
             }
             let addresses = spans.addresses;
-            store_each(gang, context, &self.reference, &addresses, warp, mask, &{ data })?;
+            let is_generic = WIDE && self.reference.space == AddressSpace::Generic;
+            if !is_generic
+                || local::store::<S, WORDS>(gang, context, (&addresses, T::BYTES), (active, warp), &data).is_none()
+            {
+                store_each(gang, context, &self.reference, &addresses, warp, mask, &{ data })?;
+            }
         }
         Ok(())
     }

@@ -139,9 +139,9 @@ pub(super) fn run<S: Simd>(
     active: &Active,
     slice: &mut Slice,
 ) -> Outcome {
-    slice.fuel -= 1;
+    context.worker.fuel -= 1;
     match control {
-        Control::Yield => (slice.fuel, context.worker.polled) = (slice.fuel - YIELD_COST, true),
+        Control::Yield => context.worker.fuel -= YIELD_COST,
         Control::Poll { test, outcome } => {
             test(gang, active, context)?;
             slice.passed |= (active.masks.vector::<S>() & !gang.registers.test::<S>(*outcome)).occupied();

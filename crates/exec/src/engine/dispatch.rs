@@ -11,7 +11,7 @@ use super::masks::{Active, Bits, Masks};
 use super::operation::{Action, Operation};
 use super::paths::{Arrival, IDLE, Path, Wait};
 use super::step::{LaneFault, Outcome};
-use super::team::Context;
+use super::team::{Context, Worker};
 use crate::fault::{Fault, FaultKind};
 use crate::observe::{Issue, Observer};
 use crate::simd::{Simd, Vector, at_level};
@@ -20,12 +20,13 @@ use crate::simd::{Simd, Vector, at_level};
 const SLICE: i32 = 1 << 14;
 /// What a yield counts for, since it marks a loop that probably waits.
 pub(super) const YIELD_COST: i32 = SLICE / 32;
+/// And a second look at a place that other threads write.
+pub(crate) const POLL_COST: i32 = SLICE / 2;
 /// What each warp still gets once the slice has run out.
 const GRACE: i32 = SLICE / 8;
 
 /// A team's turn on its thread.
 pub(crate) struct Slice {
-    pub(super) fuel: i32,
     /// The warps of the running gang that have had their turn.
     pub(super) passed: u8,
     expired: bool,
@@ -34,12 +35,13 @@ pub(crate) struct Slice {
 }
 
 impl Slice {
-    pub fn new() -> Self {
-        Self { fuel: SLICE, passed: 0, expired: false, single: 0 }
+    pub fn new(worker: &mut Worker) -> Self {
+        worker.fuel = SLICE;
+        Self { passed: 0, expired: false, single: 0 }
     }
 
-    pub fn one_instruction(warp: usize) -> Self {
-        Self { single: 1 << warp, ..Self::new() }
+    pub fn one_instruction(worker: &mut Worker, warp: usize) -> Self {
+        Self { single: 1 << warp, ..Self::new(worker) }
     }
 
     pub fn has_expired(&self) -> bool {
@@ -99,8 +101,8 @@ fn schedule<S: Simd, O: Observer>(
             return Ok(());
         }
         solo = run.solo;
-        if slice.fuel <= 0 {
-            (slice.fuel, slice.expired) = (GRACE, true);
+        if context.worker.fuel <= 0 {
+            (context.worker.fuel, slice.expired) = (GRACE, true);
             slice.passed |= chosen.signs();
         } else if gang.parked != 0 && gang.paths.pc.vector::<S>().least() == IDLE {
             gang.wake(context.blocks);
@@ -181,7 +183,7 @@ fn advance<S: Simd, O: Observer>(
                         if target == pc {
                             break Err(endless(&Active::new(taken, taken)));
                         }
-                        slice.fuel -= 1;
+                        context.worker.fuel -= 1;
                     }
                     let staying = path.masks.vector::<S>() & !taken;
                     if !staying.is_zero() {
@@ -200,7 +202,7 @@ fn advance<S: Simd, O: Observer>(
                         break Ok(());
                     }
                     pc = target;
-                    if pc < stop && slice.fuel > 0 {
+                    if pc < stop && context.worker.fuel > 0 {
                         continue;
                     }
                     leave_for!(splat(pc));
@@ -239,7 +241,7 @@ fn advance<S: Simd, O: Observer>(
             &Action::SyncThreads { id } => {
                 let arriving = Active::new(guarded!(), live!());
                 if !(arriving.whole && context.alone) && arriving.warps != 0 {
-                    slice.fuel -= 1;
+                    context.worker.fuel -= 1;
                     leave_for!(splat(pc + 1));
                     let on = Wait::Block(Arrival { id, threads: 0, mode: BarrierMode::Sync });
                     break control::wait_all(gang, context, pc, &arriving, on);

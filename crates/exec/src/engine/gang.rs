@@ -35,6 +35,8 @@ pub(crate) struct Gang {
     pub tallies: [Tally; WARPS],
     pub barrier_counts: Masks,
     pub barrier_truths: Masks,
+    /// The address that each of a few instructions last polled.
+    pub polled: [u64; 4],
     /// The warps that wait at a block barrier.
     pub parked: u8,
     /// The lanes that have arrived at the cluster's barrier in this phase, and the warps that wait for its end.

@@ -12,7 +12,7 @@ use crate::fault::FaultKind;
 /// The `pc` of a warp that has nothing to run.
 pub(crate) const IDLE: u32 = u32::MAX;
 /// After this many yields in which no lane left the loop, lanes that wait to reconverge go on alone.
-const PATIENCE: u32 = 8;
+const PATIENCE: u32 = 4;
 
 /// Some lanes of a warp, and the index of their next instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -82,18 +82,16 @@ impl Row {
 const ROW_BYTES: usize = size_of::<Row>();
 const ROWS_PER_SLOT: usize = WARPS + 1;
 /// The registers of every file, and the temporaries of instructions that take several steps.
-const NAMES: usize = 512;
+const NAMES: usize = 448;
 
-/// Which of a register's rows: the common one, or a warp's.
+/// Which of a register's rows. A register that is common has the same row for all.
 #[derive(Clone, Copy)]
 pub(crate) struct At(usize);
 
 impl At {
-    pub const COMMON: At = At(0);
-
     #[inline(always)]
     pub fn warp(warp: usize) -> At {
-        At((warp % WARPS + 1) * ROW_BYTES)
+        At(warp % WARPS * ROW_BYTES)
     }
 }
 
@@ -127,39 +125,29 @@ impl Iterator for Rows {
 
 /// A register's place in the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Slot(u16);
+pub(crate) struct Slot(u32);
 
-impl Slot {
-    fn offset(self) -> usize {
-        usize::from(self.0) * ROWS_PER_SLOT * ROW_BYTES
-    }
-}
+/// The pools come first in the table of views, where they look like common registers.
+const IMMEDIATES: Slot = Slot(0);
+const CONSTANTS: Slot = Slot(1);
+const POOLS: usize = 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Pool {
-    File,
-    Immediates,
-    Constants,
-}
-
-/// Where an operand's value is.
+/// Where an operand's value is: in a register, or some bytes into a pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Source {
-    offset: u32,
-    /// Whose flag says that the value differs among the warps. Nothing ever sets the last one.
     slot: Slot,
-    pool: Pool,
+    offset: u32,
 }
 
 impl Source {
-    fn pooled(pool: Pool, index: usize) -> Self {
-        Self { offset: (index * ROW_BYTES) as u32, slot: Slot(NAMES as u16 - 1), pool }
+    fn pooled(pool: Slot, index: usize) -> Self {
+        Self { slot: pool, offset: (index * ROW_BYTES) as u32 }
     }
 }
 
 impl From<Slot> for Source {
     fn from(slot: Slot) -> Self {
-        Self { offset: slot.offset() as u32, slot, pool: Pool::File }
+        Self { slot, offset: 0 }
     }
 }
 
@@ -186,7 +174,7 @@ impl Name {
 /// The registers, immediates and constants that one program names, packed densely.
 pub(crate) struct Layout {
     slots: Box<[Option<Slot>; NAMES]>,
-    slot_count: u16,
+    slot_count: u32,
     immediates: Vec<Row>,
     /// The bank and byte offset of each row of the launch's pool.
     constants: Vec<(u8, u32)>,
@@ -202,7 +190,7 @@ impl Layout {
     pub fn slot(&mut self, name: Name) -> Slot {
         *self.slots[name.index()].get_or_insert_with(|| {
             self.slot_count += 1;
-            Slot(self.slot_count - 1)
+            Slot(POOLS as u32 + self.slot_count - 1)
         })
     }
 
@@ -214,20 +202,20 @@ impl Layout {
     pub fn immediate(&mut self, value: u32) -> Source {
         *self.pooled.entry((None, value)).or_insert_with(|| {
             self.immediates.push(Row::splat(value));
-            Source::pooled(Pool::Immediates, self.immediates.len() - 1)
+            Source::pooled(IMMEDIATES, self.immediates.len() - 1)
         })
     }
 
     pub fn constant(&mut self, bank: u8, offset: u32) -> Source {
         *self.pooled.entry((Some(bank), offset)).or_insert_with(|| {
             self.constants.push((bank, offset));
-            Source::pooled(Pool::Constants, self.constants.len() - 1)
+            Source::pooled(CONSTANTS, self.constants.len() - 1)
         })
     }
 
     /// The value of a source that is an immediate.
     pub fn known(&self, source: Source) -> Option<u32> {
-        (source.pool == Pool::Immediates).then(|| self.immediates[source.offset as usize / ROW_BYTES].0[0])
+        (source.slot == IMMEDIATES).then(|| self.immediates[source.offset as usize / ROW_BYTES].0[0])
     }
 
     /// One launch's pool of constants, given the word at each bank and offset.
@@ -239,12 +227,17 @@ impl Layout {
 /// A register, ready to read.
 #[derive(Clone, Copy)]
 pub(crate) struct View {
-    base: *const u8,
+    base: *mut u8,
     /// Zero if the common row serves every warp, else all ones.
     select: usize,
 }
 
 impl View {
+    #[inline(always)]
+    fn common_row(self) -> *mut u8 {
+        self.base.wrapping_sub(ROW_BYTES & self.select)
+    }
+
     #[inline(always)]
     pub fn is_common(self) -> bool {
         self.select == 0
@@ -252,7 +245,7 @@ impl View {
 
     #[inline(always)]
     fn pointer(self, at: At) -> *const Row {
-        self.base.wrapping_add(at.0 & self.select).cast()
+        self.base.wrapping_add(at.0 & self.select).cast_const().cast()
     }
 
     #[inline(always)]
@@ -377,49 +370,44 @@ impl Condition {
 
 pub(crate) struct Registers {
     predicates: [Masks; Predicate::COUNT],
-    /// The start of each [`Pool`].
-    pools: [*mut u8; 3],
-    /// All ones for a slot whose warps have rows of their own.
-    varying: [i8; NAMES],
-    /// Reached only through `pools`.
-    file: Vec<Row>,
+    /// Each slot as it is now: at its common row, or at the first warp's, which follows that.
+    views: Box<[View]>,
+    /// Reached only through `views`.
+    _file: Vec<Row>,
 }
 
 impl Registers {
     /// `layout` and `constants`, its pool for this launch, must outlive the registers.
     pub fn new(layout: &Layout, constants: &[Row]) -> Self {
-        let mut file = vec![Row::splat(0); usize::from(layout.slot_count) * ROWS_PER_SLOT];
-        let pools = [file.as_mut_ptr(), layout.immediates.as_ptr().cast_mut(), constants.as_ptr().cast_mut()];
-        Self { predicates: Default::default(), pools: pools.map(<*mut Row>::cast), varying: [0; NAMES], file }
+        let mut file = vec![Row::splat(0); layout.slot_count as usize * ROWS_PER_SLOT];
+        let start = file.as_mut_ptr();
+        let pools = [layout.immediates.as_ptr(), constants.as_ptr()].map(<*const Row>::cast_mut);
+        let slots = (0..layout.slot_count as usize).map(|slot| start.wrapping_add(slot * ROWS_PER_SLOT));
+        let views = pools.into_iter().chain(slots).map(|row| View { base: row.cast(), select: 0 }).collect();
+        Self { predicates: Default::default(), views, _file: file }
     }
 
     /// Clears everything, so that no block sees what an earlier one left.
     #[inline(always)]
-    pub fn reset(&mut self) {
-        let slots = self.file.len() / ROWS_PER_SLOT;
-        self.varying[..slots].fill(0);
-        for slot in 0..slots {
-            // SAFETY: the common row of a slot in the file.
-            unsafe { *self.base(Slot(slot as u16)).cast() = Row::splat(0) };
+    pub fn reset<S: Simd>(&mut self) {
+        for view in &mut self.views[POOLS..] {
+            *view = View { base: view.common_row(), select: 0 };
+            Sink { base: view.base }.set::<S>(At(0), None, S::splat(0));
         }
         self.predicates[..16].fill(Masks::NONE);
         self.predicates[usize::from(Predicate::TRUE.0)] = Masks::splat(!0);
     }
 
     #[inline(always)]
-    fn base(&self, slot: Slot) -> *mut u8 {
-        self.pools[Pool::File as usize].wrapping_add(slot.offset())
-    }
-
-    #[inline(always)]
     pub fn view(&self, source: Source) -> View {
-        let base = self.pools[source.pool as usize].wrapping_add(source.offset as usize);
-        View { base, select: self.varying[usize::from(source.slot.0) % NAMES] as usize }
+        // SAFETY: see the module.
+        let view = unsafe { self.views.get_unchecked(source.slot.0 as usize) };
+        View { base: view.base.wrapping_add(source.offset as usize), select: view.select }
     }
 
     #[inline(always)]
     pub fn views<const N: usize>(&self, sources: &[Source; N]) -> [View; N] {
-        let mut views = [View { base: std::ptr::null(), select: 0 }; N];
+        let mut views = [View { base: std::ptr::null_mut(), select: 0 }; N];
         for index in 0..N {
             views[index] = self.view(sources[index]);
         }
@@ -430,16 +418,18 @@ impl Registers {
     /// this stay good for each warp until that warp's row is written.
     #[inline(always)]
     pub fn sink(&mut self, slot: Slot, active: &Active, common: bool) -> Sink {
-        let sink = Sink { base: self.base(slot) };
-        let varying = &mut self.varying[usize::from(slot.0) % NAMES];
-        if !active.whole && *varying == 0 {
-            for warp in 0..WARPS {
+        // SAFETY: see the module.
+        let view = unsafe { self.views.get_unchecked_mut(slot.0 as usize) };
+        let common_row = view.common_row();
+        if !active.whole & view.is_common() {
+            for warp in 1..=WARPS {
                 // SAFETY: two rows of one slot.
-                unsafe { *sink.pointer(At::warp(warp)) = *sink.pointer(At::COMMON) };
+                unsafe { *common_row.cast::<Row>().add(warp) = *common_row.cast() };
             }
         }
-        *varying = if common { 0 } else { !0 };
-        sink
+        let select = if common { 0 } else { !0 };
+        *view = View { base: common_row.wrapping_add(ROW_BYTES & select), select };
+        Sink { base: view.base }
     }
 
     #[inline(always)]

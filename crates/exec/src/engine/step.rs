@@ -2,7 +2,7 @@
 
 use super::gang::Gang;
 use super::masks::{Active, Bits, LANES};
-use super::registers::{At, Condition, Row, Rows, Slot, Source};
+use super::registers::{At, Condition, Row, Slot, Source};
 use super::team::Context;
 use crate::fault::FaultKind;
 use crate::simd::{Simd, SimdLevel, Vector, at_level};
@@ -129,8 +129,8 @@ impl<F: LaneFunction<N, P, M, Q>, const N: usize, const P: usize, const M: usize
         }
         let sinks = registers.sinks(&self.results, active, common);
         let partial = active.partial;
-        for (warp, at) in Rows::new(active, common) {
-            let mask = active.masks[warp];
+        for warp in Bits(if common { 1 } else { active.warps.into() }) {
+            let (at, mask) = (At::warp(warp), active.masks[warp]);
             let mut given = [Row::splat(0); P];
             for index in 0..P {
                 let truths = registers.test_warp(self.conditions[index], warp);

@@ -21,7 +21,9 @@ const SHARED_POISON: u32 = 0x7ff5_7ff5;
 pub(crate) struct Worker {
     pub translations: Translations,
     pub instructions: u64,
-    /// Whether guest code has done something that spin loops do, since the scheduler last looked.
+    /// What is left of the time slice, in backward jumps.
+    pub fuel: i32,
+    /// Whether guest code has read one place again to see if it has changed, since the scheduler last looked.
     pub polled: bool,
     /// Whether it has changed global memory since then.
     pub wrote: bool,
@@ -87,6 +89,7 @@ impl Team {
                 tallies: Default::default(),
                 barrier_counts: Masks::NONE,
                 barrier_truths: Masks::NONE,
+                polled: Default::default(),
                 parked: 0,
                 cluster_arrivals: Masks::NONE,
                 parked_for_cluster: 0,
@@ -121,7 +124,7 @@ impl Team {
             if present < grid.blocks_per_team {
                 (0..WARPS).filter(|&warp| gang.seats[warp].block >= present).for_each(|warp| live[warp] = 0);
             }
-            gang.registers.reset();
+            gang.registers.reset::<S>();
             gang.paths.reset(live);
             gang.stacks.iter_mut().for_each(Vec::clear);
             [gang.barrier_counts, gang.barrier_truths, gang.cluster_arrivals] = [Masks::NONE; 3];
@@ -147,7 +150,7 @@ impl Team {
     ) -> Result<Progress, Box<Fault>> {
         worker.translations.refresh(grid.launch.memory);
         let (gangs, mut context) = self.split(grid, worker);
-        let mut slice = Slice::new();
+        let mut slice = Slice::new(context.worker);
         loop {
             let before = context.worker.instructions;
             for gang in gangs.iter_mut() {

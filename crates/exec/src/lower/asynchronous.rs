@@ -7,7 +7,7 @@ use sass::{Arrival, AtomicOp, Flag, Instruction, MemSize, Op, Operand};
 use super::{Lowered, Lowering, STAGED, condition, flag, join, split};
 use crate::access::transaction::{Change, ampere_arrival};
 use crate::access::{AddressSpace, Lane};
-use crate::engine::masks::{Active, Bits};
+use crate::engine::masks::Bits;
 use crate::engine::registers::{At, Condition, Row, Slot, Source};
 use crate::fault::AccessKind;
 use crate::simd::Portable;
@@ -25,14 +25,7 @@ impl Lowering<'_> {
         if i.has(Flag::ZeroFill) {
             from.base[0] = self.masked(unaligned, !(bytes - 1), 0);
         }
-        let first = self.steps.len();
-        self.load_into(IN_FLIGHT, size, from);
-        let load = self.steps.split_off(first);
-        self.push_plain(move |gang, active, context| {
-            let lanes = active.masks.vector::<Portable>() & gang.registers.test::<Portable>(valid);
-            let active = Active::new(lanes, gang.paths.live.vector::<Portable>());
-            load.iter().filter(|_| active.warps != 0).try_for_each(|step| step(gang, &active, context))
-        });
+        self.only_where(valid, |lowering| lowering.load_into(IN_FLIGHT, size, from));
         for word in (0..bytes / 4).filter(|_| valid != Condition::TRUE || i.has(Flag::ZeroFill)) {
             let (d, a) = (self.result_word(IN_FLIGHT, word), self.word(IN_FLIGHT, word));
             let (address, room) = (if i.has(Flag::ZeroFill) { unaligned } else { zero }, (bytes - 4 * word) as i32);

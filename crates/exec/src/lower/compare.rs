@@ -76,7 +76,7 @@ impl Lowering<'_> {
         });
     }
 
-    fn test_floats(&mut self, p: Condition, comparison: FloatCompare, a: Source, b: Source) {
+    pub(super) fn test_floats(&mut self, p: Condition, comparison: FloatCompare, a: Source, b: Source) {
         use FloatCompare::{Eq, Le, Lt, Ne, Num};
         let (test, swap, invert) = normalised(comparison);
         let (p, (a, b)) = (p.inverted_if(invert), if swap { (b, a) } else { (a, b) });

@@ -13,6 +13,16 @@ use crate::engine::registers::{Condition, Source};
 const SIGNS: u32 = 0x8000_8000;
 const BOTH_HALVES: u32 = 0x1_0001;
 
+/// Expands `$body` with `FORMAT` as the given one of the two formats.
+macro_rules! by_format {
+    ($format:expr, $body:expr) => {
+        specialise!(const BFLOAT: bool = $format == FloatFormat::BF16 => {
+            const FORMAT: FloatFormat = if BFLOAT { FloatFormat::BF16 } else { FloatFormat::F16 };
+            $body
+        })
+    };
+}
+
 fn format(i: &Instruction) -> FloatFormat {
     if i.has(Flag::Bfloat) { FloatFormat::BF16 } else { FloatFormat::F16 }
 }
@@ -84,12 +94,32 @@ impl Lowering<'_> {
                 let value = self.immediate(pairwise([a, b, c], |[a, b, c]| half::fma(format, a, b, c)));
                 self.copy(d, value);
             }
-            _ => specialise!(const BFLOAT: bool = format == FloatFormat::BF16 => {
-                const FORMAT: FloatFormat = if BFLOAT { FloatFormat::BF16 } else { FloatFormat::F16 };
+            _ => by_format!(format, {
                 match i.op {
-                    Op::HalfAdd => compute!(self, d = |a, b| pairwise([a, b], #[inline(always)] |[a, b]| half::add(FORMAT, a, b))),
-                    Op::HalfMul => compute!(self, d = |a, b| pairwise([a, b], #[inline(always)] |[a, b]| half::mul(FORMAT, a, b))),
-                    _ => compute!(self, d = |a, b, c| pairwise([a, b, c], #[inline(always)] |[a, b, c]| half::fma(FORMAT, a, b, c))),
+                    Op::HalfAdd => compute!(
+                        self,
+                        d = |a, b| pairwise(
+                            [a, b],
+                            #[inline(always)]
+                            |[a, b]| half::add(FORMAT, a, b)
+                        )
+                    ),
+                    Op::HalfMul => compute!(
+                        self,
+                        d = |a, b| pairwise(
+                            [a, b],
+                            #[inline(always)]
+                            |[a, b]| half::mul(FORMAT, a, b)
+                        )
+                    ),
+                    _ => compute!(
+                        self,
+                        d = |a, b, c| pairwise(
+                            [a, b, c],
+                            #[inline(always)]
+                            |[a, b, c]| half::fma(FORMAT, a, b, c)
+                        )
+                    ),
                 }
             }),
         }
@@ -134,6 +164,15 @@ impl Lowering<'_> {
         let (d, [a, b], minimum) =
             (self.result(d), [a, b].map(|operand| self.pair_source(i, operand)), condition(minimum));
         let (format, propagate, xor_sign) = (format(i), i.has(Flag::PropagateNan), i.has(Flag::XorSign));
+        if !(propagate || xor_sign) {
+            return by_format!(
+                format,
+                compute!(self, d = |a, b; minimum| pairwise([a, b], #[inline(always)] |[a, b]| {
+                    let (least, most) = (half::min(FORMAT, a, b, false), half::max(FORMAT, a, b, false));
+                    if minimum { least } else { most }
+                }))
+            );
+        }
         compute!(self, rare d = |a, b, x, y; minimum| pairwise([a, b, x ^ y], |[a, b, signs]| {
             let chosen = if minimum { half::min(format, a, b, propagate) } else { half::max(format, a, b, propagate) };
             let is_nan = half::compare(format, lanes::FloatCompare::Nan, chosen, chosen);
@@ -146,9 +185,16 @@ impl Lowering<'_> {
         let ([a, b], format, comparison) =
             ([a, b].map(|operand| self.pair_source(i, operand)), format(i), float_comparison(i));
         let (low, high) = (self.temporary_predicate(), self.temporary_predicate());
-        compute!(self, rare [; low, high] = |a, b| {
-            ([], [0, 16].map(|shift| half::compare(format, comparison, (a >> shift) as u16, (b >> shift) as u16)))
-        });
+        let [a_low, a_high, b_low, b_high] = [(); 4].map(|()| self.temporary());
+        by_format!(
+            format,
+            compute!(self, [a_low, a_high, b_low, b_high;] = |a, b| {
+                let wide = [convert::widen(a & 0xffff, FORMAT), convert::widen(a >> 16, FORMAT)];
+                ([wide[0], wide[1], convert::widen(b & 0xffff, FORMAT), convert::widen(b >> 16, FORMAT)], [])
+            })
+        );
+        self.test_floats(low, comparison, a_low.into(), b_low.into());
+        self.test_floats(high, comparison, a_high.into(), b_high.into());
         let inputs = [low, condition(combine), high];
         if i.op == Op::HalfCompare {
             let tests = if i.has(Flag::PredicateAnd) { [A & C, !(A & C)] } else { [A, C] };

@@ -11,10 +11,10 @@ use crate::access::atomic::{Atomic, Update};
 use crate::access::local::{LoadLocal, StoreLocal};
 use crate::access::transfer::{Element, Load, Quad, Store};
 use crate::access::{AddressSpace, Reference};
+use crate::engine::grid::RANK_SHIFT;
 use crate::engine::masks::Bits;
-use crate::engine::registers::{At, Condition, Row, Slot};
+use crate::engine::registers::{At, Condition, Slot};
 use crate::fault::AccessKind;
-use crate::simd::Portable;
 
 fn space_of(op: Op) -> AddressSpace {
     match op {
@@ -97,7 +97,7 @@ impl Lowering<'_> {
 
     fn push_load<T: Element<WORDS>, const WORDS: usize>(&mut self, reference: Reference, results: [Slot; WORDS]) {
         match reference.space {
-            AddressSpace::Local => self.push(LoadLocal { reference, results }),
+            AddressSpace::Local => self.push(LoadLocal::<T, WORDS> { reference, results, element: PhantomData }),
             space if space.is_wide() => self.push(Load::<T, WORDS, true> { reference, results, element: PhantomData }),
             _ => self.push(Load::<T, WORDS, false> { reference, results, element: PhantomData }),
         }
@@ -117,15 +117,29 @@ impl Lowering<'_> {
     pub(super) fn load(&mut self, i: &Instruction) {
         let ([d, base, uniform, offset, ..], size, space) = (i.operands, i.get::<MemSize>(), space_of(i.op));
         let reference = self.reference(i, space, AccessKind::Load, size.bytes(), [base, uniform, offset]);
-        self.load_into(d, size, reference);
-        if space.is_wide() && matches!(i.get(), Order::Strong | Order::Mmio) {
-            self.push_plain(|_, _, context| {
-                // ptxas builds an acquire from a strong load and a cache invalidation.
-                fence(Ordering::Acquire);
-                context.worker.polled = true;
-                Ok(())
-            });
+        let is_strong = space.is_wide() && matches!(i.get(), Order::Strong | Order::Mmio);
+        if is_strong {
+            self.note_poll(reference);
         }
+        self.load_into(d, size, reference);
+        // ptxas builds an acquire from a strong load and a cache invalidation. On x86 every load is one.
+        if is_strong && !cfg!(target_arch = "x86_64") {
+            self.push_fence(Ordering::Acquire);
+        }
+    }
+
+    fn note_poll(&mut self, reference: Reference) {
+        self.push_plain(move |gang, active, context| {
+            reference.note_poll(gang, active, context.worker);
+            Ok(())
+        });
+    }
+
+    fn push_fence(&mut self, ordering: Ordering) {
+        self.push_plain(move |_, _, _| {
+            fence(ordering);
+            Ok(())
+        });
     }
 
     pub(super) fn load_constant(&mut self, i: &Instruction) {
@@ -170,7 +184,7 @@ impl Lowering<'_> {
         by_size!(reference.bytes, {
             let data = self.words::<WORDS>(data);
             match reference.space {
-                AddressSpace::Local => self.push(StoreLocal { reference, data }),
+                AddressSpace::Local => self.push(StoreLocal::<T, WORDS> { reference, data, element: PhantomData }),
                 space if space.is_wide() => {
                     self.push(Store::<T, WORDS, true> { reference, data, element: PhantomData })
                 }
@@ -189,54 +203,75 @@ impl Lowering<'_> {
         }
         let reference = self.reference(i, space_of(i.op), AccessKind::Atomic, ty.bytes(), [base, uniform, offset]);
         let d = i.definitions().first().filter(|d| !d.is_hardwired());
-        specialise!(const WORDS: usize = ty.bytes() as usize / 4, [1, 2, 4] => {
-            let (data, swap) = (self.words::<WORDS>(data), self.words(swap));
-            let results = d.map(|&d| self.results(d));
-            specialise!(const WIDE: bool = reference.space.is_wide() => {
-                self.push(Atomic::<WORDS, WIDE> { reference, update, data, swap, results })
-            });
-        }, else unreachable!("atomics have one, two or four words"));
-        // Every space has every operation here, so the fallback that this predicate selects is never needed.
+        // Shared memory has no adder for floats or for 64 bits. A generic atomic says so, and ptxas then runs a loop.
+        let is_swap = matches!(update, Update::CompareSwap { .. } | Update::Combine(With::Exch, _));
+        let mut done = Condition::TRUE;
+        if i.op == Op::AtomicGeneric && !is_swap && !matches!(ty, AtomicType::U32 | AtomicType::S32) {
+            done = self.temporary_predicate();
+            self.test_space(done.inverted_if(true), reference, &[Space::Shared, Space::Local]);
+        }
+        self.only_where(done, |lowering| {
+            specialise!(const WORDS: usize = ty.bytes() as usize / 4, [1, 2, 4] => {
+                let (data, swap) = (lowering.words::<WORDS>(data), lowering.words(swap));
+                let results = d.map(|&d| lowering.results(d));
+                specialise!(const WIDE: bool = reference.space.is_wide() => {
+                    lowering.push(Atomic::<WORDS, WIDE> { reference, update, data, swap, results })
+                });
+            }, else unreachable!("atomics have one, two or four words"))
+        });
         if let Some(&p) = i.definitions().get(1) {
-            self.predicate_logic(flag(p), [Condition::TRUE; 3], A);
+            self.predicate_logic(flag(p), [done; 3], A);
         }
         Ok(())
+    }
+
+    /// Sets `p` where a generic address lies in one of `spaces`. `ClusterShared` means another block's memory.
+    fn test_space(&mut self, p: Condition, reference: Reference, spaces: &'static [Space]) {
+        self.push_plain(move |gang, active, context| {
+            let addresses = reference.addresses(&gang.registers);
+            for warp in active.each_warp() {
+                let rank = u64::from(gang.seats[warp].shared_origin >> RANK_SHIFT);
+                let space = |lane| match reference
+                    .space
+                    .narrowed(&context.grid.windows, addresses.of_lane(At::warp(warp), lane))
+                {
+                    (AddressSpace::Shared, address) if address >> RANK_SHIFT == rank => Space::Shared,
+                    (AddressSpace::Shared, _) => Space::ClusterShared,
+                    (AddressSpace::Local, _) => Space::Local,
+                    _ => Space::Global,
+                };
+                let inside = Bits(active.masks[warp]).filter(|&lane| spaces.contains(&space(lane)));
+                gang.registers.assign_warp(
+                    p,
+                    warp,
+                    active.masks[warp],
+                    inside.fold(0, |lanes, lane| lanes | 1 << lane),
+                );
+            }
+            Ok(())
+        });
     }
 
     pub(super) fn query_space(&mut self, i: &Instruction) {
         let [d, p, base, uniform, offset, ..] = i.operands;
         let reference = self.reference(i, AddressSpace::Generic, AccessKind::Load, 1, [base, uniform, offset]);
         self.references.clear();
-        let (d, p, wanted) = (self.result(d), flag(p), i.get::<Space>());
-        self.push_plain(move |gang, active, context| {
-            let addresses = reference.addresses(&gang.registers);
-            let sink = gang.registers.sink(d, active, false);
-            for warp in active.each_warp() {
-                let (at, own) = (At::warp(warp), u64::from(gang.seats[warp].shared_origin));
-                let inside = |&lane: &usize| match AddressSpace::Generic
-                    .narrowed(&context.grid.windows, addresses.of_lane(at, lane))
-                {
-                    (AddressSpace::Shared, address) => {
-                        wanted == Space::ClusterShared || wanted == Space::Shared && (address ^ own) >> 24 == 0
-                    }
-                    (AddressSpace::Local, _) => wanted == Space::Local,
-                    _ => wanted == Space::Global,
-                };
-                let truths = Bits(active.masks[warp]).filter(inside).fold(0, |truths, lane| truths | 1 << lane);
-                sink.set_row::<Portable>(at, active.kept(warp), &Row::from_fn(|lane| truths >> lane & 1));
-                gang.registers.assign_warp(p, warp, active.masks[warp], truths);
-            }
-            Ok(())
-        });
+        let spaces: &[Space] = match i.get() {
+            Space::Global => &[Space::Global],
+            Space::Local => &[Space::Local],
+            Space::Shared => &[Space::Shared],
+            Space::ClusterShared => &[Space::Shared, Space::ClusterShared],
+        };
+        let (d, inside) = (self.result(d), self.temporary_predicate());
+        self.test_space(inside, reference, spaces);
+        self.predicate_logic(flag(p), [inside; 3], A);
+        compute!(self, d = |; inside| inside.into());
     }
 
     pub(super) fn fence(&mut self, i: &Instruction) {
         // A block runs on one host thread, so its own accesses are in order already.
         if matches!(i.get(), Scope::Gpu | Scope::System) {
-            self.push_plain(|_, _, _| {
-                fence(Ordering::SeqCst);
-                Ok(())
-            });
+            self.push_fence(Ordering::SeqCst);
         }
     }
 }

@@ -66,7 +66,7 @@ use crate::engine::step::{self, Compiled, LaneFault, LaneFunction, Lanewise, Out
 use crate::engine::team::Context;
 use crate::fault::FaultKind;
 use crate::program::Placed;
-use crate::simd::SimdLevel;
+use crate::simd::{Portable, SimdLevel};
 
 /// An instruction, or a form of one, that has no semantics here.
 pub(crate) struct Refused;
@@ -278,6 +278,20 @@ impl<'a> Lowering<'a> {
         }
         let steps = std::mem::take(&mut self.steps);
         Box::new(move |gang, active, context| steps.iter().try_for_each(|step| step(gang, active, context)))
+    }
+
+    /// Narrows the steps that `add` adds to the lanes where `condition` holds.
+    fn only_where(&mut self, condition: Condition, add: impl FnOnce(&mut Self)) {
+        let first = self.steps.len();
+        add(self);
+        if condition != Condition::TRUE {
+            let steps = self.steps.split_off(first);
+            self.push_plain(move |gang, active, context| {
+                let lanes = active.masks.vector::<Portable>() & gang.registers.test::<Portable>(condition);
+                let active = Active::new(lanes, gang.paths.live.vector::<Portable>());
+                steps.iter().filter(|_| active.warps != 0).try_for_each(|step| step(gang, &active, context))
+            });
+        }
     }
 
     fn push(&mut self, step: impl Step) {

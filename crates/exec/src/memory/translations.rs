@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Allocation, Memory, SPACING};
 
-const SITES: usize = 64;
+const SITES: usize = 128;
 const MOST_PAGES: usize = 1 << 14;
 
 /// An allocation's bounds and bytes.

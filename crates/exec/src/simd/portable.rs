@@ -4,6 +4,16 @@ use std::array::from_fn;
 
 use super::{Simd, Vector};
 
+/// Each lane's bit in a mask. A table vectorises where a shift by the lane would not.
+const BITS: [u32; 32] = {
+    let (mut bits, mut lane) = ([0; 32], 0);
+    while lane < 32 {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};
+
 pub(crate) struct Portable;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -90,12 +100,16 @@ impl Simd for Portable {
 
     #[inline(always)]
     fn blend(mask: u32, new: Self::Wide, old: Self::Wide) -> Self::Wide {
-        from_fn(|lane| if mask & 1 << lane != 0 { new[lane] } else { old[lane] })
+        let mut lanes = old;
+        for lane in 0..32 {
+            lanes[lane] ^= (old[lane] ^ new[lane]) & u32::from(mask & BITS[lane] != 0).wrapping_neg();
+        }
+        lanes
     }
 
     #[inline(always)]
     fn signs(lanes: Self::Wide) -> u32 {
-        (0..32).map(|lane| (lanes[lane] as i32 >> 31) as u32 & 1 << lane).sum()
+        (0..32).map(|lane| (lanes[lane] as i32 >> 31) as u32 & BITS[lane]).sum()
     }
 
     #[inline(always)]

@@ -104,6 +104,19 @@ impl Vector for Eight {
     }
 }
 
+/// `vblendvps`. Given the intrinsic, the compiler makes a masked store of it, which AMD's cores take 18 steps over.
+#[inline]
+#[target_feature(enable = "avx")]
+fn blend_in_registers(old: __m256, new: __m256, signs: __m256i) -> __m256 {
+    let result;
+    // SAFETY: one instruction of this function's feature, on registers.
+    unsafe {
+        std::arch::asm!("vblendvps {}, {}, {}, {}", lateout(ymm_reg) result, in(ymm_reg) old, in(ymm_reg) new,
+            in(ymm_reg) signs, options(pure, nomem, nostack, preserves_flags));
+    }
+    result
+}
+
 impl Simd for Avx2 {
     type Eight = Eight;
     type Wide = [__m256; 4];
@@ -114,7 +127,7 @@ impl Simd for Avx2 {
             let to_sign = _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0);
             let mut signs = _mm256_sllv_epi32(_mm256_set1_epi32(mask as i32), to_sign);
             for chunk in (0..4).rev() {
-                old[chunk] = _mm256_blendv_ps(old[chunk], new[chunk], _mm256_castsi256_ps(signs));
+                old[chunk] = blend_in_registers(old[chunk], new[chunk], signs);
                 signs = _mm256_slli_epi32(signs, 8);
             }
             old

@@ -1,0 +1,11 @@
+//! The executor's tests. Kernels are SASS text, so they need no compiler.
+
+mod barriers;
+mod divergence;
+mod drivers;
+mod faults;
+mod harness;
+mod levels;
+mod matrices;
+mod memory;
+mod progress;
