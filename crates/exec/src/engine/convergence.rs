@@ -74,12 +74,17 @@ impl Convergence {
         self.split[barrier] &= !intact.signs();
     }
 
-    /// Takes `lanes` out of the barrier, for every thread.
-    pub fn remove(&mut self, barrier: u8, warp: usize, lanes: u32) {
+    /// Takes `lanes` out of the barrier for the threads that share it with them, and gives its members before that.
+    pub fn remove(&mut self, barrier: u8, warp: usize, lanes: u32) -> u32 {
+        let group = self.row(barrier, warp).0[lanes.trailing_zeros() as usize % LANES];
         let barrier = usize::from(barrier) % BARRIERS;
-        self.agreed[barrier][warp] &= !lanes;
-        if self.split[barrier] & 1 << warp != 0 {
-            self.rows[barrier * WARPS + warp].0.iter_mut().for_each(|members| *members &= !lanes);
+        if self.split[barrier] & 1 << warp == 0 {
+            self.agreed[barrier][warp] &= !lanes;
+        } else {
+            for members in &mut self.rows[barrier * WARPS + warp].0 {
+                *members &= if *members == group { !lanes } else { !0 };
+            }
         }
+        group
     }
 }

@@ -190,10 +190,10 @@ impl Paths {
 
     /// `BREAK`: nobody waits for `lanes` at this barrier any more.
     pub fn break_out(&mut self, warp: usize, left: u8, lanes: u32) {
-        self.convergence.remove(left, warp, lanes);
+        let group = self.convergence.remove(left, warp, lanes);
         for waiter in &mut self.warps[warp].waiting {
             if let Wait::Convergence { barrier, members } = &mut waiter.on
-                && *barrier == left
+                && (*barrier, *members) == (left, group)
             {
                 *members &= !lanes;
             }

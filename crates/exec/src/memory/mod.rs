@@ -168,7 +168,7 @@ impl Memory {
     /// Zeroed memory that only kernels and copies can reach. Pages are committed when first touched.
     pub fn allocate(&self, size: u64, label: &str) -> Result<Arc<Allocation>, MemoryError> {
         let backing = Self::backing(size)?;
-        let first = self.windows().parameters + WINDOW;
+        let first = self.windows().parameters + 2 * WINDOW;
         let end = self.reservation.start() as u64 + self.reservation.len() as u64;
         let mut table = self.table_mut();
         let address = table.first_fit(table.cursor.max(first), end, size).or_else(|| table.first_fit(first, end, size));

@@ -64,7 +64,7 @@ fn every_level_agrees_with_the_scalar_one() {
     ));
     let (target, mut random, blank) = (Target::of(Arch::SM90A), Random(3), Kernel::new(1, THREADS, &before));
     let (mut compared, mut refused) = (0, Vec::new());
-    for word in target.sample_words(6, &mut || random.next()).into_iter().flatten() {
+    for word in target.sample_words(6, 7).into_iter().flatten() {
         let mut instruction = confined(target.decode(word, 0).unwrap());
         if random.next() % 2 == 0 {
             instruction.guard = Operand::PT;
