@@ -5,9 +5,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
@@ -54,7 +55,9 @@ impl Folder {
             let path = draft.path().join(path);
             fs::create_dir_all(path.parent().unwrap_or(draft.path()))?;
             match entry {
-                Entry::File(contents) => fs::write(path, contents)?,
+                Entry::File(contents) => {
+                    File::options().write(true).create_new(true).mode(0o755).open(path)?.write_all(contents)?;
+                }
                 Entry::Link(target) => symlink(target, path)?,
             }
         }

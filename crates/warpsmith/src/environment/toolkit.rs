@@ -57,7 +57,12 @@ pub fn shadow_toolkit(program: &OsStr, compiler: Compiler) -> Result<Command> {
     }
     if compiler == Compiler::Ours {
         for tool in OUR_TOOLS {
-            folder.link(format!("bin/{tool}"), env::current_exe()?);
+            folder.link(format!("bin/ours/{tool}"), env::current_exe()?);
+            // clang looks for the toolkit around the real path of ptxas, so that cannot be a link.
+            folder.file(
+                format!("bin/{tool}"),
+                format!("#!/bin/sh\nexec \"${{0%/*}}/ours/{tool}\" \"$@\"\n").into_bytes(),
+            );
             if let Some(theirs) = toolkit.iter().map(|root| root.join("bin").join(tool)).find(|path| path.exists()) {
                 folder.link(format!("bin/nvidia-{tool}"), theirs);
             }
@@ -65,7 +70,7 @@ pub fn shadow_toolkit(program: &OsStr, compiler: Compiler) -> Result<Command> {
     }
     let shadow = folder.provide("toolkit")?;
 
-    let (nvcc, ptxas) = (shadow.join("bin/nvcc"), shadow.join("bin/ptxas"));
+    let (nvcc, ptxas) = (shadow.join("bin/nvcc"), shadow.join("bin/ours/ptxas"));
     let mut command = Command::new(if named_nvcc.is_some() { nvcc.as_os_str() } else { program });
     prepend(&mut command, "PATH", shadow.join("bin"), ":");
     command.env(ACTIVE, &shadow);

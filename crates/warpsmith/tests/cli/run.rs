@@ -80,6 +80,14 @@ fn first_runs_may_race_and_leave_only_a_private_cache() {
 }
 
 #[test]
+fn with_provides_ptxas_even_without_a_toolkit() {
+    let line = r#"warpsmith with -- sh -c 'realpath "$(command -v ptxas)"; ptxas --version; $TRITON_PTXAS_PATH -V'"#;
+    let printed = Sandbox::new().output(line);
+    assert!(printed.lines().next().unwrap().ends_with("/bin/ptxas"), "{printed}");
+    assert_eq!(printed.matches("ptxas: warpsmith").count(), 2, "{printed}");
+}
+
+#[test]
 fn bad_options_are_refused_before_the_program_starts() {
     let sandbox = Sandbox::new();
     for (options, cause) in [
