@@ -55,7 +55,7 @@ __global__ void keep_multiples(int n, const unsigned* values, unsigned* kept, in
     if (i >= n || values[i] % 3) return;
     const unsigned active = __activemask();
     const int leader = __ffs(active) - 1;
-    int first;
+    int first = 0;
     if (lane == leader) first = atomicAdd(count, __popc(active));
     kept[__shfl_sync(active, first, leader) + __popc(active & ((1u << lane) - 1))] = values[i];
 }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 
 /// A command's program and arguments, for a message.
 pub fn line(command: &Command) -> String {
-let words = [command.get_program()].into_iter().chain(command.get_args());
-words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
 }
 
 /// Runs a command with its output on ours.

@@ -15,6 +15,9 @@ use warpsmith::files;
 
 use crate::stand_in::{self, Lacking, SourceError, Words};
 
+/// Less PTX than this is compiled in about the time that starting threads takes.
+const PARALLEL_BYTES: usize = 32 << 10;
+
 /// Compile PTX to a cubin.
 ///
 /// The flags are those of ptxas. A long flag may follow one dash or two.
@@ -97,9 +100,12 @@ pub fn run(words: Words) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     ensure!(*input != flags.output_file, "the output would replace the input, {}", input.display());
+    let text = files::read(if input == "-" { Path::new("/dev/stdin") } else { input })?;
+    // Zero threads means all cores. This thread is one of them, so a small module starts none.
+    let threads = usize::from(text.len() < PARALLEL_BYTES);
+    rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global()?;
     let mut log = String::new();
-    let read = || files::read(if input == "-" { Path::new("/dev/stdin") } else { input });
-    let cubin = compile(&flags, input, read, &mut log);
+    let cubin = compile(&flags, input, text, &mut log);
     // The cubin must be written even if nobody reads standard error.
     let _ = stderr().write_all(log.as_bytes());
     files::write(&flags.output_file, &cubin?)?;
@@ -111,20 +117,14 @@ pub fn in_memory(ptx: &[u8], mut words: Vec<OsString>, log: &mut String) -> Resu
     // NVIDIA's library calls its input so.
     const NAME: &str = "application ptx input";
     words.push(NAME.into());
-    compile(&stand_in::try_parse(&words)?, Path::new(NAME), || Ok(ptx), log)
+    compile(&stand_in::try_parse(&words)?, Path::new(NAME), ptx, log)
 }
 
-fn compile<T: AsRef<[u8]>>(
-    flags: &Flags,
-    input: &Path,
-    read: impl FnOnce() -> Result<T>,
-    log: &mut String,
-) -> Result<Vec<u8>> {
+fn compile(flags: &Flags, input: &Path, text: impl AsRef<[u8]>, log: &mut String) -> Result<Vec<u8>> {
     stand_in::require_64_bits(flags.machine)?;
     let parse_arch = |name: &str| name.parse().map_err(|error| Lacking(format!("{error}")));
     let named_arch = flags.gpu_name.as_deref().map(parse_arch).transpose()?;
 
-    let text = read()?;
     let mut module = ptx::parse(text.as_ref()).map_err(|error| locate(error, input, text.as_ref()))?;
     drop(text);
     for kernel in module.functions.values_mut().filter(|function| function.is_kernel) {

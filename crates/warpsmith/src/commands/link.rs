@@ -46,7 +46,7 @@ struct Flags {
     /// Flags that change nothing here.
     #[arg(short = 'g', long, short_alias = 'w', hide = true, aliases = [
         "disable-infos", "disable-warnings", "extra-warnings", "extrawarn", "ignore-host-info", "use-host-info",
-        "report-arch", "suppress-arch-warning", "suppress-stack-size-warning", "warning-as-error", "Werror",
+        "report-arch", "shared", "suppress-arch-warning", "suppress-stack-size-warning", "warning-as-error", "Werror",
     ])]
     debug: bool,
     /// Likewise, with a value.
