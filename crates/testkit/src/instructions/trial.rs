@@ -105,7 +105,9 @@ impl Trial {
                 });
             }
         });
-        first.map_or(Ok(()), |first| Err(format!("`{}` {first} ({count} wrong)", self.case.text)))
+        // A long text is mostly preparation, and the kernel's name says what it is for.
+        let text = if self.case.text.len() < 200 { &self.case.text } else { "..." };
+        first.map_or(Ok(()), |first| Err(format!("`{text}` {first} ({count} wrong)")))
     }
 
     /// A result that is not defined to the bit counts only by whether it is allowed.

@@ -1,6 +1,6 @@
 //! Arithmetic on 32-bit integers.
 
-use ir::{DotShape, Op as Ir, Value};
+use ir::{DotShape, IntCompare, Op as Ir, Value};
 use sass::{DotMode, Flag, IntType, Op, Operand};
 use smallvec::SmallVec;
 
@@ -22,11 +22,19 @@ impl Selector<'_> {
         match op {
             Ir::Add | Ir::Sub => self.sum((operands[0], false), (operands[1], op == Ir::Sub)),
             Ir::Mul => self.multiply_add(a, b, Word::ZERO.into()),
+            Ir::MulHigh { signed } if !self.target.has(Op::IntMulAddHigh) => {
+                self.wide_product(a, b, [Word::ZERO; 2], signed)[1]
+            }
             Ir::MulHigh { signed } => {
                 let (a, b, _) = register_first(a, b);
                 self.compute(Op::IntMulAddHigh, int32(signed), args![a, b, Operand::RZ, NO_CARRY])
             }
             Ir::Abs => self.compute(Op::IntAbs, PLAIN, args![a]),
+            Ir::Min { signed } | Ir::Max { signed } if !self.target.has(Op::IntMinMax) => {
+                let compare = if matches!(op, Ir::Min { .. }) { IntCompare::Lt } else { IntCompare::Gt };
+                let first = self.compare_words(compare, signed, &[a], &[b], None);
+                self.select_word(first, a, b)
+            }
             Ir::Min { signed } | Ir::Max { signed } => {
                 let (a, b, _) = register_first(a, b);
                 let minimum = Arg::Test(Word::Immediate(matches!(op, Ir::Min { .. }).into()));

@@ -124,7 +124,7 @@ impl Selector<'_> {
         [Word::Reg(low), self.compute(Op::IntAdd3, PLAIN.with(Flag::Extended), args![a, b, c, first, second])]
     }
 
-    fn wide_product(&mut self, a: Word, b: Word, addend: Pair, signed: bool) -> Pair {
+    pub(super) fn wide_product(&mut self, a: Word, b: Word, addend: Pair, signed: bool) -> Pair {
         if a == Word::ZERO || b == Word::ZERO {
             return addend;
         }
