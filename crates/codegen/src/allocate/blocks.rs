@@ -9,6 +9,7 @@ impl<O> Allocator<'_, O> {
     pub(super) fn enter(&mut self) {
         let (id, class, live_in) = (self.block, self.file.class, self.live_in);
         self.occupied.iter().for_each(|register| self.release(register));
+        self.locked = RegisterSet::EMPTY;
         let blocks = &self.function.blocks;
         let earlier = blocks[id].predecessors.iter().copied().filter(|&from| from < id);
         let Some(from) = earlier.max_by_key(|&from| !blocks[from].cold) else { return };

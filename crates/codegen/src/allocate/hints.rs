@@ -39,7 +39,6 @@ pub struct Hints {
     /// How many cells wait for each register, and the registers for which any does.
     wanted: [u32; 256],
     reserved: RegisterSet,
-    has_pairs: bool,
 }
 
 impl Hints {
@@ -52,7 +51,6 @@ impl Hints {
             carried_into: vec![Reg::UNDEFINED; registers],
             wanted: [0; 256],
             reserved: RegisterSet::EMPTY,
-            has_pairs: class == Class::General,
         };
         let (mut flows, mut tuples) = (Vec::new(), Vec::new());
         // A value may flow into several blocks, but into only one parameter of each.
@@ -169,7 +167,14 @@ impl Hints {
 
     /// The best start among `free` for a tuple that begins with `reg`. It takes `costly` registers only if it must.
     #[inline]
-    pub fn choose(&self, reg: Reg, width: usize, free: RegisterSet, costly: RegisterSet) -> Option<u8> {
+    pub fn choose(
+        &self,
+        reg: Reg,
+        width: usize,
+        free: RegisterSet,
+        costly: RegisterSet,
+        used: RegisterSet,
+    ) -> Option<u8> {
         if let Some(register) = self.expected(reg).filter(|&register| free.holds_tuple(register.into(), width)) {
             return Some(register);
         }
@@ -184,7 +189,7 @@ impl Hints {
             return Some(base + offset as u8);
         }
         // Half of a broken pair is of no use to a tuple.
-        tiers[0].unpaired().first().filter(|_| width == 1 && self.has_pairs).or_else(|| first_of(width))
+        (tiers[0].unpaired() & used).first().filter(|_| width == 1).or_else(|| first_of(width))
     }
 
     /// Notes that a value has been defined in `register`. With `leads`, the rest of its web is to follow it.

@@ -34,9 +34,10 @@ pub struct File {
 }
 
 impl File {
-    /// The first step that holds `pressure` values with some room to align tuples, or else the last.
-    pub fn step_for(&self, pressure: u32) -> usize {
-        self.steps.iter().position(|step| step.count() > pressure).unwrap_or(self.steps.len() - 1)
+    /// The first step that holds the function's values with some room for tuples and constants, or else the last.
+    pub fn step_for(&self, lifetimes: &Lifetimes) -> usize {
+        let pressure = lifetimes.peak(self.class, ..).min(lifetimes.essential + 2);
+        self.steps.iter().position(|step| step.count() >= pressure).unwrap_or(self.steps.len() - 1)
     }
 }
 
@@ -98,8 +99,7 @@ pub fn run<O>(
     live_in: &LiveIn,
     lifetimes: &Lifetimes,
 ) -> Result<Allocation, TooFewRegisters> {
-    let pressure = lifetimes.peak(file.class, ..);
-    if pressure == 0 {
+    if lifetimes.peak(file.class, ..) == 0 {
         return Ok(Allocation::default());
     }
     let (registers, blocks) = (function.register_count(), function.blocks.len());
@@ -113,7 +113,7 @@ pub fn run<O>(
         lifetimes,
         spills: Spills::new(registers),
         next_uses: None,
-        step: file.step_for(pressure),
+        step: file.step_for(lifetimes),
         used: RegisterSet::EMPTY,
         block: 0,
         position: 0,
@@ -190,12 +190,12 @@ impl<O> Allocator<'_, O> {
         self.file.steps[self.file.steps.len() - 1]
     }
 
-    /// Free registers outside `barred` for a tuple that starts with `reg`. It moves up a step only if rearranging the
-    /// values of this one could not make room.
+    /// Free registers outside `barred` for a tuple that starts with `reg`. It moves up a step only if neither dropping
+    /// constants nor rearranging the values of this one could make room.
     fn find_free(&mut self, reg: Reg, width: usize, barred: RegisterSet, crosses_call: bool) -> Option<u8> {
         if crosses_call {
             let safe = self.limit() - self.occupied - barred - self.call_clobbered;
-            if let Some(base) = self.hints.choose(reg, width, safe, RegisterSet::EMPTY) {
+            if let Some(base) = self.hints.choose(reg, width, safe, RegisterSet::EMPTY, self.used) {
                 let last = base + width as u8 - 1;
                 self.step = self.step.max(self.file.steps.iter().position(|step| step.contains(last)).unwrap_or(0));
                 return Some(base);
@@ -203,12 +203,21 @@ impl<O> Allocator<'_, O> {
         }
         loop {
             let free = self.file.steps[self.step] - self.occupied - barred;
-            let found =
-                self.hints.choose(reg, width, free, (self.file.costly - self.used) | self.cooling[0] | self.cooling[1]);
-            if found.is_some() || free.count() as usize > 2 * width || self.step + 1 == self.file.steps.len() {
+            let avoided = (self.file.costly - self.used) | self.cooling[0] | self.cooling[1];
+            let found = self.hints.choose(reg, width, free, avoided, self.used);
+            if found.is_some() || (free - self.locked).count() as usize >= width {
                 return found;
             }
-            self.step += 1;
+            let unread = (self.occupied - barred - self.locked).iter();
+            let constants =
+                unread.filter(|&register| self.spills.is_constant(self.holder[register as usize])).collect();
+            if let Some((_, register)) = self.idlest(constants) {
+                self.evict(register);
+            } else if self.step + 1 < self.file.steps.len() {
+                self.step += 1;
+            } else {
+                return None;
+            }
         }
     }
 
@@ -245,6 +254,6 @@ impl<O> Allocator<'_, O> {
 
     fn evict(&mut self, register: u8) {
         self.spill(self.holder[register as usize]);
-        self.release(register);
+        self.vacate(register);
     }
 }

@@ -177,7 +177,7 @@ impl<O> Allocator<'_, O> {
     }
 
     /// Frees a register, and drops any copy into it that the instruction does not read.
-    fn vacate(&mut self, register: u8) {
+    pub(super) fn vacate(&mut self, register: u8) {
         if !self.locked.contains(register) {
             self.pending.retain(|copy| copy.0 != register);
         }

@@ -40,6 +40,10 @@ impl Spills {
         self.values[reg.index()].place = Some(Place::Recomputed(inst, result));
     }
 
+    pub fn is_constant(&self, reg: Reg) -> bool {
+        self.values.get(reg.index()).is_some_and(|value| matches!(value.place, Some(Place::Recomputed(..))))
+    }
+
     /// How much less it costs to evict this value than one that needs a store and a load.
     pub fn cheapness(&self, reg: Reg) -> u32 {
         match self.values[reg.index()] {

@@ -27,10 +27,12 @@ pub enum Class {
     Predicate,
     /// One value for the whole warp. Other paths of the warp share the file, so such a value stays within its block.
     Uniform,
+    /// A uniform register that holds one value for the whole function, and that the allocator has no say in.
+    Dedicated,
 }
 
 impl Class {
-    pub const COUNT: usize = 3;
+    pub const COUNT: usize = 4;
 }
 
 /// A virtual register.
@@ -48,10 +50,14 @@ impl Reg {
 
     #[inline]
     pub fn class(self) -> Class {
-        [Class::General, Class::Predicate, Class::Uniform, Class::General][self.0 as usize & 3]
+        [Class::General, Class::Predicate, Class::Uniform, Class::Dedicated][self.0 as usize & 3]
     }
 
-    /// False for [`Reg::UNDEFINED`].
+    pub fn dedicated(self) -> Self {
+        Self(self.0 | Class::Dedicated as u32)
+    }
+
+    /// For [`Reg::UNDEFINED`], false of every class that is allocated.
     #[inline]
     pub fn is(self, class: Class) -> bool {
         self.0 & 3 == class as u32
@@ -66,7 +72,7 @@ impl Reg {
 /// One word of a register operand.
 #[derive(Clone, Copy, Debug)]
 pub struct Ref {
-    /// Undefined where the allocator has no say.
+    /// Undefined for a result that nothing needs.
     pub reg: Reg,
     /// Which of the op's operands this is part of.
     pub slot: u8,
@@ -322,6 +328,7 @@ impl<O> Function<O> {
         self.refs.push(Ref::new(guard.reg, Ref::GUARD));
         let count = (self.refs.len() - start) as u16;
         let inst = self.inst_mut(id);
+        inst.traits.flags &= !(Traits::CONSTANT | Traits::SHAREABLE);
         (inst.start, inst.sources, inst.guard_inverted) = (start as u32, count - inst.results, guard.inverted);
     }
 
@@ -340,6 +347,9 @@ pub fn operands(refs: &[Ref], range: Range<usize>) -> impl Iterator<Item = Range
 pub trait MachineOp: Copy + Eq + std::hash::Hash {
     /// `result = if condition { a } else { b }`, for general registers or predicates.
     fn select(function: &mut Function<Self>, result: Reg, condition: Guard, a: Reg, b: Reg) -> InstId;
+
+    /// If the op selects between two general registers, its first two sources, whether it inverts the third.
+    fn selects(&self) -> Option<bool>;
 
     /// For a collective op, one bit that it shares with the ops that can take its place for some of its members. Zero
     /// if the hardware makes those meet by itself, or if none may.

@@ -80,6 +80,20 @@ impl<O> Function<O> {
         self.blocks[block].innermost_loop.filter(|&id| self.loops[id].header == block)
     }
 
+    /// A range for each block, which holds the start of another block's exactly if it dominates that block.
+    pub fn dominator_subtrees(&self) -> Vec<std::ops::Range<u32>> {
+        let mut sizes = vec![1; self.blocks.len()];
+        (1..sizes.len()).rev().for_each(|block| sizes[self.blocks[block].dominator] += sizes[block]);
+        let (mut subtrees, mut next_child) = (Vec::with_capacity(sizes.len()), vec![0; sizes.len()]);
+        for (id, block) in self.blocks.iter().enumerate() {
+            let start = next_child[block.dominator];
+            next_child[block.dominator] += sizes[id];
+            next_child[id] = start + 1;
+            subtrees.push(start..start + sizes[id]);
+        }
+        subtrees
+    }
+
     fn cfg(&self) -> Cfg {
         Cfg::from_successors(self.blocks.len(), |block| {
             self.blocks[index(block)].successors.iter().map(|&next| ir::Block::from_u32(next as u32))

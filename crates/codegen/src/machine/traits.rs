@@ -67,6 +67,8 @@ impl Traits {
     pub const READS_LATE: u16 = 1 << 12;
     /// Set on a collective instruction whose members may be running another of its kind, on another path.
     pub const MEETS_ELSEWHERE: u16 = 1 << 13;
+    /// A collective instruction whose members are the whole warp.
+    pub const WHOLE_WARP: u16 = 1 << 14;
 
     pub const fn flags(flags: u16) -> Self {
         Self { flags, reads: State::NONE, writes: State::NONE, latency: 1, pipe: 0, interval: 1, clobbers: 0 }

@@ -45,7 +45,12 @@ pub fn preserved() -> RegisterSet {
 
 /// What a call may overwrite when nothing is known of the callee.
 pub fn any_clobbers() -> Clobbers {
-    let registers = [RegisterSet::ALL - preserved(), RegisterSet::ALL, RegisterSet::range(0..FIRST_PRESERVED_UNIFORM)];
+    let registers = [
+        RegisterSet::ALL - preserved(),
+        RegisterSet::ALL,
+        RegisterSet::range(0..FIRST_PRESERVED_UNIFORM),
+        RegisterSet::EMPTY,
+    ];
     Clobbers { registers, barriers: SCRATCH_BARRIERS }
 }
 
@@ -78,7 +83,7 @@ pub fn register_limit(attributes: &ir::Attributes) -> Option<u32> {
 }
 
 /// The registers of each class, in the order that they are allocated. `limit` counts as a cubin does.
-pub fn files(arch: Arch, is_kernel: bool, limit: u32) -> [File; Class::COUNT] {
+pub fn files(arch: Arch, is_kernel: bool, limit: u32) -> [File; 3] {
     let limits = arch.limits();
     let plain =
         |class, registers| File { class, steps: vec![RegisterSet::range(registers)], costly: RegisterSet::EMPTY };

@@ -15,7 +15,7 @@ use sass::Target;
 use crate::allocate::{self, File};
 use crate::machine::{Class, Clobbers, Function, RegisterSet};
 use crate::passes::liveness::{Lifetimes, LiveIn};
-use crate::passes::{converge, dead_code, hoist, layout, predicate, schedule};
+use crate::passes::{constants, converge, dead_code, layout, predicate, schedule};
 use crate::{Error, Options};
 use assemble::Assembled;
 use costs::Costs;
@@ -75,7 +75,7 @@ impl Context<'_> {
         dead_code::remove(&mut function);
         predicate::run(&mut function, self.options.optimise && self.options.if_conversion);
         function.arrange();
-        hoist::run(&mut function, abi::dedicated_uniforms(arch, is_kernel));
+        constants::run(&mut function, abi::dedicated_uniforms(arch, is_kernel));
         let convergence = converge::run(&mut function, is_kernel);
 
         let too_few = |_| Error::TooFewRegisters { function: declaration.name.clone(), limit };
@@ -111,15 +111,15 @@ impl Context<'_> {
     fn schedule_and_allocate(
         &self,
         function: &mut Function<Template>,
-        files: &[File; Class::COUNT],
+        files: &[File],
     ) -> Result<[RegisterSet; Class::COUNT], allocate::TooFewRegisters> {
         let mut live_in = LiveIn::new(function);
         let mut lifetimes = Lifetimes::new(function, &live_in);
         if self.options.optimise {
             // Latency is hidden within the occupancy that the function has anyway.
-            let mut budget = [0; Class::COUNT];
+            let mut budget = [u32::MAX / 2; Class::COUNT];
             for file in files {
-                let step = file.steps[file.step_for(lifetimes.peak(file.class, ..))];
+                let step = file.steps[file.step_for(&lifetimes)];
                 budget[file.class as usize] = step.count() - 1 - 2 * u32::from(file.class == Class::General);
             }
             schedule::run(function, &live_in, &lifetimes, budget);

@@ -75,6 +75,10 @@ fn add(function: &mut Function<Template>, instruction: Instruction, result: Reg,
 }
 
 impl MachineOp for Template {
+    fn selects(&self) -> Option<bool> {
+        (self.instruction.op == Op::Select).then(|| self.instruction.operands[3].is_inverted())
+    }
+
     fn collective_kind(&self) -> u32 {
         let instruction = &self.instruction;
         match instruction.op {

@@ -33,15 +33,13 @@ pub fn run<O: MachineOp>(function: &mut Function<O>, starts_converged: bool) -> 
 
     let mut used = 0;
     for block in blocks {
-        used |= settle_collectives(function, block, starts_converged && converged[block], busy_barriers[block]);
-    }
-    for (block, &kinds) in shared_kinds.iter().enumerate().filter(|&(_, &kinds)| kinds != 0) {
-        for at in 0..function.blocks[block].insts.len() {
-            let inst = function.blocks[block].insts[at];
-            if collective_kind(function, inst) & kinds != 0 {
-                function.inst_mut(inst).traits.flags |= Traits::MEETS_ELSEWHERE;
-            }
-        }
+        used |= settle_collectives(
+            function,
+            block,
+            starts_converged && converged[block],
+            busy_barriers[block],
+            shared_kinds[block],
+        );
     }
     for block in spinning {
         prepend(function, block, Kind::Yield);
@@ -92,15 +90,28 @@ fn kinds_on_both_sides<O: MachineOp>(function: &Function<O>, analysis: &Divergen
 }
 
 /// Marks a block's collective instructions, and puts a barrier around each instruction that splits the warp.
-fn settle_collectives<O: MachineOp>(function: &mut Function<O>, block: BlockId, mut converged: bool, busy: u16) -> u16 {
+fn settle_collectives<O: MachineOp>(
+    function: &mut Function<O>,
+    block: BlockId,
+    mut converged: bool,
+    busy: u16,
+    shared_kinds: u32,
+) -> u16 {
     let free = Some(busy.trailing_ones() as u8).filter(|&barrier| barrier < 16);
     let (mut at, mut used) = (0, 0);
     while let Some(&inst) = function.blocks[block].insts.get(at) {
+        let meets_elsewhere = shared_kinds != 0 && collective_kind(function, inst) & shared_kinds != 0;
         let traits = &mut function.inst_mut(inst).traits;
         if traits.has(Traits::COLLECTIVE) {
             // Waiting for other threads lets their paths run, and overwrite the uniform registers.
-            traits.flags |= if converged { Traits::CONVERGED } else { Traits::FENCE };
+            traits.flags |= match (converged, meets_elsewhere) {
+                (true, _) => Traits::CONVERGED,
+                (false, true) => Traits::FENCE | Traits::MEETS_ELSEWHERE,
+                (false, false) => Traits::FENCE,
+            };
+            converged |= traits.has(Traits::WHOLE_WARP) && !meets_elsewhere;
         }
+        converged &= !traits.has(Traits::SCATTERS);
         if traits.has(Traits::SPLITS) {
             converged &= free.is_some();
             if let Some(barrier) = free {

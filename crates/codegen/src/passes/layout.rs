@@ -58,6 +58,11 @@ pub fn run<O>(function: &Function<O>) -> Vec<Item> {
             let swap = in_place[*b] || !in_place[*a] && Some(destination[*a]) == following;
             let (taken, other) = if swap { (*b, *a) } else { (*a, *b) };
             let condition = Some(Condition { register, inverted: function.inst(branch).guard_inverted != swap });
+            if in_place[taken] && function.only_exits(taken) && Some(destination[other]) != following {
+                let inverse = condition.map(|test| Condition { inverted: !test.inverted, ..test });
+                items.extend([Item::Jump(destination[other], inverse), Item::Inst(blocks[taken].insts[0], None)]);
+                continue;
+            }
             let mut target = Some(taken);
             if in_place[taken] {
                 items.extend(blocks[taken].insts.iter().map(|&inst| Item::Inst(inst, condition)));

@@ -1,6 +1,6 @@
 //! Which registers hold a value that is still needed. The work is proportional to the size of the answer.
 
-use crate::machine::{BlockId, Class, Function, Reg};
+use crate::machine::{BlockId, Class, Function, Reg, Traits};
 
 /// How many registers of each class are live at once.
 pub type Pressure = [u32; Class::COUNT];
@@ -61,6 +61,8 @@ pub struct Lifetimes {
     pub is_last: Vec<bool>,
     /// The most in each block.
     pub pressure: Vec<Pressure>,
+    /// The most general registers that are live at once, leaving out the constants, which can be made again.
+    pub essential: u32,
     /// For each register: it is live across a call.
     pub crosses_call: Vec<bool>,
 }
@@ -73,17 +75,24 @@ impl Lifetimes {
         // Walking backwards: the block in which each register is live, and how many calls were behind it then.
         let mut live = vec![(u32::MAX, 0u32); function.register_count()];
         let mut calls = 0;
+        let (mut is_constant, mut essential) = (vec![false; function.register_count()], 0);
+        for inst in function.insts.iter().filter(|inst| inst.traits.has(Traits::SHAREABLE)) {
+            let results = function.refs[inst.results()].iter().filter(|result| result.reg.is(Class::General));
+            results.for_each(|result| is_constant[result.reg.index()] = true);
+        }
         for (id, block) in function.blocks.iter().enumerate() {
             let stamp = id as u32;
-            let mut now = Pressure::default();
+            let (mut now, mut constants) = (Pressure::default(), 0);
             for reg in live_in.out_of(function, id) {
                 now[reg.class() as usize] += u32::from(live[reg.index()].0 != stamp);
+                constants += u32::from(live[reg.index()].0 != stamp && is_constant[reg.index()]);
                 live[reg.index()] = (stamp, calls);
             }
             let mut most = now;
             for &inst in block.insts.iter().rev() {
                 let inst = function.inst(inst);
                 let mut during = now;
+                essential = essential.max(now[Class::General as usize] - constants);
                 for at in inst.results().filter(|&at| function.refs[at].reg.is_defined()) {
                     let reg = function.refs[at].reg;
                     let (live_block, calls_then) = live[reg.index()];
@@ -92,6 +101,7 @@ impl Lifetimes {
                         during[reg.class() as usize] += 1;
                     } else {
                         now[reg.class() as usize] -= 1;
+                        constants -= u32::from(is_constant[reg.index()]);
                         crosses_call[reg.index()] |= calls_then != calls;
                     }
                 }
@@ -102,6 +112,7 @@ impl Lifetimes {
                     if live[reg.index()].0 != stamp {
                         live[reg.index()] = (stamp, calls);
                         now[reg.class() as usize] += 1;
+                        constants += u32::from(is_constant[reg.index()]);
                     }
                 }
                 most = std::array::from_fn(|class| most[class].max(during[class]).max(now[class]));
@@ -111,7 +122,7 @@ impl Lifetimes {
             }
             pressure.push(most);
         }
-        Self { is_last, pressure, crosses_call }
+        Self { is_last, pressure, essential, crosses_call }
     }
 
     /// The most registers of a class that are live at once in these blocks.

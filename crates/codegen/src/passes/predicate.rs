@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use crate::machine::{BlockId, Class, Function, Guard, InstId, MachineOp, Ref, Reg, Traits, operands};
+use crate::machine::{BlockId, Class, Function, Guard, InstId, Kind, MachineOp, Ref, Reg, Traits, operands};
 
 /// A divergent branch costs three instructions and a pipeline bubble, so this many are worth running in vain.
 const MOST_INSTRUCTIONS: usize = 12;
@@ -40,6 +40,66 @@ pub fn run<O: MachineOp>(function: &mut Function<O>, guards: bool) {
         }
     }
     converter.apply_replacements();
+    if guards {
+        guard_selected(function);
+    }
+}
+
+/// Drops each select between a value and a result that nothing else needs, by guarding the instruction that makes
+/// that result. It is done only where the select is the value's last reader, so that it can be overwritten in place.
+fn guard_selected<O: MachineOp>(function: &mut Function<O>) {
+    let mut reads = vec![0u32; function.register_count()];
+    for block in &function.blocks {
+        let arguments = block.arguments.iter().copied().filter(|argument| argument.is_defined());
+        block
+            .insts
+            .iter()
+            .flat_map(|&inst| function.uses(inst))
+            .chain(arguments)
+            .for_each(|reg| reads[reg.index()] += 1);
+    }
+    // For each register: the block that defines it, its instruction's place there, and its reads so far.
+    let mut seen = vec![(usize::MAX, usize::MAX, 0); function.register_count()];
+    for id in 0..function.blocks.len() {
+        let mut insts: Vec<Option<InstId>> = function.blocks[id].insts.iter().copied().map(Some).collect();
+        function.blocks[id].parameters.iter().for_each(|parameter| seen[parameter.index()].0 = id);
+        for at in 0..insts.len() {
+            let select = function.blocks[id].insts[at];
+            function.uses(select).for_each(|reg| seen[reg.index()].2 += 1);
+            function.definitions(select).for_each(|result| seen[result.index()] = (id, at, 0));
+            let Some((condition, a, b)) = as_select(function, select) else { continue };
+            let is_last_read = |reg: Reg| seen[reg.index()].0 == id && seen[reg.index()].2 == reads[reg.index()];
+            let maker = |reg: Reg| {
+                let inst =
+                    (*insts.get(seen[reg.index()].1).filter(|_| is_last_read(reg) && reads[reg.index()] == 1)?)?;
+                let traits = function.inst(inst).traits;
+                let is_plain = traits.flags & !Traits::CONSTANT == 0 && function.guard(inst).is_none();
+                (is_plain && function.definitions(inst).count() == 1 && function.results(inst)[0].reg == reg)
+                    .then_some(inst)
+            };
+            let found = [(a, b, condition), (b, a, !condition)].into_iter().find_map(|(new, old, guard)| {
+                // Moving the instruction down to the select must not keep its other sources alive for long.
+                let is_near = seen[new.index()].1.saturating_add(MOST_INSTRUCTIONS) >= at;
+                Some((maker(new).filter(|_| is_near && is_last_read(old))?, new, old, guard))
+            });
+            if let Some((inst, new, old, guard)) = found {
+                let (result, first) = (function.results(select)[0].reg, function.inst(inst).results().start);
+                function.refs[first].reg = result;
+                function.set_guard(inst, guard, &[Ref { reg: old, tied: true, ..function.refs[first] }]);
+                (insts[seen[new.index()].1], insts[at]) = (None, Some(inst));
+            }
+        }
+        function.blocks[id].insts = insts.into_iter().flatten().collect();
+    }
+}
+
+/// The condition of an unguarded select between two registers, and what it picks where that holds and where not.
+fn as_select<O: MachineOp>(function: &Function<O>, inst: InstId) -> Option<(Guard, Reg, Reg)> {
+    let Kind::Op(op) = function.inst(inst).kind else { return None };
+    let [a, b, condition] = function.refs[function.inst(inst).sources()] else { return None };
+    let inverted = function.ops[op as usize].selects()?;
+    let is_plain = a.reg.is(Class::General) && b.reg.is(Class::General) && condition.slot != Ref::GUARD;
+    is_plain.then_some((Guard { reg: condition.reg, inverted }, a.reg, b.reg))
 }
 
 impl<O: MachineOp> Converter<'_, O> {
@@ -171,7 +231,6 @@ impl<O: MachineOp> Converter<'_, O> {
                     }
                 };
                 self.function.set_guard(inst, full, &tied);
-                self.function.inst_mut(inst).traits.flags &= !(Traits::CONSTANT | Traits::SHAREABLE);
             }
             out.push(inst);
         }

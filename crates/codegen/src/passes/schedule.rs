@@ -11,6 +11,8 @@ use crate::machine::{BlockId, Class, Function, InstId, Reg, State, Traits};
 const WINDOW: usize = 160;
 /// How many ready instructions are compared for each place.
 const CANDIDATES: usize = 20;
+/// An instruction that takes a register runs ahead only if it is within this many cycles of the critical path.
+const SLACK: u32 = 24;
 const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
@@ -22,6 +24,7 @@ struct Node {
     dependents: u32,
     /// Cycles from its issue to the end of the longest chain that starts with it.
     height: u32,
+    latency: u32,
     ready_at: u32,
     results: [u8; Class::COUNT],
     pipe: u8,
@@ -138,7 +141,15 @@ impl<O> Scheduler<'_, O> {
         for (node, &inst) in (0..).zip(run) {
             let traits = function.inst(inst).traits;
             let (pipe, interval, height) = (traits.pipe, traits.interval, traits.latency.into());
-            self.nodes.push(Node { inst, dependents: NONE, height, pipe, interval, ..Node::default() });
+            self.nodes.push(Node {
+                inst,
+                dependents: NONE,
+                height,
+                latency: height,
+                pipe,
+                interval,
+                ..Node::default()
+            });
             for reg in function.uses(inst) {
                 let (producer, made_by) = self.producers[reg.index()];
                 if producer < node && self.nodes[producer as usize].inst == made_by {
@@ -217,9 +228,11 @@ impl<O> Scheduler<'_, O> {
             let start = |node: &Node| node.ready_at.max(pipe_free[node.pipe as usize % 16]).max(now);
             let rank = |node: &Node| u64::from(start(node)) << 32 | u64::from(!node.height);
             let mut best = (rank(&self.nodes[oldest]), 0);
+            let critical = self.ready.iter().take(CANDIDATES).map(|&node| self.nodes[node as usize].height).max();
             for (position, &node) in self.ready.iter().enumerate().take(CANDIDATES).skip(1) {
                 let node = &self.nodes[node as usize];
-                if rank(node) < best.0 && self.fits(node, budget) {
+                let is_urgent = Some(node.height + node.latency + SLACK) >= critical;
+                if rank(node) < best.0 && self.fits(node, if is_urgent { budget } else { Pressure::default() }) {
                     best = (rank(node), position);
                 }
             }

@@ -46,7 +46,9 @@ impl Facts {
 
     #[inline]
     fn late_reads(&self, line: usize) -> impl Iterator<Item = &Access> {
-        self.reads(line).iter().filter(move |&&read| self.timings[line].reads_late(read))
+        self.reads(line)
+            .iter()
+            .filter(move |&&read| read.slot != Access::IMPLICIT && self.timings[line].reads_late(read))
     }
 }
 

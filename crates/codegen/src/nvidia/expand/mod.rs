@@ -53,8 +53,6 @@ struct Expander<'a> {
     labels: Vec<u32>,
     /// The lines whose target is still an index into `labels`.
     unresolved: Vec<usize>,
-    /// The whole warp has been gathered, and nothing since could have split it.
-    gathered: bool,
     detours: Vec<rendezvous::Detour>,
     spills: Spills,
 }
@@ -75,14 +73,13 @@ pub fn run(
         guard: Operand::PT,
         labels: vec![0; function.blocks.len() + function.insts.len()],
         unresolved: Vec::new(),
-        gathered: false,
         detours: Vec::new(),
         spills: Spills::default(),
     };
     expander.enter(needs);
     for &item in items {
         match item {
-            Item::Label(block) => (expander.labels[block], expander.gathered) = (expander.lines.len() as u32, false),
+            Item::Label(block) => expander.labels[block] = expander.lines.len() as u32,
             Item::Inst(inst, condition) => expander.expand(inst, condition),
             Item::Jump(block, condition) => {
                 expander.guard = guard_of(condition);
@@ -167,7 +164,6 @@ impl Expander<'_> {
             Kind::Yield => self.push_op(Op::Yield, &[Operand::PT]),
             Kind::Branch => unreachable!("layout turns branches into jumps"),
         }
-        self.gathered &= !inst.traits.has(Traits::SCATTERS | Traits::SPLITS) && inst.traits.clobbers == 0;
     }
 
     fn expand_op(&mut self, id: InstId, Template { mut instruction, note }: Template) {
@@ -201,11 +197,10 @@ impl Expander<'_> {
                 self.push(instruction);
             }
             Note::Collective | Note::Unaligned => {
-                if inst.traits.has(Traits::MEETS_ELSEWHERE) && !self.gathered {
+                if inst.traits.has(Traits::MEETS_ELSEWHERE) {
                     self.branch_to_detour(instruction, implied_source);
-                } else if !(inst.traits.has(Traits::CONVERGED) || self.gathered) {
+                } else if !inst.traits.has(Traits::CONVERGED) {
                     self.push(warp_sync(implied_source));
-                    self.gathered = implied_source.is_none();
                 }
                 let is_listed = instruction.op != Op::Barrier;
                 self.push_marked(instruction, if is_listed { Mark::Synchronises(implied_source) } else { Mark::None });

@@ -65,7 +65,7 @@ impl Expander<'_> {
         let (zero, yes) = match class {
             Class::Predicate => return self.push(predicate_logic(to, [to, from, Operand::PT], table)),
             Class::General => (Operand::RZ, Operand::PT),
-            Class::Uniform => (Operand::URZ, Operand::UPT),
+            Class::Uniform | Class::Dedicated => (Operand::URZ, Operand::UPT),
         };
         self.push_op(Op::Logic3, &[to, yes, to, from, zero, Operand::immediate(table.into()), yes.inverted()]);
     }

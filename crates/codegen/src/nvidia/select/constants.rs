@@ -29,7 +29,9 @@ impl RecentConstants {
     fn find(&mut self, words: &[Word], class: Class) -> Option<[Reg; 2]> {
         let (index, word) =
             self.0.iter().enumerate().filter(|(_, entry)| entry.2[0].is(class)).find_map(|(index, entry)| {
-                entry.0[..entry.1].windows(words.len()).position(|held| held == words).map(|word| (index, word))
+                // One word of a general pair is better left to that pair.
+                let word = entry.0[..entry.1].windows(words.len()).position(|held| held == words)?;
+                (class == Class::Uniform || entry.1 == words.len()).then_some((index, word))
             })?;
         let regs = self.0[index].2;
         self.0[index..].rotate_left(1);
@@ -69,6 +71,15 @@ impl Selector<'_> {
         match *words {
             [word] if !matches!(word, Word::Reg(_)) => self.shared_constant(words, Class::General)[..1].into(),
             [low, high] if is_one_constant(low, high) => self.shared_constant(words, Class::General)[..].into(),
+            [Word::Reg(low), Word::Reg(high)] => [low, high][..].into(),
+            [low, high] => {
+                let known = self.recent.find(words, Class::General);
+                let regs = known.unwrap_or_else(|| [low, high].map(|word| self.own_register(word)));
+                if known.is_none() {
+                    self.recent.remember(words, regs);
+                }
+                regs[..].into()
+            }
             _ => words.iter().map(|&word| self.own_register(word)).collect(),
         }
     }

@@ -120,7 +120,11 @@ impl Selector<'_> {
 
     /// A product or a shifted value, plus something, in one instruction.
     fn scaled_sum(&mut self, (value, subtracted): Term, addend: Source) -> Option<Word> {
-        let (op, &[a, b]) = self.foldable(value)? else { return None };
+        // Scaling by a constant is free in each sum, and costs no more registers than the scaled value would.
+        let by_constant = |&(_, operands): &(Ir, &[Value])| {
+            self.is_local(value) && operands.last().is_some_and(|&factor| self.source.constant(factor).is_some())
+        };
+        let (op, &[a, b]) = self.foldable(value).or(self.producer(value).filter(by_constant))? else { return None };
         let (a, b) = (self.word(a), self.word(b));
         match (op, b, subtracted) {
             (Ir::Mul, _, false) => Some(self.multiply_add(a, b, addend)),

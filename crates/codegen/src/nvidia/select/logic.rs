@@ -193,6 +193,9 @@ impl Selector<'_> {
         if let ([a, Word::ZERO], [b, Word::ZERO]) = (a, b) {
             return self.compare_words(compare, false, &[*a], &[*b], combine);
         }
+        if let ([Word::ZERO, a], [Word::ZERO, b]) = (a, b) {
+            return self.compare_words(compare, signed, &[*a], &[*b], combine);
+        }
         let (_, _, swapped) = register_first(a[0], b[0]);
         let (a, b, compare) = if swapped { (b, a, compare.swapped()) } else { (a, b, compare) };
         let relation = if compare == IntCompare::True { Compare::True } else { Compare::from_index(compare as usize) };

@@ -276,8 +276,12 @@ impl<'a> Selector<'a> {
     /// The producer of a value that has no other use, so that folding it saves an instruction and repeats no work.
     #[inline]
     fn foldable(&self, value: Value) -> Option<(Op, &'a [Value])> {
-        let index = value.as_u32() as usize;
-        self.producer(value).filter(|_| self.use_counts[index] == 1 && self.defined_in[index] == self.block.as_u32())
+        self.producer(value).filter(|_| self.use_counts[value.as_u32() as usize] == 1 && self.is_local(value))
+    }
+
+    #[inline]
+    fn is_local(&self, value: Value) -> bool {
+        self.defined_in[value.as_u32() as usize] == self.block.as_u32()
     }
 
     fn is_used(&self, value: Value) -> bool {

@@ -55,7 +55,7 @@ impl Selector<'_> {
         let mask = (members != WHOLE_WARP).then(|| Ref::new(self.general_registers(&[members])[0], Ref::IMPLIED));
         self.emit_with(op, modifiers, args, &[], mask.as_slice());
         self.note(Note::Collective);
-        self.mark_access(State::WARP, orders, Traits::COLLECTIVE);
+        self.mark_access(State::WARP, orders, Traits::COLLECTIVE | if mask.is_none() { Traits::WHOLE_WARP } else { 0 });
         self.recent.forget_uniform();
     }
 
