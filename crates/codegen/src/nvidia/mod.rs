@@ -15,7 +15,7 @@ use sass::Target;
 use crate::allocate::{self, File};
 use crate::machine::{Class, Clobbers, Function, RegisterSet};
 use crate::passes::liveness::{Lifetimes, LiveIn};
-use crate::passes::{constants, converge, dead_code, layout, predicate, schedule};
+use crate::passes::{constants, converge, dead_code, layout, predicate, schedule, sink};
 use crate::{Error, Options};
 use assemble::Assembled;
 use costs::Costs;
@@ -116,6 +116,10 @@ impl Context<'_> {
         let mut live_in = LiveIn::new(function);
         let mut lifetimes = Lifetimes::new(function, &live_in);
         if self.options.optimise {
+            if files.iter().any(|file| file.step_for(&lifetimes) > 0) {
+                sink::run(function, &live_in);
+                lifetimes = Lifetimes::new(function, &live_in);
+            }
             // Latency is hidden within the occupancy that the function has anyway.
             let mut budget = [u32::MAX / 2; Class::COUNT];
             for file in files {

@@ -8,3 +8,4 @@ pub mod layout;
 pub mod liveness;
 pub mod predicate;
 pub mod schedule;
+pub mod sink;
