@@ -204,7 +204,7 @@ impl Lowering<'_> {
         let reference = self.reference(i, space_of(i.op), AccessKind::Atomic, ty.bytes(), [base, uniform, offset]);
         let d = i.definitions().first().filter(|d| !d.is_hardwired());
         // Shared memory has no adder for floats or for 64 bits. A generic atomic says so, and ptxas then runs a loop.
-        let is_swap = matches!(update, Update::CompareSwap { .. } | Update::Combine(With::Exch, _));
+        let is_swap = matches!(update, Update::CompareSwap { .. } | Update::Combine(lanes::AtomicOp::Exch, _));
         let mut done = Condition::TRUE;
         if i.op == Op::AtomicGeneric && !is_swap && !matches!(ty, AtomicType::U32 | AtomicType::S32) {
             done = self.temporary_predicate();
