@@ -82,7 +82,6 @@ impl Arch {
                 _ => None,
             },
             parameters: if hopper { 0x210 } else { 0x160 },
-            reserved_shared_bytes: if hopper { 0x400 } else { 0 },
         }
     }
 }
@@ -156,6 +155,4 @@ pub struct DriverConstants {
     /// The 64-bit descriptor that global accesses name.
     pub memory_descriptor: Option<u32>,
     pub parameters: u32,
-    /// Not an offset: how many bytes of a block's shared memory come before the kernel's variables.
-    pub reserved_shared_bytes: u32,
 }

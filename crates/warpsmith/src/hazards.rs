@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use object::{Cubin, Function};
-use sass::Target;
+use sass::{Access, Instruction, Op, RegisterFile, Target};
 
 use crate::assembly::target_of;
 
-/// Describes each hazard in a cubin, in three lines: the place and the fault, and the two instructions.
+/// Describes each hazard in a cubin: a line for the place and the fault, and one for each instruction involved.
 ///
 /// Code with an unknown word cannot be checked, and is an error.
 pub fn find(cubin: &Cubin) -> Result<Vec<String>> {
@@ -25,7 +25,34 @@ fn in_function(target: &Target, function: &Function) -> Result<Vec<String>> {
     let line =
         |pc: u32| format!("    /*{pc:04x}*/ {}", target.print(&code[(pc / Target::INSTRUCTION_BYTES) as usize], pc));
     let describe = |sass::Hazard { offset, earlier, fault }| {
-        format!("{}+{offset:#x} ({}): {fault}\n{}\n{}", function.name, target.arch(), line(earlier), line(offset))
+        let before = if earlier == offset { String::new() } else { line(earlier) + "\n" };
+        format!("{}+{offset:#x} ({}): {fault}\n{before}{}", function.name, target.arch(), line(offset))
     };
-    Ok(hazards.into_iter().map(describe).collect())
+    let mut found: Vec<_> = hazards.into_iter().map(describe).collect();
+    let needed = registers_named(&code) + target.arch().limits().reserved_gprs;
+    let grows = code.iter().any(|instruction| instruction.op == Op::GrowRegisters);
+    // Bare code declares no count, and the largest one stands for all registers.
+    if !grows && (1..needed.min(255)).contains(&function.registers) {
+        found.push(format!(
+            "{} ({}): declares {} registers, and needs {needed}",
+            function.name,
+            target.arch(),
+            function.registers
+        ));
+    }
+    Ok(found)
+}
+
+fn registers_named(code: &[Instruction]) -> u32 {
+    let mut count = 0;
+    let mut note = |access: Access| {
+        if access.file == RegisterFile::Gpr {
+            count = count.max(u32::from(access.number) + 1)
+        }
+    };
+    for instruction in code {
+        instruction.for_each_read(&mut note);
+        instruction.for_each_write(&mut note);
+    }
+    count
 }

@@ -21,6 +21,7 @@ pub(crate) enum Mismatch {
     Combination,
     Guard,
     Control,
+    Counter,
 }
 
 impl Mismatch {
@@ -33,6 +34,7 @@ impl Mismatch {
             Mismatch::Flags(slot) => format!("operand `{}` cannot take its sign, swizzle or reuse flag", name(slot)),
             Mismatch::Range(slot) => format!("operand `{}` does not fit", name(slot)),
             Mismatch::Combination => "these modifiers and operands do not go together".into(),
+            Mismatch::Counter => "it cannot raise such a counter".into(),
             Mismatch::Guard => "the guard is in the wrong predicate file".into(),
             Mismatch::Control => format!(
                 "{:?} is illegal: counters are 0 to 5, a stall of 0 or 12 to 15 must yield, and a reuse must not",
@@ -50,7 +52,7 @@ fn is_legal(instruction: &Instruction, word: u128) -> bool {
         && counter(control.write_counter)
         && counter(control.read_counter)
         && control.wait_mask < 64
-        && !(control.yields && word >> REUSE_AT != 0 && !instruction.has(Flag::IdleReuse))
+        && !(control.yields && word >> REUSE_AT != 0 && (control.stall == 0 || !instruction.has(Flag::IdleReuse)))
 }
 
 fn encode_control(control: Control) -> u128 {
@@ -193,6 +195,9 @@ impl Form {
         if !is_legal(instruction, word) {
             return Err(Mismatch::Control);
         }
+        if !self.can_raise(instruction.control) {
+            return Err(Mismatch::Counter);
+        }
         let guard = guard.value | u32::from(guard.is_inverted()) << 3;
         Ok(word | u128::from(guard) << GUARD_AT | encode_control(instruction.control))
     }
@@ -218,7 +223,9 @@ impl Form {
         }
         instruction.control = decode_control(word);
         self.mark_if_redundant(&mut instruction);
-        let valid = is_legal(&instruction, word) && self.constraint.is_none_or(|holds| holds(&instruction));
+        let valid = is_legal(&instruction, word)
+            && self.can_raise(instruction.control)
+            && self.constraint.is_none_or(|holds| holds(&instruction));
         valid.then_some(instruction)
     }
 
@@ -239,6 +246,11 @@ impl Form {
 
     fn is_redundant(&self, instruction: &Instruction) -> bool {
         self.redundant_slot.is_some_and(|slot| instruction.operands[slot] == self.defaults[slot])
+    }
+
+    fn can_raise(&self, control: Control) -> bool {
+        (self.counters.write || control.write_counter.is_none())
+            && (self.counters.read || control.read_counter.is_none())
     }
 
     fn guard_kind(&self) -> OperandKind {

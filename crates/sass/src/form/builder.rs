@@ -1,6 +1,6 @@
 //! The vocabulary in which tables describe forms. Calls go in the order of the text.
 
-use super::{Alternative, BANK, Bits, Choice, Field, Form, Omitted, Suffix, Token, bits::COMMON_BITS};
+use super::{Alternative, BANK, Bits, Choice, Counters, Field, Form, Omitted, Suffix, Token, bits::COMMON_BITS};
 use crate::{Arch, Instruction, MAX_OPERANDS, Modifier, Op, Operand, OperandKind};
 use std::borrow::Cow;
 
@@ -10,6 +10,7 @@ pub(crate) struct Row {
     pub op: Op,
     /// The description may add to this, but leaves its low seven bits as they are.
     pub opcode: u16,
+    pub counters: Counters,
     pub describe: fn(&mut Builder) -> &mut Builder,
 }
 
@@ -68,6 +69,7 @@ impl Builder {
             op: row.op,
             mnemonic: "",
             uniform_guard: false,
+            counters: row.counters,
             variable_bits: COMMON_BITS,
             fixed_bits: row.opcode.into(),
             variable_modifiers: 0,
@@ -126,6 +128,12 @@ impl Builder {
 
     pub fn name(&mut self, mnemonic: &'static str) -> &mut Self {
         self.form.mnemonic = mnemonic;
+        self
+    }
+
+    /// Narrows which counters the form can raise.
+    pub fn counters(&mut self, write: bool, read: bool) -> &mut Self {
+        self.form.counters = Counters { write, read };
         self
     }
 

@@ -24,6 +24,7 @@ pub(crate) struct Form {
     pub op: Op,
     pub mnemonic: &'static str,
     pub uniform_guard: bool,
+    counters: Counters,
     /// The bits that fields and choices claim.
     variable_bits: u128,
     pub fixed_bits: u128,
@@ -41,6 +42,13 @@ pub(crate) struct Form {
     tokens: Vec<Token>,
     /// Rules out combinations of fields that are each valid.
     constraint: Option<fn(&Instruction) -> bool>,
+}
+
+/// Which counters an instruction can raise.
+#[derive(Clone, Copy)]
+pub(crate) struct Counters {
+    pub write: bool,
+    pub read: bool,
 }
 
 /// Up to two runs of a word's bits that make one number, low part first.

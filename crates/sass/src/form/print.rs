@@ -9,8 +9,15 @@ pub enum Spelling {
     Plain,
     /// The same, but for what it takes to parse back to the same word.
     Exact,
-    /// `Exact`, with each target that is an instruction's offset as the label `.L_<offset>`.
-    Labelled,
+    /// `Exact`, with each target in code of this size as the label `.L_<offset>`.
+    Labelled { size: u32 },
+}
+
+impl Spelling {
+    /// Whether a target at this offset is written as a label.
+    pub fn labels(self, offset: u32) -> bool {
+        matches!(self, Spelling::Labelled { size } if offset <= size && offset.is_multiple_of(Target::INSTRUCTION_BYTES))
+    }
 }
 
 struct Printer<'a> {
@@ -155,7 +162,7 @@ impl Printer<'_> {
                 self.hex(value / 4);
             }
             (OperandKind::Constant, _) => self.constant(operand, None, "]["),
-            (OperandKind::Target, _) if self.spelling == Spelling::Labelled && is_labelled(value) => {
+            (OperandKind::Target, _) if self.spelling.labels(value) => {
                 self.out.push_str(".L_");
                 digits(value, 16, self.out);
             }
@@ -214,10 +221,6 @@ impl Printer<'_> {
         self.out.push_str("0x");
         digits(value, 16, self.out);
     }
-}
-
-fn is_labelled(target: u32) -> bool {
-    target as i32 >= 0 && target.is_multiple_of(Target::INSTRUCTION_BYTES)
 }
 
 /// Several times faster than `write!`, which would be most of a disassembly's time.

@@ -4,10 +4,12 @@ use super::{BANK, Code, Form};
 use crate::OperandKind;
 
 impl Form {
-    /// A word that is likely, but not certain, to be valid. Its control code is a stall of one.
+    /// A word that is likely, but not certain, to be valid.
     pub fn sample(&self, random: &mut dyn FnMut() -> u64) -> u128 {
         let guard = if random().is_multiple_of(2) { 7 } else { random() % 16 };
-        let mut word = self.fixed_bits | 0x7f1 << 105 | u128::from(guard) << 12;
+        // Mostly a plain stall of one, since few control codes go with a reuse.
+        let control = if random().is_multiple_of(4) { random() % (1 << 17) } else { 0x7f1 };
+        let mut word = self.fixed_bits | u128::from(control) << 105 | u128::from(guard) << 12;
         for choice in &self.choices {
             word |= choice.options[random() as usize % choice.options.len()].word;
         }

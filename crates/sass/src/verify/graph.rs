@@ -10,12 +10,6 @@ pub struct Block {
     pub escapes: bool,
 }
 
-pub struct Graph {
-    pub blocks: Vec<Block>,
-    /// The first block, and any other that nothing is known to reach, such as a function called through a pointer.
-    pub entries: Vec<usize>,
-}
-
 /// Where an instruction can go, as indices.
 #[derive(Default)]
 struct Exits {
@@ -32,7 +26,9 @@ fn exits(code: &[Instruction], index: usize, jump_targets: &dyn Fn(u32) -> Vec<u
     let falls_through = guarded || condition != Operand::PT;
     Some(match instruction.op {
         Op::Branch => Exits {
-            falls_through: falls_through || !instruction.has(BranchMode::Plain),
+            falls_through: falls_through
+                || !register.is_hardwired()
+                || matches!(instruction.get(), BranchMode::Divergent | BranchMode::Convergent),
             jumps: inside(target.value).into_iter().collect(),
             calls: None,
         },
@@ -51,32 +47,28 @@ fn exits(code: &[Instruction], index: usize, jump_targets: &dyn Fn(u32) -> Vec<u
     })
 }
 
-impl Graph {
-    pub fn new(code: &[Instruction], jump_targets: &dyn Fn(u32) -> Vec<u32>) -> Graph {
-        let mut starts = vec![0, code.len()];
-        for (index, exits) in (0..code.len()).filter_map(|index| Some((index, exits(code, index, jump_targets)?))) {
-            starts.extend(exits.jumps.into_iter().chain(exits.calls).chain([index + 1]));
-        }
-        starts.sort_unstable();
-        starts.dedup();
-        let count = starts.len() - 1;
-        let block_at = |index: usize| starts.partition_point(|&start| start < index);
-        let (mut blocks, mut calls) = (Vec::new(), Vec::new());
-        for number in 0..count {
-            let last = starts[number + 1] - 1;
-            let exits = exits(code, last, jump_targets).unwrap_or(Exits { falls_through: true, ..Exits::default() });
-            let escapes = exits.calls.is_none() && matches!(code[last].op, Op::Call | Op::Return);
-            let continues = exits.falls_through || escapes && code[last].op == Op::Call;
-            let next = (continues && number + 1 < count).then_some(number + 1);
-            let successors = exits.jumps.into_iter().map(block_at).chain(next).collect();
-            blocks.push(Block { instructions: starts[number]..last + 1, successors, escapes });
-            calls.push(exits.calls.map(block_at));
-        }
-        link_calls(code, &mut blocks, &calls);
-        let mut reached = vec![false; blocks.len()];
-        blocks.iter().flat_map(|block| &block.successors).for_each(|&successor| reached[successor] = true);
-        Graph { entries: (0..count).filter(|&number| number == 0 || !reached[number]).collect(), blocks }
+pub fn blocks(code: &[Instruction], jump_targets: &dyn Fn(u32) -> Vec<u32>) -> Vec<Block> {
+    let mut starts = vec![0, code.len()];
+    for (index, exits) in (0..code.len()).filter_map(|index| Some((index, exits(code, index, jump_targets)?))) {
+        starts.extend(exits.jumps.into_iter().chain(exits.calls).chain([index + 1]));
     }
+    starts.sort_unstable();
+    starts.dedup();
+    let count = starts.len() - 1;
+    let block_at = |index: usize| starts.partition_point(|&start| start < index);
+    let (mut blocks, mut calls) = (Vec::new(), Vec::new());
+    for number in 0..count {
+        let last = starts[number + 1] - 1;
+        let exits = exits(code, last, jump_targets).unwrap_or(Exits { falls_through: true, ..Exits::default() });
+        let escapes = exits.calls.is_none() && matches!(code[last].op, Op::Call | Op::Return);
+        let continues = exits.falls_through || escapes && code[last].op == Op::Call;
+        let next = (continues && number + 1 < count).then_some(number + 1);
+        let successors = exits.jumps.into_iter().map(block_at).chain(next).collect();
+        blocks.push(Block { instructions: starts[number]..last + 1, successors, escapes });
+        calls.push(exits.calls.map(block_at));
+    }
+    link_calls(code, &mut blocks, &calls);
+    blocks
 }
 
 /// Joins each call to its callee, and the callee's returns to what follows its calls, through one empty block for each

@@ -2,14 +2,16 @@
 //!
 //! Two forward dataflow analyses run together over the control-flow graph, calls included. [`recent`] follows the
 //! accesses of the last few cycles, for minimum distances. [`pending`] follows those that only a counter completes.
-//! Both hold a bounded amount for each register, so the time is close to linear in the code's size.
+//! Both hold a bounded amount for each register. Accesses do not affect one another, so a block that is visited again
+//! carries through only those that are new to it, and the time is linear in the code's size.
 
 mod graph;
+mod local;
 mod pending;
 mod recent;
 
-use crate::{Access, COUNTER_DELAY, Instruction, Operand, OperandKind, RegisterFile, Target, Timing};
-use graph::Graph;
+use crate::{Access, Instruction, Operand, OperandKind, RegisterFile, Target, Timing};
+
 use pending::Pending;
 use recent::Recent;
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,6 +34,10 @@ pub enum Fault {
     EarlyWait { counter: u8 },
     /// Control passes to code that cannot know of the earlier instruction.
     Escapes { register: Access },
+    /// The operand cache holds what the register was before the earlier instruction wrote it.
+    StaleReuse { register: Access },
+    /// A tuple of registers does not start at a multiple of its size. There is no earlier instruction.
+    Misaligned { register: Access, alignment: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +65,12 @@ impl fmt::Display for Fault {
                 let (does, earlier) = verbs(dependence);
                 write!(f, "{does} {register} without waiting for its {earlier}")
             }
+            Fault::StaleReuse { register } => {
+                write!(f, "takes {register} from the operand cache after it has been overwritten")
+            }
+            Fault::Misaligned { register, alignment } => {
+                write!(f, "needs a multiple of {alignment} in place of {register}")
+            }
             Fault::EarlyWait { counter } => write!(f, "waits on counter {counter} in the cycle after it is raised"),
             Fault::Escapes { register } => write!(f, "leaves the function without waiting for the write of {register}"),
         }
@@ -72,6 +84,8 @@ struct Step<'a> {
     timing: Timing,
     reads: &'a [Access],
     writes: &'a [Access],
+    /// Its own accesses have yet to be passed on.
+    first_visit: bool,
 }
 
 /// An earlier instruction's guard, for as long as its predicate is unchanged: the register's index, and its sense.
@@ -126,24 +140,41 @@ struct State {
     pending: Pending,
 }
 
+/// What reaches the start of a block.
+#[derive(Clone, Default)]
+struct Input {
+    known: State,
+    /// The part of it that has not been through the block yet.
+    fresh: State,
+    visited: bool,
+}
+
+impl Input {
+    /// Returns whether any of it is new.
+    fn add(&mut self, state: &State) -> bool {
+        self.known.recent.merge(&state.recent, &mut self.fresh.recent)
+            | self.known.pending.merge(&state.pending, &mut self.fresh.pending)
+    }
+}
+
 impl Target {
     /// The hazards in a function that starts at its first instruction, sorted by offset: one for each pair of
     /// instructions. `jump_targets` gives the offsets to which the indirect branch at an offset can go.
     pub fn verify(&self, code: &[Instruction], jump_targets: &dyn Fn(u32) -> Vec<u32>) -> Vec<Hazard> {
-        let graph = Graph::new(code, jump_targets);
-        let horizon = pending::horizon(code);
+        let blocks = graph::blocks(code, jump_targets);
+        let horizons = pending::horizons(code);
         let mut hazards = BTreeMap::new();
-        let mut states: Vec<Option<State>> = vec![None; graph.blocks.len()];
-        let mut work: BTreeSet<usize> = graph.entries.iter().copied().collect();
-        work.iter().for_each(|&entry| states[entry] = Some(State::default()));
+        let mut inputs = vec![Input::default(); blocks.len()];
+        let mut work: BTreeSet<usize> = (0..blocks.len()).collect();
         let (mut reads, mut writes) = (Vec::new(), Vec::new());
         // Sweeping forwards, rather than always taking the first block, visits each about as often as loops nest.
         let mut position = 0;
         while let Some(&number) = work.range(position..).next().or(work.first()) {
             work.remove(&number);
             position = number + 1;
-            let block = &graph.blocks[number];
-            let mut state = states[number].clone().unwrap_or_default();
+            let block = &blocks[number];
+            let mut state = std::mem::take(&mut inputs[number].fresh);
+            let first_visit = !std::mem::replace(&mut inputs[number].visited, true);
             for index in block.instructions.clone() {
                 let instruction = &code[index];
                 reads.clear();
@@ -158,25 +189,20 @@ impl Target {
                     timing: self.timing(instruction),
                     reads: &reads,
                     writes: &writes,
+                    first_visit,
                 };
                 let mut report = |earlier: u32, fault| _ = hazards.entry((step.index, earlier)).or_insert(fault);
-                if let Some(counter) =
-                    index.checked_sub(1).and_then(|before| unseen_counter(&code[before], instruction))
-                {
-                    report(step.index - 1, Fault::EarlyWait { counter });
+                if first_visit {
+                    local::check(code, &step, &mut report);
                 }
-                state.pending.advance(&step, horizon, &mut report);
+                state.pending.advance(&step, &horizons, &mut report);
                 state.recent.advance(&step, &mut report);
                 if block.escapes && index + 1 == block.instructions.end {
                     state.pending.escape(&mut report);
                 }
             }
             for &successor in &block.successors {
-                let changed = match &mut states[successor] {
-                    Some(known) => known.recent.merge(&state.recent) | known.pending.merge(&state.pending),
-                    unknown => unknown.replace(state.clone()).is_none(),
-                };
-                if changed {
+                if inputs[successor].add(&state) {
                     work.insert(successor);
                 }
             }
@@ -187,11 +213,4 @@ impl Target {
             .map(|((index, earlier), fault)| Hazard { offset: index * bytes, earlier: earlier * bytes, fault })
             .collect()
     }
-}
-
-/// A counter that `first` raises, and that `second` waits on too soon to see that.
-fn unseen_counter(first: &Instruction, second: &Instruction) -> Option<u8> {
-    let raised = [first.control.write_counter, first.control.read_counter].into_iter().flatten();
-    let too_soon = (1..COUNTER_DELAY).contains(&first.control.stall);
-    raised.filter(|_| too_soon).find(|counter| second.control.wait_mask >> counter & 1 == 1)
 }

@@ -7,6 +7,9 @@ use crate::{Access, Flag, Instruction, Op, Pipe, Queue};
 const COUNTERS: usize = 7;
 const GROUP_COUNTER: usize = 6;
 
+/// How many ways of covering one access are told apart. More are merged, which can only add reports.
+const MAX_VARIANTS: usize = 16;
+
 #[derive(Clone, Copy)]
 struct Entry {
     origin: u32,
@@ -58,15 +61,19 @@ impl Entry {
     }
 }
 
-/// How far raises need counting: past the largest count that any wait allows.
-pub fn horizon(code: &[Instruction]) -> u8 {
-    code.iter().filter_map(counted_wait).map(|(_, count)| count + 1).max().unwrap_or(1)
+/// How far each counter's raises need counting: past the largest count that a wait on it allows.
+pub fn horizons(code: &[Instruction]) -> [u8; COUNTERS] {
+    let mut horizons = [1; COUNTERS];
+    for (counter, count) in code.iter().filter_map(counted_wait) {
+        horizons[counter] = horizons[counter].max(count + 1);
+    }
+    horizons
 }
 
 /// The counter of a wait that lets some raises stay outstanding, and how many.
 fn counted_wait(instruction: &Instruction) -> Option<(usize, u8)> {
     match (instruction.op, instruction.operands.map(|operand| operand.value)) {
-        (Op::WaitCounter, [counter, count @ ..63, ..]) => Some((counter as usize, count as u8)),
+        (Op::WaitCounter, [counter @ ..6, count @ ..63, ..]) => Some((counter as usize, count as u8)),
         (Op::GroupWait, [count, ..]) => Some((GROUP_COUNTER, count as u8)),
         _ => None,
     }
@@ -79,7 +86,7 @@ pub struct Pending {
 }
 
 impl Pending {
-    pub fn advance(&mut self, step: &Step, horizon: u8, report: &mut impl FnMut(u32, Fault)) {
+    pub fn advance(&mut self, step: &Step, horizons: &[u8; COUNTERS], report: &mut impl FnMut(u32, Fault)) {
         self.wait(step.instruction);
         self.check(step, report);
         if step.timing.flushes_reads {
@@ -98,7 +105,7 @@ impl Pending {
                     entry.order.reads_before(order)
                 };
                 if entry.raised[counter] > 0 || covered {
-                    entry.raised[counter] = horizon.min(entry.raised[counter] + 1);
+                    entry.raised[counter] = horizons[counter].min(entry.raised[counter] + 1);
                 }
             }
         }
@@ -116,11 +123,11 @@ impl Pending {
                 raised: std::array::from_fn(|counter| covers(counter).into()),
             }
         };
-        for &register in step.writes.iter().filter(|_| step.timing.writes_late || is_group) {
+        for &register in step.writes.iter().filter(|_| step.first_visit && (step.timing.writes_late || is_group)) {
             self.insert(entry(register, true));
         }
 
-        for &register in step.reads.iter().filter(|&&read| step.timing.reads_late(read)) {
+        for &register in step.reads.iter().filter(|&&read| step.first_visit && step.timing.reads_late(read)) {
             self.insert(entry(register, false));
         }
         if step.writes.iter().any(|written| written.file.holds_predicates()) {
@@ -187,20 +194,26 @@ impl Pending {
         changed.into_iter().for_each(|entry| _ = self.insert(Entry { guard: Guard(None), ..entry }));
     }
 
-    /// Returns whether the entry adds anything.
-    fn insert(&mut self, entry: Entry) -> bool {
+    /// Returns the entry as it was stored, if it adds anything.
+    fn insert(&mut self, mut entry: Entry) -> Option<Entry> {
         let start = self.entries.partition_point(|known| known.key() < entry.key());
         let end = start + self.entries[start..].iter().take_while(|known| known.key() == entry.key()).count();
-        if self.entries[start..end].iter().any(|known| known.outlasts(&entry)) {
-            return false;
+        let rivals = &self.entries[start..end];
+        if rivals.iter().any(|known| known.outlasts(&entry)) {
+            return None;
+        }
+        if rivals.len() >= MAX_VARIANTS {
+            entry.raised = std::array::from_fn(|counter| {
+                rivals.iter().fold(entry.raised[counter], |least, known| least.min(known.raised[counter]))
+            });
         }
         self.entries.extract_if(start..end, |known| entry.outlasts(known)).for_each(drop);
         self.entries.insert(start, entry);
-        true
+        Some(entry)
     }
 
-    /// Returns whether anything changed.
-    pub fn merge(&mut self, other: &Pending) -> bool {
-        other.entries.iter().fold(false, |changed, &entry| self.insert(entry) | changed)
+    /// Adds what is new in `other` to this and to `fresh`, and returns whether there was any.
+    pub fn merge(&mut self, other: &Pending, fresh: &mut Pending) -> bool {
+        other.entries.iter().filter_map(|&entry| fresh.insert(self.insert(entry)?)).count() > 0
     }
 }

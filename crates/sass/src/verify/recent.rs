@@ -60,8 +60,10 @@ impl Recent {
             age: 0,
             lifetime,
         };
-        self.0.extend(step.reads.iter().map(|&read| entry(read, false, timing.read_settled(read))));
-        self.0.extend(step.writes.iter().map(|&written| entry(written, true, timing.settled(written))));
+        if step.first_visit {
+            self.0.extend(step.reads.iter().map(|&read| entry(read, false, timing.read_settled(read))));
+            self.0.extend(step.writes.iter().map(|&written| entry(written, true, timing.settled(written))));
+        }
         self.0.retain_mut(|entry| {
             entry.age += stall;
             entry.guard.forget_if_among(step.writes);
@@ -69,17 +71,17 @@ impl Recent {
         });
     }
 
-    /// Returns whether anything changed.
-    pub fn merge(&mut self, other: &Recent) -> bool {
-        let mut changed = false;
-        for entry in &other.0 {
-            match self.0.iter_mut().find(|known| known.key() == entry.key()) {
-                Some(known) if known.age <= entry.age => continue,
-                Some(known) => *known = *entry,
-                None => self.0.push(*entry),
-            }
-            changed = true;
+    /// Adds what is new in `other` to this and to `fresh`, and returns whether there was any.
+    pub fn merge(&mut self, other: &Recent, fresh: &mut Recent) -> bool {
+        other.0.iter().filter(|&entry| self.insert(entry) && fresh.insert(entry)).count() > 0
+    }
+
+    fn insert(&mut self, entry: &Entry) -> bool {
+        match self.0.iter_mut().find(|known| known.key() == entry.key()) {
+            Some(known) if known.age <= entry.age => return false,
+            Some(known) => *known = *entry,
+            None => self.0.push(*entry),
         }
-        changed
+        true
     }
 }

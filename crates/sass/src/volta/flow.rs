@@ -53,7 +53,12 @@ pub const ROWS: &[Row] = &[
     row(ConvergenceWait, 0x941, |f| f.name("BSYNC").optional_condition().operand("barrier", barrier(16))),
     row(ConvergenceBreak, 0x942, |f| f.name("BREAK").optional_condition().operand("barrier", barrier(16))),
     row(ConvergenceMove, 0x355, |f| {
-        f.name("BMOV").text(".32").flag(84, "CLEAR", Flag::Clear).d().operand("a", thread_state());
+        f.name("BMOV")
+            .text(".32")
+            .flag(84, "CLEAR", Flag::Clear)
+            .d()
+            .operand("a", thread_state())
+            .counters(true, false);
         f.require(|read| !read.has(Flag::Clear) || read.operands[1].value < 16)
     }),
     row(ConvergenceMove, 0x156, |f| {
@@ -61,10 +66,11 @@ pub const ROWS: &[Row] = &[
             .text(".32")
             .flag(84, "PQUAD", Flag::WholeQuads)
             .operand("d", thread_state())
-            .b("a", BITS.uncached())
+            .b("a", BITS.uncached());
+        f.counters(false, f.variant() == 1)
     }),
     row(ConvergenceMove, 0xf55, |f| {
-        f.name("BMOV").text(".32").operand("d", barrier(16)).operand("a", thread_state());
+        f.name("BMOV").text(".32").counters(false, false).operand("d", barrier(16)).operand("a", thread_state());
         f.require(|read| read.operands[1].value >= 16)
     }),
     row(ConvergenceMove, 0xf56, |f| {
@@ -72,7 +78,8 @@ pub const ROWS: &[Row] = &[
             .text(".32")
             .flag(84, "PQUAD", Flag::WholeQuads)
             .operand("d", thread_state())
-            .operand("a", barrier(16));
+            .operand("a", barrier(16))
+            .counters(false, false);
         f.require(|write| write.operands[0].value >= 16)
     }),
     row(WarpSync, 0x148, |f| {

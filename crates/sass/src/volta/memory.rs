@@ -2,7 +2,7 @@
 
 use super::operands::*;
 use super::row;
-use crate::form::{Bits, Builder, Code, Field, Row, Style};
+use crate::form::{Builder, Code, Field, Row, Style};
 use crate::{Op::*, *};
 
 pub const ROWS: &[Row] = &[
@@ -94,7 +94,12 @@ pub const ROWS: &[Row] = &[
         f.choice(76..79, &[(0, "CTA", Cta), (1, "SM", Sm), (2, "GPU", Gpu), (3, "SYS", System), (5, "VC", Context)])
     }),
     row(CacheControl, 0x98f, |f| {
-        f.name("CCTL").text(".IVALL").fix(87..91, 4).fix(24..32, 255).implies(CacheOp::InvalidateAll)
+        f.name("CCTL")
+            .text(".IVALL")
+            .fix(87..91, 4)
+            .fix(24..32, 255)
+            .implies(CacheOp::InvalidateAll)
+            .counters(false, false)
     }),
     row(CacheControl, 0x98f, |f| {
         f.name("CCTL").text(".E").set(72);
@@ -435,12 +440,11 @@ fn matrices(f: &mut Builder) -> &mut Builder {
 fn copy_async(f: &mut Builder) -> &mut Builder {
     f.since(Arch::SM80).name("LDGSTS").text(".E").choice(81, &[(1, "", None), (0, "BYPASS", Some(Flag::Bypass))]);
     prefetch(eviction(f), 71).choice(73..76, &[SIZES[0], SIZES[1], SIZES[6]]).flag(82, "ZFILL", Flag::ZeroFill);
-    f.choice(Bits::from(77..81), &[(0, "", Order::Weak), (4, "CONSTANT", Order::Constant)]);
+    f.choice(77..81, &[(0, "", Order::Weak), (4, "CONSTANT", Order::Constant)]).idle_reuse();
     let mode = f.fork(&[Mode::Descriptor, Mode::Plain, Mode::Wide, Mode::Narrow]);
     // There is one field for a uniform register. If the shared address has it, a descriptor is in the next register.
     let shared_uniform = (matches!(mode, Mode::Descriptor | Mode::Plain) && f.maybe()).then(|| real(uniform_gpr(64)));
-    let style = if f.arch >= Arch::SM90 && mode == Mode::Descriptor { Style::Signed } else { Style::Distance };
-    let offset = Field { style, ..signed(44..64) };
+    let offset = Field { style: Style::Distance, ..signed(44..64) };
     f.next().address("shared_base", (Some(gpr(16)), shared_uniform, offset), |_| true, |f| f);
     f.when(shared_uniform.is_some(), |f| f.fix(9..12, 6));
     if mode == Mode::Plain || shared_uniform.is_some() {

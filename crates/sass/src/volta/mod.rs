@@ -15,7 +15,7 @@ mod texture;
 mod warp;
 
 use crate::Op;
-use crate::form::{Builder, Row};
+use crate::form::{Builder, Counters, Row};
 
 pub(crate) const TABLES: [&[Row]; 9] = [
     integer::ROWS,
@@ -30,5 +30,35 @@ pub(crate) const TABLES: [&[Row]; 9] = [
 ];
 
 const fn row(op: Op, opcode: u16, describe: fn(&mut Builder) -> &mut Builder) -> Row {
-    Row { op, opcode, describe }
+    Row { op, opcode, counters: counters(op), describe }
+}
+
+const fn counters(op: Op) -> Counters {
+    use Op::*;
+    match op {
+        Branch
+        | BranchIndirect
+        | Call
+        | Return
+        | Exit
+        | Trap
+        | ConvergenceSetup
+        | ConvergenceWait
+        | ConvergenceBreak
+        | WarpSync
+        | Yield
+        | Sleep
+        | WaitCounter
+        | GroupFloatMatrixMulAdd
+        | GroupIntMatrixMulAdd
+        | GroupBitMatrixMulAdd
+        | GroupArrive
+        | GroupWait => Counters { write: false, read: false },
+        StoreGlobal | StoreGeneric | StoreShared | StoreLocal | StoreMatrix | ReduceGlobal | SurfaceStore
+        | SurfaceReduce | CacheControl | LocalCacheControl | MemoryFence | CopyArrive | Barrier => {
+            Counters { write: false, read: true }
+        }
+        AsyncFence => Counters { write: true, read: false },
+        _ => Counters { write: true, read: true },
+    }
 }

@@ -112,6 +112,13 @@ fn what_does_not_fit_is_refused_by_name() {
         (Instruction::new(Op::FloatAdd, &[r(0), Operand::immediate(0), r(2)]), "kinds of operand"),
         (Instruction::new(Op::IntAbs, &[r(0), r(1).negated()]), "`a` cannot take"),
         (Instruction::new(Op::IntAdd, &[r(0), r(1), r(2)]), "lacks the op"),
+        (
+            Instruction {
+                control: Control { write_counter: Some(0), ..Control::default() },
+                ..Instruction::new(Op::Exit, &[Operand::PT])
+            },
+            "cannot raise",
+        ),
         (add.with(Flag::Relu), "these modifiers"),
         (add.guarded(Operand::uniform_predicate(0)), "guard"),
         (Instruction { control: Control { stall: 12, ..Control::default() }, ..add }, "must yield"),

@@ -74,6 +74,13 @@ fn counters() {
 }
 
 #[test]
+fn operands() {
+    check(Arch::SM90, "LDS.128 ?, [R0]; 1 w0", ["R4", "R6"], (0, 0));
+    check(Arch::SM90, "DADD R0, ?, R4; 1", ["R2", "R3"], (0, 0));
+    check(Arch::SM90, "FADD ?, R1.reuse, R2; 4 / FADD R3, R1, R4; 1", ["R0", "R1"], (0, 1));
+}
+
+#[test]
 fn control_flow() {
     let cases = [
         ("MOV R3, R0; 2 ? / LDS R0, [R2]; 2 w0 / @P0 BRA 0x0; 5", ["b0", ""], (1, 0)),

@@ -1,6 +1,7 @@
 //! Code as `cuobjdump -sass` prints it.
 
-use std::fmt::Write;
+use std::fmt::Write as _;
+use std::io::Write;
 
 use anyhow::Result;
 use sass::{Spelling, Target};
@@ -8,8 +9,9 @@ use sass::{Spelling, Target};
 /// The column in which a mnemonic starts, counted from the end of the offset.
 const MNEMONIC_COLUMN: usize = 19;
 
-/// Appends two lines for each instruction. An unknown word's text is `UNKNOWN`.
-pub fn write_listing(target: &Target, code: &[u8], out: &mut String) -> Result<()> {
+/// Writes two lines for each instruction. An unknown word's text is `UNKNOWN`.
+pub fn write_listing(target: &Target, code: &[u8], sink: &mut dyn Write) -> Result<()> {
+    let margin = " ".repeat(MNEMONIC_COLUMN);
     // The encodings line up after the longest text, so all the texts are made first.
     let (mut texts, mut text, mut lines) = (String::new(), String::new(), Vec::new());
     for (pc, word) in target.words(code)? {
@@ -19,7 +21,8 @@ pub fn write_listing(target: &Target, code: &[u8], out: &mut String) -> Result<(
         // cuobjdump pushes a uniform guard into the mnemonic's column.
         let indent = MNEMONIC_COLUMN - if text[..guard].contains('U') { 0 } else { guard };
         let start = texts.len();
-        write!(texts, "        /*{pc:04x}*/{:indent$}{text}", "")?;
+        write!(texts, "        /*{pc:04x}*/")?;
+        texts.extend([&margin[..indent], &text]);
         texts.push_str(match instruction.map(|instruction| instruction.control) {
             Ok(control) if control == sass::Control { stall: 0, yields: true, ..Default::default() } => ";",
             Ok(_) => " ;",
@@ -29,9 +32,20 @@ pub fn write_listing(target: &Target, code: &[u8], out: &mut String) -> Result<(
     }
     let width = lines.iter().map(|(text, _)| text.len()).max().unwrap_or(0) + 2;
     let spaces = " ".repeat(width);
+    let mut out = std::io::BufWriter::with_capacity(1 << 16, sink);
     for (text, word) in lines {
-        let padding = &spaces[text.len()..];
-        writeln!(out, "{}{padding}/* {:#018x} */\n{spaces}/* {:#018x} */", &texts[text], word as u64, word >> 64)?;
+        let [low, high] = [word as u64, (word >> 64) as u64].map(comment);
+        let pieces = [texts[text.clone()].as_bytes(), &spaces.as_bytes()[text.len()..], &low, spaces.as_bytes(), &high];
+        pieces.into_iter().try_for_each(|piece| out.write_all(piece))?;
     }
-    Ok(())
+    Ok(out.flush()?)
+}
+
+/// Half a word, and the end of its line. Formatting it with `write!` would take a third of a listing's time.
+fn comment(half: u64) -> [u8; 25] {
+    let mut text = *b"/* 0x0000000000000000 */\n";
+    for (index, digit) in text[5..21].iter_mut().rev().enumerate() {
+        *digit = b"0123456789abcdef"[(half >> (4 * index)) as usize % 16];
+    }
+    text
 }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Write;
+use std::ops::Range;
 
 use anyhow::Result;
 use object::{AttributeValue, ConstantBank, Cubin, Function, Relocation, Space, Symbol};
-use sass::{Instruction, Op, Operand, OperandKind, Spelling, Target};
+use sass::{Control, Op, OperandKind, Spelling, Target};
 
 use super::syntax::{LINKAGES, Property, SPACES, escape, properties, write_control};
 use super::{FORMAT, target_of};
@@ -14,8 +15,9 @@ use super::{FORMAT, target_of};
 const INSTRUCTION_LISTS: [(u8, usize); 9] =
     [(0x1d, 1), (0x25, 1), (0x27, 1), (0x2d, 1), (0x2e, 2), (0x31, 1), (0x39, 4), (0x44, 2), (0x47, 1)];
 
-/// Appends a whole cubin.
-pub fn write_module(cubin: &Cubin, out: &mut String) -> Result<()> {
+/// Writes a whole cubin, a function at a time.
+pub fn write_module(cubin: &Cubin, sink: &mut dyn std::io::Write) -> Result<()> {
+    let out = &mut String::new();
     let Cubin { arch, ptx_target, relocatable, functions, variables, undefined, constant_banks, source_files } = cubin;
     let mut writer = Writer { target: target_of(*arch)?, names: symbol_names(cubin), out, code: Code::default() };
     writeln!(writer.out, ".format {FORMAT}\n.module {arch}\n.ptx_target {ptx_target}")?;
@@ -40,15 +42,22 @@ pub fn write_module(cubin: &Cubin, out: &mut String) -> Result<()> {
     for bank in constant_banks {
         writer.bank(bank, None)?;
     }
-    functions.iter().enumerate().try_for_each(|(index, function)| writer.function(function, Symbol::Function(index)))
+    for (index, function) in functions.iter().enumerate() {
+        sink.write_all(writer.out.as_bytes())?;
+        writer.out.clear();
+        writer.function(function, Symbol::Function(index))?;
+    }
+    Ok(sink.write_all(writer.out.as_bytes())?)
 }
 
-/// Appends bare machine code.
-pub fn write_raw(target: &'static Target, code: &[u8], out: &mut String) -> Result<()> {
+/// Writes bare machine code.
+pub fn write_raw(target: &'static Target, code: &[u8], sink: &mut dyn std::io::Write) -> Result<()> {
+    let out = &mut String::new();
     writeln!(out, ".format {FORMAT}\n.raw {}", target.arch())?;
     let mut writer = Writer { target, names: HashMap::new(), out, code: Code::default() };
     writer.code.size = code.len() as u32;
-    writer.instructions(code)
+    writer.instructions(code)?;
+    Ok(sink.write_all(writer.out.as_bytes())?)
 }
 
 struct Writer<'a> {
@@ -56,6 +65,14 @@ struct Writer<'a> {
     names: HashMap<Symbol, String>,
     out: &'a mut String,
     code: Code,
+}
+
+struct Line {
+    pc: u32,
+    /// An unknown word has none.
+    control: Option<Control>,
+    text: Range<usize>,
+    return_address: Option<u32>,
 }
 
 /// What is known of the function being written.
@@ -68,17 +85,16 @@ struct Code {
 }
 
 impl Code {
-    fn holds(&self, offset: u32) -> bool {
-        offset <= self.size && offset.is_multiple_of(Target::INSTRUCTION_BYTES)
+    /// Puts a label at the offset, and returns whether there can be one.
+    fn label(&mut self, offset: u32) -> bool {
+        let fits = Spelling::Labelled { size: self.size }.labels(offset);
+        self.labels.extend(fits.then_some(offset));
+        fits
     }
 
     /// A label if there can be one at the offset, and else the number.
     fn place(&mut self, offset: u32) -> String {
-        if !self.holds(offset) {
-            return format!("{offset:#x}");
-        }
-        self.labels.insert(offset);
-        format!(".L_{offset:x}")
+        if self.label(offset) { format!(".L_{offset:x}") } else { format!("{offset:#x}") }
     }
 
     /// A directive about the instruction at `offset`. One that is not at an instruction says where it is.
@@ -236,32 +252,47 @@ impl Writer<'_> {
     }
 
     fn instructions(&mut self, code: &[u8]) -> Result<()> {
-        let words: Vec<_> = self.target.words(code)?.collect();
-        let decoded: Vec<_> = words.iter().map(|&(pc, word)| self.target.decode(word, pc).ok()).collect();
-        let return_addresses = return_addresses(&decoded);
-        let operands = decoded.iter().flatten().flat_map(Instruction::sources);
-        let targets = operands.filter(|operand| operand.kind == OperandKind::Target).map(|target| target.value);
-        for offset in targets.chain(return_addresses.values().copied()) {
-            self.code.place(offset);
+        // A label may come before the instruction that names it, so all lines are made first.
+        let (mut text, mut lines) = (String::new(), Vec::new());
+        // Before a relative call, a move puts the offset after it in a register: each move's line, by its immediate.
+        let mut moves: HashMap<u32, usize> = HashMap::new();
+        for (pc, word) in self.target.words(code)? {
+            let start = text.len();
+            let instruction =
+                self.target.disassemble(word, pc, Spelling::Labelled { size: self.code.size }, &mut text).ok();
+            if let Some(instruction) = &instruction {
+                let targets = instruction.sources().iter().filter(|operand| operand.kind == OperandKind::Target);
+                targets.for_each(|target| _ = self.code.label(target.value));
+                let (source, next) = (instruction.operands[1], pc + Target::INSTRUCTION_BYTES);
+                if instruction.op == Op::Move && source.kind == OperandKind::Immediate {
+                    moves.insert(source.value, lines.len());
+                } else if let Some(line) = moves.get(&next).filter(|_| instruction.op == Op::Call) {
+                    let Line { return_address, .. } = &mut lines[*line];
+                    *return_address = self.code.label(next).then_some(next);
+                }
+            } else {
+                write!(text, ".unknown {word:#034x}")?;
+            }
+            lines.push(Line {
+                pc,
+                control: instruction.map(|instruction| instruction.control),
+                text: start..text.len(),
+                return_address: None,
+            });
         }
-        let mut text = String::new();
-        for (index, (&(pc, word), instruction)) in words.iter().zip(&decoded).enumerate() {
+        for Line { pc, control, text: range, return_address } in lines {
             self.preamble(pc)?;
             write!(self.out, "    /*{pc:04x}*/ ")?;
-            let Some(instruction) = instruction else {
-                writeln!(self.out, ".unknown {word:#034x}")?;
+            let text = &text[range];
+            let Some(control) = control else {
+                self.out.extend([text, "\n"]);
                 continue;
             };
-            write_control(instruction.control, self.out);
-            let is_labelled = |operand: &Operand| operand.kind != OperandKind::Target || self.code.holds(operand.value);
-            let spelling =
-                if instruction.sources().iter().all(is_labelled) { Spelling::Labelled } else { Spelling::Exact };
-            text.clear();
-            self.target.disassemble(word, pc, spelling, &mut text)?;
-            if let Some((offset, (start, _))) = return_addresses.get(&index).zip(text.rsplit_once(' ')) {
-                text = format!("{start} .L_{offset:x}");
+            write_control(control, self.out);
+            match return_address.and_then(|offset| Some((text.rsplit_once(' ')?.0, offset))) {
+                Some((start, offset)) => writeln!(self.out, " {start} .L_{offset:x} ;")?,
+                None => self.out.extend([" ", text, " ;\n"]),
             }
-            self.out.extend([" ", &text, " ;\n"]);
         }
         self.preamble(self.code.size)
     }
@@ -273,19 +304,4 @@ impl Writer<'_> {
         self.out.extend(self.code.notes.remove(&offset));
         Ok(())
     }
-}
-
-/// Before a relative call, a move puts the offset after it in a register. Finds those moves, with the offsets.
-fn return_addresses(code: &[Option<Instruction>]) -> HashMap<usize, u32> {
-    let mut moves = HashMap::new();
-    let mut found = HashMap::new();
-    for (index, instruction) in code.iter().enumerate().filter_map(|(index, word)| Some((index, word.as_ref()?))) {
-        let next = (index as u32 + 1) * Target::INSTRUCTION_BYTES;
-        match (instruction.op, instruction.operands[1]) {
-            (Op::Move, source) if source.kind == OperandKind::Immediate => _ = moves.insert(source.value, index),
-            (Op::Call, _) => found.extend(moves.get(&next).map(|&index| (index, next))),
-            _ => {}
-        }
-    }
-    found
 }

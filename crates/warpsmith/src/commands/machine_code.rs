@@ -1,7 +1,6 @@
 //! `warpsmith disasm`, `asm` and `verify`.
 
 use std::collections::BTreeSet;
-use std::fmt::Write as _;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -53,21 +52,22 @@ impl Input {
             return visit(&Cubin { arch, functions, ..Cubin::default() });
         }
         let (mut visited, mut skipped) = (false, BTreeSet::new());
-        let mut take = |arch: object::Arch, read: &dyn Fn() -> Result<Cubin>| match assembly::target_of(arch) {
-            Ok(target) if self.arch.is_none_or(|wanted| wanted == target.arch()) => {
-                visited = true;
-                visit(&read().with_context(|| format!("cannot read {path}"))?)
-            }
-            _ => Ok(_ = skipped.insert(arch)),
-        };
+        let mut take =
+            |arch: object::Arch, read: Box<dyn FnOnce() -> Result<Cubin> + '_>| match assembly::target_of(arch) {
+                Ok(target) if self.arch.is_none_or(|wanted| wanted == target.arch()) => {
+                    visited = true;
+                    visit(&read().with_context(|| format!("cannot read {path}"))?)
+                }
+                _ => Ok(_ = skipped.insert(arch)),
+            };
         if matches!(Format::of(&bytes), Format::Cubin | Format::Text) {
             for cubin in object::cubins_in(&bytes).with_context(|| format!("cannot read {path}"))? {
-                take(cubin.arch, &|| Ok(cubin.clone()))?;
+                take(cubin.arch, Box::new(|| Ok(cubin)))?;
             }
         }
         let fatbins = Fatbin::all_in(&bytes).with_context(|| format!("cannot read {path}"))?;
         for entry in fatbins.iter().flat_map(|fatbin| &fatbin.entries).filter(|entry| entry.kind == EntryKind::Cubin) {
-            take(entry.arch, &|| Ok(Cubin::read(&entry.contents()?)?))?;
+            take(entry.arch, Box::new(|| Ok(Cubin::read(&entry.contents()?)?)))?;
         }
         let skipped = skipped.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         ensure!(visited || !skipped.is_empty(), "{path} holds no machine code");
@@ -82,24 +82,18 @@ impl Input {
 
 pub fn disasm(DisasmArgs { plain, input }: DisasmArgs) -> Result<ExitCode> {
     let mut stdout = std::io::stdout().lock();
-    let mut text = String::new();
-    input.for_each_cubin(|cubin| {
-        let mut flush = |text: &mut String| stdout.write_all(text.as_bytes()).map(|()| text.clear());
-        match (input.raw.map(Target::of), plain) {
-            (Some(target), true) => assembly::write_listing(target, &cubin.functions[0].code, &mut text)?,
-            (Some(target), false) => assembly::write_raw(target, &cubin.functions[0].code, &mut text)?,
-            (None, false) => assembly::write_module(cubin, &mut text)?,
-            (None, true) => {
-                writeln!(text, "\n\tcode for {}", cubin.arch)?;
-                for function in &cubin.functions {
-                    writeln!(text, "\t\tFunction : {}", function.name)?;
-                    assembly::write_listing(assembly::target_of(cubin.arch)?, &function.code, &mut text)?;
-                    writeln!(text, "\t\t..........\n\n")?;
-                    flush(&mut text)?;
-                }
-            }
+    input.for_each_cubin(|cubin| match (input.raw.map(Target::of), plain) {
+        (Some(target), true) => assembly::write_listing(target, &cubin.functions[0].code, &mut stdout),
+        (Some(target), false) => assembly::write_raw(target, &cubin.functions[0].code, &mut stdout),
+        (None, false) => assembly::write_module(cubin, &mut stdout),
+        (None, true) => {
+            writeln!(stdout, "\n\tcode for {}", cubin.arch)?;
+            cubin.functions.iter().try_for_each(|function| {
+                writeln!(stdout, "\t\tFunction : {}", function.name)?;
+                assembly::write_listing(assembly::target_of(cubin.arch)?, &function.code, &mut stdout)?;
+                Ok(writeln!(stdout, "\t\t..........\n\n")?)
+            })
         }
-        Ok(flush(&mut text)?)
     })?;
     Ok(ExitCode::SUCCESS)
 }

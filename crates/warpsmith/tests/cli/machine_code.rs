@@ -45,6 +45,8 @@ fn verify_names_the_hazard_and_fails() {
     let outcome = assembled(&MODULE.replace("[B0-----", "[B------")).run("warpsmith verify k.cubin");
     assert_eq!(outcome.status, Some(1));
     assert!(outcome.stdout.starts_with("first+0x10 (sm_90): reads R0 without waiting for its write\n"), "{outcome:?}");
+    let outcome = assembled(&MODULE.replace(".registers 8", ".registers 7")).run("warpsmith verify k.cubin");
+    assert_eq!(outcome.stdout, "first (sm_90): declares 7 registers, and needs 8\n");
 }
 
 #[test]
