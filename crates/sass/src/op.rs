@@ -163,7 +163,8 @@ ops! {
     FloatToFloat(d; a),
     /// `F2I`: from `FloatType` to `IntType`. `Rounding`, `FlushToZero`, `NanToZero`; `Part` of a 16-bit source.
     FloatToInt(d; a),
-    /// `I2F`: from `IntType` to `FloatType`. `Rounding`; `Part` of a narrow source.
+    /// `I2F`: from `IntType` to `FloatType`. `Rounding`; `Part` of a narrow source. A 64-bit immediate is
+    /// the high word.
     IntToFloat(d; a),
     /// `I2FP`: `IntToFloat` at fixed latency, from 32 bits to f32, rounding to nearest or zero.
     IntToFloatFast(d; a),

@@ -34,7 +34,7 @@ impl Mismatch {
             Mismatch::Flags(slot) => format!("operand `{}` cannot take its sign, swizzle or reuse flag", name(slot)),
             Mismatch::Range(slot) => format!("operand `{}` does not fit", name(slot)),
             Mismatch::Combination => "these modifiers and operands do not go together".into(),
-            Mismatch::Counter => "it cannot raise such a counter".into(),
+            Mismatch::Counter => "it cannot raise, or wait on, such a counter".into(),
             Mismatch::Guard => "the guard is in the wrong predicate file".into(),
             Mismatch::Control => format!(
                 "{:?} is illegal: counters are 0 to 5, a stall of 0 or 12 to 15 must yield, and a reuse must not",
@@ -195,7 +195,7 @@ impl Form {
         if !is_legal(instruction, word) {
             return Err(Mismatch::Control);
         }
-        if !self.can_raise(instruction.control) {
+        if !self.takes_counters(instruction.control) {
             return Err(Mismatch::Counter);
         }
         let guard = guard.value | u32::from(guard.is_inverted()) << 3;
@@ -224,7 +224,7 @@ impl Form {
         instruction.control = decode_control(word);
         self.mark_if_redundant(&mut instruction);
         let valid = is_legal(&instruction, word)
-            && self.can_raise(instruction.control)
+            && self.takes_counters(instruction.control)
             && self.constraint.is_none_or(|holds| holds(&instruction));
         valid.then_some(instruction)
     }
@@ -248,9 +248,10 @@ impl Form {
         self.redundant_slot.is_some_and(|slot| instruction.operands[slot] == self.defaults[slot])
     }
 
-    fn can_raise(&self, control: Control) -> bool {
+    fn takes_counters(&self, control: Control) -> bool {
         (self.counters.write || control.write_counter.is_none())
             && (self.counters.read || control.read_counter.is_none())
+            && (self.counters.waits || control.wait_mask == 0)
     }
 
     fn guard_kind(&self) -> OperandKind {

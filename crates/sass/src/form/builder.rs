@@ -133,7 +133,7 @@ impl Builder {
 
     /// Narrows which counters the form can raise.
     pub fn counters(&mut self, write: bool, read: bool) -> &mut Self {
-        self.form.counters = Counters { write, read };
+        self.form.counters = Counters { write, read, waits: true };
         self
     }
 

@@ -44,11 +44,12 @@ pub(crate) struct Form {
     constraint: Option<fn(&Instruction) -> bool>,
 }
 
-/// Which counters an instruction can raise.
+/// Which counters an instruction can raise, and whether it can wait on any.
 #[derive(Clone, Copy)]
 pub(crate) struct Counters {
     pub write: bool,
     pub read: bool,
+    pub waits: bool,
 }
 
 /// Up to two runs of a word's bits that make one number, low part first.

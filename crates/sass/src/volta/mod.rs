@@ -35,7 +35,7 @@ const fn row(op: Op, opcode: u16, describe: fn(&mut Builder) -> &mut Builder) ->
 
 const fn counters(op: Op) -> Counters {
     use Op::*;
-    match op {
+    let (write, read) = match op {
         Branch
         | BranchIndirect
         | Call
@@ -53,12 +53,11 @@ const fn counters(op: Op) -> Counters {
         | GroupIntMatrixMulAdd
         | GroupBitMatrixMulAdd
         | GroupArrive
-        | GroupWait => Counters { write: false, read: false },
+        | GroupWait => (false, false),
         StoreGlobal | StoreGeneric | StoreShared | StoreLocal | StoreMatrix | ReduceGlobal | SurfaceStore
-        | SurfaceReduce | CacheControl | LocalCacheControl | MemoryFence | CopyArrive | Barrier => {
-            Counters { write: false, read: true }
-        }
-        AsyncFence => Counters { write: true, read: false },
-        _ => Counters { write: true, read: true },
-    }
+        | SurfaceReduce | CacheControl | LocalCacheControl | MemoryFence | CopyArrive | Barrier => (false, true),
+        AsyncFence => (true, false),
+        _ => (true, true),
+    };
+    Counters { write, read, waits: !matches!(op, GroupWait) }
 }
