@@ -91,11 +91,12 @@ impl<'a> Issue<'a> {
 
     /// What the active lanes will access.
     pub fn accesses(&self) -> impl Iterator<Item = LaneAccess> {
-        self.grid.launch.program.references(self.index).flat_map(move |reference| {
-            let addresses = reference.addresses(&self.gang.registers);
+        self.grid.launch.program.references(self.index).flat_map(move |observed| {
+            let reference = &observed.reference;
             Bits(self.active_lanes()).map(move |lane| {
-                let (space, address) =
-                    reference.space.narrowed(&self.grid.windows, addresses.of_lane(At::warp(self.warp), lane));
+                let (space, address) = reference
+                    .space
+                    .narrowed(&self.grid.windows, observed.address(&self.gang.registers, At::warp(self.warp), lane));
                 LaneAccess {
                     lane: lane as u32,
                     kind: reference.kind,

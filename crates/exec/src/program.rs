@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use sass::{Arch, Flag, Instruction, Op, OperandKind, Order, Target};
 
-use crate::access::Reference;
+use crate::access::Observed;
 use crate::engine::operation::Operation;
 use crate::engine::registers::{Condition, Layout};
 use crate::fault::FaultKind;
 use crate::host::HOST_FUNCTIONS;
-use crate::lower::{Lowering, Refused, failing};
+use crate::lower::{Lowering, Refused, copy_counters, failing};
 use crate::races;
 use crate::simd::SimdLevel;
 
@@ -53,7 +53,7 @@ impl Placed {
         self.code.get(index)?.as_ref().ok()
     }
 
-    fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+    fn instructions(&self) -> impl Iterator<Item = &Instruction> + Clone {
         self.code.iter().flatten()
     }
 }
@@ -76,9 +76,11 @@ pub struct Program {
     /// The kernel's come first. Each section's end in one that catches threads that run off it.
     pub(crate) operations: Vec<Operation>,
     /// The memory accesses of each operation, sorted by its index.
-    references: Vec<(u32, Reference)>,
+    references: Vec<(u32, Observed)>,
     sections: Vec<Placed>,
     pub(crate) reaches_shared: bool,
+    /// Not zero if asynchronous copies are held back until they are waited for.
+    pub(crate) copy_counters: u8,
     /// Whether blocks may well wait for each other.
     pub(crate) polls: bool,
 }
@@ -109,13 +111,14 @@ impl Program {
         let shared_uses = |section: &Placed| section.instructions().fold(0, |uses, i| uses | races::shared_use(i));
         let all_uses = sections.iter().fold(0, |uses, section| uses | shared_uses(section));
 
+        let copy_counters = copy_counters(sections.iter().flat_map(Placed::instructions));
         let (mut layout, mut operations, mut references) = (Layout::new(), Vec::new(), Vec::new());
         let mut in_order: Vec<&Placed> = sections.iter().collect();
         in_order.sort_by_key(|section| section.first);
         for section in in_order {
             let code: Vec<_> = section.code.iter().map(|decoded| decoded.as_ref().ok()).collect();
             let racy = races::racy(&code, if sections.len() > 1 { all_uses } else { 0 });
-            let mut lowering = Lowering::new(level, arch, &mut layout, section, &sections);
+            let mut lowering = Lowering::new(level, arch, copy_counters, &mut layout, section, &sections);
             for (index, decoded) in section.code.iter().enumerate() {
                 let lowered = decoded.as_ref().map_err(|error| format!("the {error}")).and_then(|instruction| {
                     let text = || target.print(instruction, index as u32 * Target::INSTRUCTION_BYTES);
@@ -132,7 +135,17 @@ impl Program {
             Op::LoadGlobal | Op::LoadGeneric => i.has(Order::Strong),
             op => matches!(op, Op::Sleep | Op::Yield),
         });
-        Ok(Self { arch, level, layout, operations, references, sections, reaches_shared: all_uses != 0, polls })
+        Ok(Self {
+            arch,
+            level,
+            layout,
+            operations,
+            references,
+            sections,
+            reaches_shared: all_uses != 0,
+            copy_counters,
+            polls,
+        })
     }
 
     pub(crate) fn index_of(&self, address: u64) -> Option<u32> {
@@ -154,7 +167,7 @@ impl Program {
         section.instruction((index - section.first) as usize)
     }
 
-    pub(crate) fn references(&self, index: u32) -> impl Iterator<Item = &Reference> {
+    pub(crate) fn references(&self, index: u32) -> impl Iterator<Item = &Observed> {
         let from = &self.references[self.references.partition_point(|&(owner, _)| owner < index)..];
         from.iter().take_while(move |&&(owner, _)| owner == index).map(|(_, reference)| reference)
     }

@@ -158,7 +158,15 @@ impl<T: Element<WORDS>, const WORDS: usize> Step for LoadLocal<T, WORDS> {
         let sinks = gang.registers.sinks(&self.results, active, false);
         for warp in active.each_warp() {
             if load::<S, WORDS>(gang, context, (&addresses, T::BYTES), (active, warp), &sinks).is_none() {
-                load_each(gang, context, &self.reference, &{ addresses }, (warp, At::warp(warp)), active, &{ sinks })?;
+                load_each(
+                    gang,
+                    context,
+                    &self.reference,
+                    &{ addresses },
+                    (warp, At::warp(warp)),
+                    active.masks[warp],
+                    &{ sinks },
+                )?;
             }
         }
         Ok(())

@@ -5,6 +5,7 @@
 
 pub(crate) mod atomic;
 pub(crate) mod bulk;
+pub(crate) mod copies;
 mod lane;
 pub(crate) mod local;
 pub(crate) mod span;
@@ -48,6 +49,21 @@ pub(crate) struct Reference {
     pub offset: i32,
     /// Tells this instruction from those near it, for [`Translations`](crate::memory::Translations).
     pub site: u16,
+}
+
+/// A reference as an observer sees it, before the steps that scale its base have run.
+#[derive(Clone, Copy)]
+pub(crate) struct Observed {
+    pub reference: Reference,
+    pub scale: u64,
+}
+
+impl Observed {
+    pub fn address(&self, registers: &Registers, at: At, lane: usize) -> u64 {
+        let addresses = self.reference.addresses(registers);
+        let scaled = u64::from(addresses.low.lane(at, lane)) * (self.scale - 1);
+        addresses.of_lane(at, lane).wrapping_add(scaled) & addresses.width
+    }
 }
 
 /// A reference with its registers at hand.

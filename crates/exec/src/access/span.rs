@@ -7,11 +7,12 @@ use crate::engine::masks::{LANES, WARPS};
 use crate::engine::registers::{At, Row};
 use crate::engine::team::Context;
 use crate::fault::AccessKind;
-use crate::simd::{Simd, Vector};
+use crate::simd::{Simd, Vector, prefetch};
 
 /// Lanes are classified in groups of this many, which also catches the rows of a two-dimensional block.
 pub(super) const GROUP: usize = 8;
 pub(super) const GROUPS: usize = LANES / GROUP;
+const CACHE_LINE: usize = 64;
 /// How far a span goes each way from its first lane. Offsets in it are then too small to wrap within a group.
 const REACH: u32 = 1 << 30;
 
@@ -43,12 +44,13 @@ pub(crate) struct Spans<'a, const WIDE: bool> {
     bytes: u32,
     /// The last warp's span, if the next is likely to have the same.
     last: Option<Span>,
+    stride: Option<usize>,
 }
 
 impl<'a, const WIDE: bool> Spans<'a, WIDE> {
     #[inline(always)]
     pub fn new(reference: &'a Reference, gang: &Gang, bytes: u32) -> Self {
-        Self { reference, addresses: reference.addresses(&gang.registers), bytes, last: None }
+        Self { reference, addresses: reference.addresses(&gang.registers), bytes, last: None, stride: None }
     }
 
     /// The span that the first lane in `mask` would have to be in.
@@ -129,6 +131,28 @@ impl<'a, const WIDE: bool> Spans<'a, WIDE> {
     #[inline(always)]
     pub fn place<T>(&self, span: &Span, at: At, lane: usize) -> *mut T {
         span.host.wrapping_add(self.addresses.low.lone_lane(at, lane).wrapping_sub(span.first) as usize).cast()
+    }
+
+    /// Where a lane goes, if it is valid. For a few lanes this is quicker than checking all.
+    #[inline(always)]
+    pub fn checked_place<T>(&self, span: &Span, at: At, lane: usize) -> Option<*mut T> {
+        let offset = self.addresses.low.lone_lane(at, lane).wrapping_sub(span.first);
+        let stray = offset & (self.bytes - 1) | if WIDE { self.addresses.high.lane(at, lane) ^ span.high } else { 0 };
+        (offset <= span.range && stray == 0).then(|| span.host.wrapping_add(offset as usize).cast())
+    }
+
+    /// Fetches what the warp at `place` will want next time, on the guess that the instruction keeps its stride. Blocks
+    /// take turns at many short streams, which the host's own prefetcher follows badly.
+    #[inline(always)]
+    pub fn prefetch(&mut self, context: &mut Context<'_>, place: *mut u8) {
+        if WIDE {
+            let stride = *self
+                .stride
+                .get_or_insert_with(|| context.worker.translations.stride(self.reference.site.into(), place));
+            for line in 0..(LANES * self.bytes as usize).div_ceil(CACHE_LINE) {
+                prefetch(place.wrapping_add(stride).wrapping_add(line * CACHE_LINE));
+            }
+        }
     }
 
     /// Whether all the lanes in `mask` are valid.

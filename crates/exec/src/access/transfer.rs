@@ -63,20 +63,12 @@ pub(super) fn load_each(
     reference: &Reference,
     addresses: &Addresses,
     (warp, at): (usize, At),
-    active: &Active,
+    mask: u32,
     sinks: &[Sink],
 ) -> Outcome {
-    for index in Bits(active.written(warp)) {
-        let words = match active.masks[warp] >> index & 1 {
-            0 => [0; 4],
-            _ => Lane { warp, index }.load(
-                gang,
-                context,
-                reference.space,
-                addresses.of_lane(at, index),
-                reference.bytes,
-            )?,
-        };
+    for index in Bits(mask) {
+        let words =
+            Lane { warp, index }.load(gang, context, reference.space, addresses.of_lane(at, index), reference.bytes)?;
         sinks.iter().zip(words).for_each(|(sink, word)| sink.set_lane(at, index, word));
     }
     Ok(())
@@ -176,6 +168,7 @@ impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Load<T, W
                     }
                 };
             }
+            let mut left = mask;
             if let Some(span) = spans.of_warp(gang, context, warp, at, mask) {
                 // Where the lanes that are not active happen to be valid too, loading them does no harm.
                 let dense = mask.count_ones() > SPARSE;
@@ -198,6 +191,7 @@ impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Load<T, W
                         }};
                     }
                     if pattern == Pattern::Consecutive {
+                        spans.prefetch(context, spans.place(&span, at, 0));
                         fill!(|place| read_group::<S, T, WORDS>(place));
                     } else {
                         fill!(|place| splat_element::<S, T, WORDS>(place));
@@ -208,23 +202,28 @@ impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Load<T, W
                         set_lane!(lane, spans.place::<T>(&span, at, lane));
                     }
                     continue;
-                } else if pattern.is_some() || spans.are_valid::<S>(&span, at, mask) {
-                    for lane in Bits(mask) {
-                        set_lane!(lane, spans.place::<T>(&span, at, lane));
-                    }
-                    // Dead lanes get a value too, so that none is stale.
-                    for sink in sinks.iter().filter(|_| !active.partial) {
-                        sink.set::<S>(at, Some(!mask), S::splat(0));
-                    }
-                    continue;
                 }
-            }
-            let addresses = spans.addresses;
-            let is_generic = WIDE && self.reference.space == AddressSpace::Generic;
-            if !is_generic
-                || local::load::<S, WORDS>(gang, context, (&addresses, T::BYTES), (active, warp), &sinks).is_none()
+                while left != 0 {
+                    let lane = left.trailing_zeros() as usize % LANES;
+                    let Some(place) = spans.checked_place::<T>(&span, at, lane) else { break };
+                    set_lane!(lane, place);
+                    left &= left - 1;
+                }
+            } else if WIDE
+                && self.reference.space == AddressSpace::Generic
+                && local::load::<S, WORDS>(gang, context, (&spans.addresses, T::BYTES), (active, warp), &sinks)
+                    .is_some()
             {
-                load_each(gang, context, &self.reference, &addresses, (warp, at), active, &{ sinks })?;
+                continue;
+            }
+            if left != 0 {
+                load_each(gang, context, &self.reference, &{ spans.addresses }, (warp, at), left, &{ sinks })?;
+            }
+            if !active.partial {
+                // Dead lanes get a value too, so that none is stale.
+                for sink in sinks {
+                    sink.set::<S>(at, Some(!mask), S::splat(0));
+                }
             }
         }
         Ok(())
@@ -257,21 +256,21 @@ impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Store<T, 
         context.worker.wrote |= WIDE;
         for warp in active.each_warp() {
             let (at, mask) = (At::warp(warp), active.masks[warp]);
+            let mut left = mask;
             if let Some(span) = spans.of_warp(gang, context, warp, at, mask) {
-                macro_rules! write_lanes {
-                    ($lanes:expr) => {
-                        for lane in $lanes {
-                            let mut words = [0; WORDS];
-                            for word in 0..WORDS {
-                                words[word] = data[word].lone_lane(at, lane);
-                            }
-                            // SAFETY: the place has been checked against the span, and is aligned.
-                            unsafe { spans.place::<T>(&span, at, lane).write_volatile(T::from_words(words)) };
+                macro_rules! write_lane {
+                    ($lane:expr, $place:expr) => {
+                        let mut words = [0; WORDS];
+                        for word in 0..WORDS {
+                            words[word] = data[word].lone_lane(at, $lane);
                         }
+                        // SAFETY: the place has been checked against the span, and is aligned.
+                        unsafe { $place.write_volatile(T::from_words(words)) };
                     };
                 }
                 match if mask == !0 { spans.pattern::<S>(&span, at) } else { None } {
                     Some(Pattern::Consecutive) => {
+                        spans.prefetch(context, spans.place(&span, at, 0));
                         for group in 0..GROUPS {
                             let mut words = [S::Eight::splat(0); WORDS];
                             for word in 0..WORDS {
@@ -283,22 +282,28 @@ impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Store<T, 
                         continue;
                     }
                     Some(_) => {
-                        write_lanes!(0..LANES);
-                        continue;
-                    }
-                    None if spans.are_valid::<S>(&span, at, mask) => {
-                        write_lanes!(Bits(mask));
+                        for lane in 0..LANES {
+                            write_lane!(lane, spans.place::<T>(&span, at, lane));
+                        }
                         continue;
                     }
                     None => {}
                 }
-            }
-            let addresses = spans.addresses;
-            let is_generic = WIDE && self.reference.space == AddressSpace::Generic;
-            if !is_generic
-                || local::store::<S, WORDS>(gang, context, (&addresses, T::BYTES), (active, warp), &data).is_none()
+                while left != 0 {
+                    let lane = left.trailing_zeros() as usize % LANES;
+                    let Some(place) = spans.checked_place::<T>(&span, at, lane) else { break };
+                    write_lane!(lane, place);
+                    left &= left - 1;
+                }
+            } else if WIDE
+                && self.reference.space == AddressSpace::Generic
+                && local::store::<S, WORDS>(gang, context, (&spans.addresses, T::BYTES), (active, warp), &data)
+                    .is_some()
             {
-                store_each(gang, context, &self.reference, &addresses, warp, mask, &{ data })?;
+                continue;
+            }
+            if left != 0 {
+                store_each(gang, context, &self.reference, &{ spans.addresses }, warp, left, &{ data })?;
             }
         }
         Ok(())

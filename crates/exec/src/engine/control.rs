@@ -27,7 +27,10 @@ fn settle(gang: &mut Gang, context: &mut Context<'_>, warp: usize, blame: u32) -
     match gang.paths.settle(warp).map_err(|kind| LaneFault::of_lanes(kind, warp, blame))? {
         Settled::Running => {}
         Settled::Arrived(arrival) => arrive(gang, context, warp, arrival),
-        Settled::Exited => context.blocks[gang.seats[warp].block].warp_exited(),
+        Settled::Exited => {
+            gang.copies[warp].finish();
+            context.blocks[gang.seats[warp].block].warp_exited();
+        }
     }
     Ok(())
 }

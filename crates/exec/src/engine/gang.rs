@@ -3,6 +3,7 @@
 use super::masks::{Masks, WARPS};
 use super::paths::Paths;
 use super::registers::{Registers, Row};
+use crate::access::copies::PendingCopies;
 
 /// Where a warp belongs.
 #[derive(Clone, Copy)]
@@ -31,6 +32,7 @@ pub(crate) struct Gang {
     pub threads: Masks,
     /// Each warp's local memory, a row for each word, from the top of the stack down as far as it was used.
     pub stacks: [Vec<Row>; WARPS],
+    pub copies: [PendingCopies; WARPS],
     /// The votes of the lanes that have come to a reducing barrier, and then its result.
     pub tallies: [Tally; WARPS],
     pub barrier_counts: Masks,

@@ -8,6 +8,7 @@ use super::masks::{Bits, LANES, Masks, WARPS};
 use super::paths::Paths;
 use super::registers::{Registers, Row};
 use super::step::LaneFault;
+use crate::access::copies::PendingCopies;
 use crate::fault::{Fault, FaultKind};
 use crate::memory::Translations;
 use crate::observe::Observer;
@@ -86,6 +87,7 @@ impl Team {
                 seats,
                 threads,
                 stacks: Default::default(),
+                copies: Default::default(),
                 tallies: Default::default(),
                 barrier_counts: Masks::NONE,
                 barrier_truths: Masks::NONE,
@@ -127,6 +129,9 @@ impl Team {
             gang.registers.reset::<S>();
             gang.paths.reset(live);
             gang.stacks.iter_mut().for_each(Vec::clear);
+            if grid.launch.program.copy_counters != 0 {
+                gang.copies.iter_mut().for_each(PendingCopies::clear);
+            }
             [gang.barrier_counts, gang.barrier_truths, gang.cluster_arrivals] = [Masks::NONE; 3];
         }
         if grid.launch.program.reaches_shared {

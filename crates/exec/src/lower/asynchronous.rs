@@ -1,10 +1,9 @@
 //! Asynchronous copies and stores, and the transaction barriers that they signal.
-//!
-//! A copy is done by the time that its instruction is, which is one of the orders that a GPU allows.
 
 use sass::{Arrival, AtomicOp, Flag, Instruction, MemSize, Op, Operand};
 
 use super::{Lowered, Lowering, STAGED, condition, flag, join, split};
+use crate::access::copies::{HoldCopies, PendingCopies};
 use crate::access::transaction::{Change, ampere_arrival};
 use crate::access::{AddressSpace, Lane};
 use crate::engine::masks::Bits;
@@ -14,6 +13,14 @@ use crate::simd::Portable;
 
 /// Four registers for data in flight, after those that collectives use.
 const IN_FLIGHT: Operand = Operand::gpr(STAGED + 16);
+
+/// The dependence counters that stand for groups of copies, if code waits for those only by `DEPBAR`. Else none: a wait
+/// in a control code is not seen here, so copies then arrive at once.
+pub(crate) fn copy_counters<'a>(code: impl Iterator<Item = &'a Instruction> + Clone) -> u8 {
+    let commits = code.clone().filter(|i| i.op == Op::CommitCopies);
+    let counters = commits.fold(0, |counters, i| counters | 1 << i.control.write_counter.unwrap_or(0));
+    if code.into_iter().any(|i| i.control.wait_mask & counters != 0) { 0 } else { counters }
+}
 
 impl Lowering<'_> {
     pub(super) fn copy_async(&mut self, i: &Instruction) {
@@ -41,7 +48,28 @@ impl Lowering<'_> {
             bytes,
             [shared_base, shared_uniform, shared_offset],
         );
-        self.store_from(IN_FLIGHT, to);
+        if self.copy_counters == 0 {
+            return self.store_from(IN_FLIGHT, to);
+        }
+        let data = self.words(IN_FLIGHT);
+        self.push(HoldCopies { reference: to, data });
+    }
+
+    /// What an instruction does to the copies that are held back, if the program holds any.
+    pub(super) fn update_copies(&mut self, i: &Instruction) {
+        let [counter, count, others, ..] = i.operands.map(|operand| operand.value);
+        let update: fn(&mut PendingCopies, usize) = match i.op {
+            _ if self.copy_counters == 0 => return,
+            Op::CommitCopies => |copies, _| copies.commit(),
+            Op::WaitCounter if others as u8 & self.copy_counters != 0 => |copies, _| copies.wait(0),
+            Op::WaitCounter if 1 << (counter % 8) & self.copy_counters != 0 => PendingCopies::wait,
+            Op::WaitCounter => return,
+            _ => |copies, _| copies.finish(),
+        };
+        self.push_plain(move |gang, active, _| {
+            active.each_warp().for_each(|warp| update(&mut gang.copies[warp], count as usize));
+            Ok(())
+        });
     }
 
     /// Has each active lane replace its barrier's state by `next` of that and its `operand`. `results` get the old state.
@@ -77,6 +105,9 @@ impl Lowering<'_> {
     }
 
     pub(super) fn arrive(&mut self, i: &Instruction) {
+        if i.op == Op::CopyArrive {
+            self.update_copies(i);
+        }
         let &address = i.sources().first_chunk().expect("an address");
         let operand = self.source(i.sources().get(3).copied().unwrap_or(Operand::RZ));
         let results = self.results(i.definitions().first().copied().unwrap_or(Operand::RZ));

@@ -17,6 +17,21 @@ fn predicates() -> [Condition; 7] {
     std::array::from_fn(|number| Condition::new(Predicate::numbered(number as u32, false)))
 }
 
+/// For each source of a `PRMT`, the rotation that brings its bytes to their places and the mask of those places, if
+/// one rotation does. That is how ptxas packs and unpacks bytes and halves.
+fn rotations(selector: u32) -> Option<[(u32, u32); 2]> {
+    let mut sources = [(0, 0); 2];
+    for position in 0..4u32 {
+        let nibble = selector >> (4 * position) & 0xf;
+        let ((turn, bytes), needed) = (sources.get_mut(nibble as usize / 4)?, position.wrapping_sub(nibble) % 4 * 8);
+        if *bytes != 0 && *turn != needed {
+            return None;
+        }
+        (*turn, *bytes) = (needed, *bytes | 0xff << (8 * position));
+    }
+    Some(sources)
+}
+
 impl Lowering<'_> {
     pub(super) fn select(&mut self, i: &Instruction) {
         let [d, a, b, chosen, ..] = i.operands;
@@ -28,6 +43,11 @@ impl Lowering<'_> {
     pub(super) fn permute(&mut self, i: &Instruction) {
         let [d, a, selector, b, ..] = i.operands;
         let (d, [a, selector, b]) = (self.result(d), self.sources([a, selector, b]));
+        if let Some([(a_turn, a_bytes), (b_turn, b_bytes)]) =
+            self.known(selector).filter(|_| i.has(PermuteMode::Index)).and_then(rotations)
+        {
+            return compute!(self, d = |a, b| a.rotate_left(a_turn) & a_bytes | b.rotate_left(b_turn) & b_bytes);
+        }
         let mode = match i.get() {
             PermuteMode::Index => return compute!(self, d = |a, selector, b| int::permute(a, b, selector)),
             PermuteMode::Forward => int::PermuteMode::Forward4,

@@ -10,7 +10,7 @@ use super::{Lowered, Lowering, Refused, flag};
 use crate::access::atomic::{Atomic, Update};
 use crate::access::local::{LoadLocal, StoreLocal};
 use crate::access::transfer::{Element, Load, Quad, Store};
-use crate::access::{AddressSpace, Reference};
+use crate::access::{AddressSpace, Observed, Reference};
 use crate::engine::grid::RANK_SHIFT;
 use crate::engine::masks::Bits;
 use crate::engine::registers::{At, Condition, Slot};
@@ -81,17 +81,20 @@ impl Lowering<'_> {
         [base, uniform, offset]: [Operand; 3],
     ) -> Reference {
         let (wide, zero) = (space.is_wide(), self.immediate(0));
-        let mut base = if wide && !i.has(Flag::Narrow) { self.words(base) } else { [self.source(base), zero] };
-        if matches!(i.op, Op::LoadShared | Op::StoreShared | Op::AtomicShared) && !i.has(AddressScale::X1) {
-            let (scaled, shift) = (self.temporary(), 1 + i.get::<AddressScale>() as u32);
-            self.shift_and_add(scaled, base[0], shift, zero);
-            base[0] = scaled.into();
-        }
+        let base = if wide && !i.has(Flag::Narrow) { self.words(base) } else { [self.source(base), zero] };
         let uniform = (!uniform.is_hardwired() && !uniform.is_descriptor())
             .then(|| if wide { self.words(uniform) } else { [self.source(uniform), zero] });
         self.sites = self.sites.wrapping_add(1);
-        let reference = Reference { space, kind, bytes, base, uniform, offset: offset.value as i32, site: self.sites };
-        self.references.push(reference);
+        let mut reference =
+            Reference { space, kind, bytes, base, uniform, offset: offset.value as i32, site: self.sites };
+        let is_scaled = matches!(i.op, Op::LoadShared | Op::StoreShared | Op::AtomicShared) && !i.has(AddressScale::X1);
+        let shift = if is_scaled { 1 + i.get::<AddressScale>() as u32 } else { 0 };
+        self.references.push(Observed { reference, scale: 1 << shift });
+        if is_scaled {
+            let scaled = self.temporary();
+            self.shift_and_add(scaled, base[0], shift, zero);
+            reference.base[0] = scaled.into();
+        }
         reference
     }
 

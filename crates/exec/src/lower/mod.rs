@@ -55,9 +55,10 @@ mod special;
 mod texture;
 mod warp;
 
+pub(crate) use asynchronous::copy_counters;
 use sass::{Arch, AtomicOp, Flag, Instruction, Op, Operand, OperandKind};
 
-use crate::access::Reference;
+use crate::access::Observed;
 use crate::engine::gang::Gang;
 use crate::engine::masks::Active;
 use crate::engine::operation::{Action, Operation};
@@ -82,6 +83,8 @@ pub(crate) struct Lowering<'a> {
     level: SimdLevel,
     /// Whether transaction barriers count bytes too, as they do from sm_90 on.
     has_transaction_counts: bool,
+    /// See [`copy_counters`].
+    copy_counters: u8,
     layout: &'a mut Layout,
     /// The section being lowered, and all that its calls can reach.
     section: &'a Placed,
@@ -90,7 +93,7 @@ pub(crate) struct Lowering<'a> {
     temporaries: u8,
     temporary_predicates: u8,
     /// The memory accesses of the instruction.
-    pub references: Vec<Reference>,
+    pub references: Vec<Observed>,
     sites: u16,
 }
 
@@ -136,6 +139,7 @@ impl<'a> Lowering<'a> {
     pub fn new(
         level: SimdLevel,
         arch: Arch,
+        copy_counters: u8,
         layout: &'a mut Layout,
         section: &'a Placed,
         sections: &'a [Placed],
@@ -144,6 +148,7 @@ impl<'a> Lowering<'a> {
         Self {
             level,
             has_transaction_counts: arch >= Arch::SM90,
+            copy_counters,
             layout,
             section,
             sections,
@@ -236,6 +241,7 @@ impl<'a> Lowering<'a> {
             Op::QuerySpace => self.query_space(i),
             Op::MemoryFence => self.fence(i),
             Op::CopyAsync => self.copy_async(i),
+            Op::CommitCopies | Op::WaitCounter => self.update_copies(i),
             Op::TransactionInit => self.initialise_barrier(i),
             Op::TransactionArrive | Op::CopyArrive => self.arrive(i),
             Op::StoreAsync | Op::ReduceAsync => return self.store_async(i),
@@ -262,7 +268,7 @@ impl<'a> Lowering<'a> {
             // Memory is coherent here, and every access has finished or failed when its instruction has.
             Op::CacheControl | Op::ErrorBarrier | Op::ClusterErrorBarrier => {}
             Op::LocalCacheControl | Op::TensorMapControl | Op::BulkPrefetch | Op::TensorPrefetch | Op::AsyncFence => {}
-            Op::CommitCopies | Op::CommitBulk | Op::WaitCounter | Op::GroupArrive | Op::GroupWait => {}
+            Op::CommitBulk | Op::GroupArrive | Op::GroupWait => {}
             // Launches do not overlap, and nothing is gained by giving resources back.
             Op::ReleaseDependents | Op::AwaitPrerequisites | Op::ShrinkRegisters | Op::SetSharedSize => {}
             Op::TransactionInvalidate | Op::ProfilerEvent | Op::Nop => {}

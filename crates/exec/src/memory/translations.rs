@@ -32,6 +32,8 @@ impl Extent {
 pub(crate) struct Translations {
     /// What each instruction used last; instructions share entries.
     sites: [Extent; SITES],
+    /// And where in host memory it went.
+    places: [usize; SITES],
     /// The allocation last seen in each page.
     pages: FxHashMap<u64, Extent>,
     /// Keeps the bytes of all those valid, even if they are freed meanwhile.
@@ -41,7 +43,13 @@ pub(crate) struct Translations {
 
 impl Default for Translations {
     fn default() -> Self {
-        Self { sites: [Extent::EMPTY; SITES], pages: FxHashMap::default(), held: FxHashMap::default(), epoch: 0 }
+        Self {
+            sites: [Extent::EMPTY; SITES],
+            places: [0; SITES],
+            pages: FxHashMap::default(),
+            held: FxHashMap::default(),
+            epoch: 0,
+        }
     }
 }
 
@@ -65,6 +73,12 @@ impl Translations {
             self.sites[site % SITES] = self.search(memory, address)?;
         }
         Some(&self.sites[site % SITES])
+    }
+
+    /// How far an instruction has moved since it last asked.
+    #[inline(always)]
+    pub fn stride(&mut self, site: usize, place: *mut u8) -> usize {
+        place.addr().wrapping_sub(std::mem::replace(&mut self.places[site % SITES], place.addr()))
     }
 
     #[inline(never)]

@@ -204,6 +204,18 @@ macro_rules! at_level {
 }
 pub(crate) use at_level;
 
+/// Asks for the cache line at any address.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: a hint, which cannot fault.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T1);
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
 /// Holds the host's floating-point unit at its defaults (nearest, subnormals kept, no traps) until it is dropped.
 /// A host program built with `-ffast-math` changes them.
 pub(crate) struct DefaultFloatMode {

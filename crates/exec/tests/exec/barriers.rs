@@ -100,7 +100,7 @@ fn blocks_of_a_cluster_read_each_other_after_its_barrier() {
         UCGABAR_WAIT
         EXIT";
     let kernel = Kernel { cluster: Some(4), ..Kernel::new(8, 96, body) };
-    kernel.expect(|thread| (thread / 96 ^ 3) * 96 + thread % 96);
+    kernel.expect(|thread| ((thread / 96) ^ 3) * 96 + thread % 96);
 }
 
 #[test]

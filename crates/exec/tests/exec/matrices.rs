@@ -106,7 +106,7 @@ fn a_warpgroup_reads_swizzled_operands_from_shared_memory() {
     // Rows of 128 bytes, whose 16-byte pieces are permuted by the row's number. A has 64 rows, along k. B starts at
     // 8 KB, with a row for each column, or if it is transposed a row for each k.
     let image = |value: &dyn Fn(u32, u32) -> i32, rows: u32| {
-        Type::Float(F16).bytes((0..rows * 64).map(|index| value(index / 64, index % 64 ^ index / 64 % 8 * 8)))
+        Type::Float(F16).bytes((0..rows * 64).map(|index| value(index / 64, (index % 64) ^ (index / 64 % 8 * 8))))
     };
     for (suffix, of_b) in [("", image(&|column, k| b(k, column), 16)), (".tnspB", image(&b, 16))] {
         let shared = words_of(&[image(&a, 64), of_b].concat());

@@ -6,8 +6,11 @@ use crate::harness::*;
 
 const SIZES: [(&str, u32); 7] = [(".U8", 1), (".S8", 1), (".U16", 2), (".S16", 2), ("", 4), (".64", 8), (".128", 16)];
 
-/// Code that puts an element's index in R6, from the thread's in R4, and the same in Rust. All are one to one but the last.
-const PATTERNS: [(&str, fn(u32) -> u32); 4] = [
+/// Code that computes something from the thread's index in R4, and the same in Rust.
+type Both<T> = (&'static str, fn(u32) -> T);
+
+/// An element's index, in R6.
+const PATTERNS: [Both<u32>; 4] = [
     ("MOV R6, R4", |thread| thread),
     ("LOP3.LUT R6, R4, 0x18, RZ, 0x3c, !PT", |thread| thread ^ 0x18),
     ("IMAD R6, R4, 0x5, RZ\nLOP3.LUT R6, R6, 0x3f, RZ, 0xc0, !PT", |thread| thread * 5 % 64),
@@ -15,7 +18,7 @@ const PATTERNS: [(&str, fn(u32) -> u32); 4] = [
 ];
 
 /// Guards in P0: all lanes, most, and a few.
-const GUARDS: [(&str, fn(u32) -> bool); 3] = [
+const GUARDS: [Both<bool>; 3] = [
     ("ISETP.GE.AND P0, PT, R4, RZ, PT", |_| true),
     ("LOP3.LUT P0, RZ, R4, 0x3, RZ, 0xc0, !PT", |thread| thread % 4 != 0),
     ("ISETP.LT.AND P0, PT, R4, 0x3, PT", |thread| thread < 3),
@@ -93,6 +96,25 @@ fn an_asynchronous_copy_fills_what_it_skips_with_zeros() {
     let kept = |thread: u32| if thread < 20 { u128::MAX >> (thread % 16 * 8) } else { 0 };
     let expected = (0..32).flat_map(|thread| bytemuck::cast::<_, [u32; 4]>(kept(thread)));
     Kernel::new(1, 32, body).with_buffer([!0; 128]).expect_words(expected);
+}
+
+#[test]
+fn an_asynchronous_copy_arrives_only_once_its_group_is_waited_for() {
+    let kernel = |pending: u32| {
+        let body = format!(
+            "IMAD.SHL.U32 R5, R4, 0x4, RZ
+            LDGSTS.E [R5], desc[UR4][R2.64]
+            LDGDEPBAR
+            LDGDEPBAR
+            DEPBAR.LE SB0, {pending:#x}
+            LDS R8, [R5]
+            STG.E desc[UR4][R2.64], R8
+            EXIT"
+        );
+        Kernel::new(2, 64, &body).with_buffer(0..128)
+    };
+    kernel(1).expect(|thread| thread);
+    kernel(2).expect(|_| 0x7ff5_7ff5);
 }
 
 #[test]
