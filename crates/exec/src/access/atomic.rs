@@ -55,7 +55,7 @@ macro_rules! modify {
 impl Update {
     /// Updates the `WORDS` words at `pointer`, which has passed the checks, and gives what they were.
     #[inline(always)]
-    pub(super) fn apply<const WORDS: usize>(
+    pub fn apply<const WORDS: usize>(
         self,
         pointer: *mut u8,
         is_global: bool,

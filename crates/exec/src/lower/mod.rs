@@ -210,6 +210,7 @@ impl<'a> Lowering<'a> {
             Op::BitMask | Op::ExtendBits => self.bit_field(i),
             Op::BitReverse | Op::PopCount | Op::FindLeadingOne => self.count_bits(i),
             Op::FloatAdd | Op::FloatMul | Op::FloatMulAdd => self.float_arithmetic(i),
+            Op::QuadAdd => self.add_in_quad(i),
             Op::FloatMinMax => self.min_max_floats(i),
             Op::FloatCompare | Op::FloatSet => self.compare_floats(i),
             Op::FloatSelect => self.select(i),
@@ -235,7 +236,7 @@ impl<'a> Lowering<'a> {
                 return self.read_texture(i);
             }
             Op::TextureInfo => return self.query_texture(i),
-            Op::SurfaceLoad | Op::SurfaceStore => return self.access_surface(i),
+            Op::SurfaceLoad | Op::SurfaceStore | Op::SurfaceReduce => return self.access_surface(i),
             Op::BulkCopy | Op::BulkReduce => return self.copy_bulk(i),
             Op::TensorLoad | Op::TensorStore | Op::TensorReduce => return self.copy_tensor(i),
             Op::QuerySpace => self.query_space(i),

@@ -5,11 +5,11 @@ use std::time::{Instant, SystemTime};
 
 use sass::{Flag, Instruction, Op, Operand, SpecialRegister as Special};
 
-use super::{Lowered, Lowering, Refused, STAGED, split};
+use super::{Lowered, Lowering, Refused, STAGED, rounding, split};
 use crate::engine::gang::{Gang, Seat};
 use crate::engine::grid::RANK_SHIFT;
 use crate::engine::masks::Active;
-use crate::engine::registers::{Row, Rows, Slot};
+use crate::engine::registers::{Row, Rows, Slot, Source};
 use crate::engine::step::{Outcome, Step};
 use crate::engine::team::Context;
 use crate::simd::Simd;
@@ -80,13 +80,31 @@ impl Lowering<'_> {
         if i.op == Op::ReadResumeAddress { self.copy_operand(own, resume) } else { self.copy_operand(resume, own) }
     }
 
+    /// A temporary with a value for each lane of a quad.
+    fn by_place_in_quad(&mut self, value: impl Fn(usize) -> u32) -> Source {
+        let result = self.temporary();
+        self.push(ReadSpecial { result, value: Value::OfLane(Row::from_fn(|lane| value(lane % 4))) });
+        result.into()
+    }
+
     pub(super) fn move_in_quad(&mut self, i: &Instruction) {
         let [d, a, lanes, ..] = i.operands;
-        let (chosen, [old, a]) = (self.temporary(), self.sources([d, a]));
-        let value = Value::OfLane(Row::from_fn(|lane| lanes.value >> (lane % 4) & 1));
-        self.push(ReadSpecial { result: chosen, value });
-        let (d, chosen) = (self.result(d), chosen.into());
+        let (chosen, [old, a], d) =
+            (self.by_place_in_quad(|place| lanes.value >> place & 1), self.sources([d, a]), self.result(d));
         compute!(self, rare d = |old, a, chosen| if chosen != 0 { a } else { old });
+    }
+
+    pub(super) fn add_in_quad(&mut self, i: &Instruction) {
+        let [d, a, b, pattern, ..] = i.operands;
+        let choice = self.by_place_in_quad(|place| pattern.value >> (6 - 2 * place) & 3);
+        let (d, [a, b], rounding) = (self.result(d), [a, b].map(|operand| self.float_source(i, operand)), rounding(i));
+        compute!(self, rare d = |a, b, choice| {
+            let add = |a, b| lanes::f32::add(a, b, rounding);
+            [add(a, b), add(a, b ^ lanes::f32::SIGN), add(b, a ^ lanes::f32::SIGN), b][choice as usize % 4]
+        });
+        if i.has(Flag::FlushToZero) {
+            self.flush(d);
+        }
     }
 
     pub(super) fn read_special(&mut self, i: &Instruction) -> Lowered {

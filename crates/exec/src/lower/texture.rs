@@ -7,11 +7,12 @@ use std::sync::Arc;
 use lanes::convert::narrow;
 use lanes::{FloatFormat, Rounding};
 use sass::{
-    Dimension, Flag, FloatType, Instruction, LevelMode, MemSize, Op, Operand, OperandKind, OutOfRange, Part,
-    SurfaceShape, TextureQuery,
+    AtomicType, Dimension, Flag, FloatType, Instruction, LevelMode, MemSize, Op, Operand, OperandKind, OutOfRange,
+    Part, SurfaceShape, TextureQuery,
 };
 
 use super::bits::A;
+use super::memory::update_of;
 use super::{Lowered, Lowering, Refused, flag};
 use crate::access::{AddressSpace, Lane};
 use crate::engine::gang::Gang;
@@ -19,7 +20,7 @@ use crate::engine::masks::Bits;
 use crate::engine::registers::{At, Condition, Slot, Source};
 use crate::engine::step::{LaneFault, Outcome};
 use crate::engine::team::Context;
-use crate::fault::FaultKind;
+use crate::fault::{AccessKind, FaultKind};
 use crate::texture::{Channels, Geometry, Level, Sample, Texture};
 
 /// The bits above these name a sampler, which in CUDA is part of the texture.
@@ -175,7 +176,13 @@ impl Lowering<'_> {
     }
 
     pub(super) fn access_surface(&mut self, i: &Instruction) -> Lowered {
-        let (stores, size, beyond) = (i.op == Op::SurfaceStore, i.get::<MemSize>(), i.get::<OutOfRange>());
+        let update = (i.op == Op::SurfaceReduce).then(|| update_of(i)).transpose()?;
+        let size = match update {
+            Some(_) if i.get::<AtomicType>().bytes() == 8 => MemSize::B64,
+            Some(_) => MemSize::B32,
+            None => i.get(),
+        };
+        let (stores, beyond) = (i.op != Op::SurfaceLoad, i.get::<OutOfRange>());
         if i.has(Flag::Formatted) || !i.has(Flag::ByteAddress) {
             return Err(Refused);
         }
@@ -202,6 +209,15 @@ impl Lowering<'_> {
             move |surface, [x, y, z, layer, data @ ..], lane, gang, context| {
                 let position = [x, y, z].map(|coordinate| coordinate as i32);
                 match surface.surface_address(position, layer, bytes, beyond == OutOfRange::Clamp) {
+                    Some(address) if let Some(update) = update => {
+                        let place =
+                            lane.resolve(gang, context, (AddressSpace::Global, address), bytes, AccessKind::Store)?;
+                        match bytes {
+                            4 => _ = update.apply(place.pointer, true, [data[0]], [0]),
+                            _ => _ = update.apply(place.pointer, true, [data[0], data[1]], [0; 2]),
+                        }
+                        Ok(data)
+                    }
                     Some(address) if stores => {
                         lane.store(gang, context, (AddressSpace::Global, address), bytes, data).map(|()| data)
                     }
