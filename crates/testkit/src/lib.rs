@@ -8,6 +8,7 @@ pub mod operands;
 pub mod programs;
 pub mod recording;
 pub mod reference;
+mod scenarios;
 pub mod suite;
 mod types;
 

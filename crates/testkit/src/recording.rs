@@ -25,6 +25,7 @@ pub const DIFFERENCES: &str = "differences.txt";
 
 pub fn tests() -> Vec<Test> {
     let mut tests = suite::instructions(SM, suite::THREADS, 0);
+    tests.extend(suite::scenarios());
     tests.extend(suite::programs(0..200));
     tests
 }

@@ -1,4 +1,4 @@
-//! Instruction trials and random programs behind one face, for whatever runs them.
+//! Instruction trials, scenarios and random programs behind one face, for whatever runs them.
 
 use std::ops::Range;
 
@@ -17,12 +17,21 @@ pub struct Test {
 pub enum Subject {
     Instruction(Trial),
     Program(Program),
+    /// The whole output that is expected.
+    Scenario(Vec<u64>),
 }
 
 /// A test of every instruction that the SM version has.
 pub fn instructions(sm: u32, threads: usize, seed: u64) -> Vec<Test> {
     let test = |(trial, kernel)| Test { kernel, subject: Subject::Instruction(trial) };
     instructions::cases(sm).map(|case| test(Trial::new(case, threads, seed))).collect()
+}
+
+pub fn scenarios() -> Vec<Test> {
+    crate::scenarios::all()
+        .into_iter()
+        .map(|(kernel, output)| Test { kernel, subject: Subject::Scenario(output) })
+        .collect()
 }
 
 pub fn programs(seeds: Range<u64>) -> Vec<Test> {
@@ -42,6 +51,10 @@ impl Test {
         match &self.subject {
             Subject::Instruction(trial) => trial.check(&self.kernel, output),
             Subject::Program(program) => program.check(output),
+            Subject::Scenario(expected) => match output.iter().zip(expected).position(|(got, want)| got != want) {
+                Some(thread) => Err(format!("thread {thread} gave {:#x}, not {:#x}", output[thread], expected[thread])),
+                None => Ok(()),
+            },
         }
     }
 
@@ -49,7 +62,7 @@ impl Test {
     pub fn answer(&self, output: &[u64]) -> u64 {
         match &self.subject {
             Subject::Instruction(trial) => trial.answer(&self.kernel, output),
-            Subject::Program(_) => crate::digest(output.iter().copied()),
+            Subject::Program(_) | Subject::Scenario(_) => crate::digest(output.iter().copied()),
         }
     }
 }

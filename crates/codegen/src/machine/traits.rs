@@ -69,6 +69,8 @@ impl Traits {
     pub const MEETS_ELSEWHERE: u16 = 1 << 13;
     /// A collective instruction whose members are the whole warp.
     pub const WHOLE_WARP: u16 = 1 << 14;
+    /// A branch that repeats a failed compare-and-swap. Another thread got ahead each time, so it waits for none.
+    pub const RETRIES: u16 = 1 << 15;
 
     pub const fn flags(flags: u16) -> Self {
         Self { flags, reads: State::NONE, writes: State::NONE, latency: 1, pipe: 0, interval: 1, clobbers: 0 }

@@ -107,7 +107,8 @@ impl<'f, O> Divergence<'f, O> {
     /// Whether the block's branch may keep threads in a cycle until another thread acts.
     pub fn may_spin(&self, block: BlockId) -> bool {
         let cyclic = self.function.irreducible || self.function.blocks[block].innermost_loop.is_some();
-        cyclic && self.condition(block) & POLLED != 0
+        let retries = |&branch: &InstId| self.function.inst(branch).traits.has(Traits::RETRIES);
+        cyclic && self.condition(block) & POLLED != 0 && !self.function.blocks[block].insts.last().is_some_and(retries)
     }
 
     fn condition(&self, block: BlockId) -> u8 {

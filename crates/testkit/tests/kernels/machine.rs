@@ -131,7 +131,7 @@ impl Machine {
                     program.clone().shrunk(fails).to_file()
                 }
                 Subject::Program(program) => program.to_file(),
-                Subject::Instruction(_) => kernel::module(self.sm(), [&test.kernel]),
+                Subject::Instruction(_) | Subject::Scenario(_) => kernel::module(self.sm(), [&test.kernel]),
             };
             std::fs::write(folder.join(format!("{}.ptx", test.kernel.name)), text).unwrap();
             lines.push(format!("{}: {error}", test.kernel.name));

@@ -11,7 +11,7 @@ use machine::{Machine, Outcome, attempt};
 use warpsmith_testkit::digest;
 use warpsmith_testkit::kernel::{self, Kernel};
 use warpsmith_testkit::programs::Program;
-use warpsmith_testkit::suite::Test;
+use warpsmith_testkit::suite::{self, Test};
 use xtask::process::in_parallel;
 
 /// Ways to compile that must all give the same results.
@@ -56,6 +56,11 @@ fn random_programs_match_the_reference() {
         let tests = machine.programs(30);
         builds().iter().flat_map(|build| check(machine, build, &tests)).collect()
     });
+}
+
+#[test]
+fn scenarios_give_their_answers() {
+    Machine::on_each(|machine| builds().iter().flat_map(|build| check(machine, build, &suite::scenarios())).collect());
 }
 
 /// Shrunk programs that once failed.

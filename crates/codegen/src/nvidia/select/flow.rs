@@ -58,7 +58,7 @@ impl Selector<'_> {
         let block = self.block.as_u32() as BlockId;
         match terminator {
             Terminator::Jump(edge) => self.follow(block, edge),
-            Terminator::Branch { condition, edges, .. } => self.branch(block, self.word(*condition), edges),
+            Terminator::Branch { condition, edges, .. } => self.branch(block, *condition, edges),
             Terminator::Return(values) => self.leave(block, values),
             Terminator::Exit => self.exit(block),
             _ => {
@@ -121,11 +121,14 @@ impl Selector<'_> {
         result
     }
 
-    fn branch(&mut self, block: BlockId, condition: Word, edges: &[Edge; 2]) {
+    fn branch(&mut self, block: BlockId, condition: Value, edges: &[Edge; 2]) {
+        let traits =
+            Traits::flags(Traits::FENCE | if self.retries_swap(condition, edges) { Traits::RETRIES } else { 0 });
+        let condition = self.word(condition);
         let guard = condition.guard().or_else(|| Word::Reg(self.predicate_register(condition)).guard());
         let guard = guard.expect("a register can guard");
         let sources = [Ref::new(guard.reg, Ref::GUARD)];
-        let branch = self.out.add_inst(Kind::Branch, Traits::flags(Traits::FENCE), self.location, &[], &sources);
+        let branch = self.out.add_inst(Kind::Branch, traits, self.location, &[], &sources);
         self.out.inst_mut(branch).guard_inverted = guard.inverted;
         self.insts.push(branch);
 

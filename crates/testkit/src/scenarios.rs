@@ -1,0 +1,234 @@
+//! Small kernels for the corners of convergence and calling, which random programs seldom or never reach.
+//!
+//! Each leaves one word per thread in `%y`, from its lane in `%lane` and a number of its own in `%x`.
+
+use crate::kernel::{self, BLOCK, Kernel, UNIFORMS};
+
+/// What thread `thread` finds in `%x`.
+fn x(thread: u32) -> u32 {
+    thread * thread + 7
+}
+
+fn lane(thread: u32) -> u32 {
+    thread % 32
+}
+
+/// The threads of the same warp.
+fn warp(thread: u32) -> std::ops::Range<u32> {
+    thread / 32 * 32..thread / 32 * 32 + 32
+}
+
+/// A kernel, and its output.
+type Scenario = (Kernel, Vec<u64>);
+
+fn scenario(name: &str, declarations: &str, body: &str, expected: impl Fn(u32) -> u32) -> Scenario {
+    let body = format!(
+        ".reg .b32 %lane, %x, %y, %r<24>; .reg .b64 %d<2>; .reg .pred %odd, %p<16>;
+        .shared .align 4 .b32 words[{BLOCK}];
+        and.b32 %lane, %thread, 31; mad.lo.u32 %x, %thread, %thread, 7;
+        and.b32 %r0, %thread, 1; setp.ne.u32 %odd, %r0, 0;
+        {body}
+        st.global.b32 [%out], %y;"
+    );
+    let ptx = format!("{declarations}\n{}", kernel::entry(name, "", &body));
+    let (input, uniforms) = (vec![0; BLOCK], [0; UNIFORMS]);
+    let kernel = Kernel { name: name.into(), ptx, threads: BLOCK, input, uniforms, output_rows: 1 };
+    (kernel, (0..BLOCK as u32).map(|thread| expected(thread).into()).collect())
+}
+
+/// Odd lanes run one piece of code, and even lanes the other.
+fn arms(odd: &str, even: &str) -> String {
+    format!("@%odd bra ODD; {even} bra JOIN; ODD: {odd} JOIN:")
+}
+
+fn repeated(range: std::ops::Range<u32>, line: impl Fn(u32) -> String) -> String {
+    range.map(line).collect()
+}
+
+pub fn all() -> Vec<Scenario> {
+    [collectives_across_arms(), waiting(), crowded(), calls()].into_iter().flatten().collect()
+}
+
+fn collectives_across_arms() -> Vec<Scenario> {
+    let own_word =
+        "mov.u32 %r1, words; mad.lo.u32 %r2, %thread, 4, %r1; xor.b32 %r3, %thread, 33; mad.lo.u32 %r3, %r3, 4, %r1;";
+    vec![
+        scenario(
+            "shuffles_across_arms",
+            "",
+            &arms(
+                "add.u32 %r1, %x, 1000; shfl.sync.bfly.b32 %y|%p1, %r1, 1, 31, -1;",
+                "shfl.sync.bfly.b32 %r2|%p0, %x, 3, 31, -1; selp.b32 %r3, 5, 6, %p0; mul.lo.u32 %y, %r2, %r3;",
+            ),
+            |t| if t % 2 == 1 { x(t ^ 1) } else { 5 * (x(t ^ 3) + 1000) },
+        ),
+        scenario(
+            "votes_across_arms",
+            "",
+            &arms(
+                "setp.lt.u32 %p0, %lane, 9; vote.sync.ballot.b32 %y, %p0, -1;",
+                "setp.lt.u32 %p1, %lane, 28; vote.sync.ballot.b32 %r1, !%p1, -1; not.b32 %y, %r1;",
+            ),
+            |t| if t % 2 == 1 { 0x5000_00aa } else { !0x5000_00aa },
+        ),
+        scenario(
+            "matches_across_arms",
+            "",
+            &arms(
+                "shr.u32 %r1, %lane, 2; match.any.sync.b32 %y, %r1, -1;",
+                "div.u32 %r2, %lane, 4; match.any.sync.b32 %r3, %r2, -1; add.u32 %y, %r3, 1;",
+            ),
+            |t| (0xf << (lane(t) / 4 * 4)) + (1 - t % 2),
+        ),
+        scenario(
+            "masked_shuffles_in_arms",
+            "",
+            &arms("shfl.sync.idx.b32 %y, %x, 5, 31, 0xaaaaaaaa;", "shfl.sync.idx.b32 %y, %x, 8, 31, 0x55555555;"),
+            |t| x(warp(t).start + if t % 2 == 1 { 5 } else { 8 }),
+        ),
+        scenario(
+            "barriers_across_arms",
+            "",
+            &(own_word.to_owned()
+                + &arms(
+                    "st.shared.b32 [%r2], %x; barrier.sync 0; ld.shared.b32 %y, [%r3];",
+                    "not.b32 %r4, %x; st.shared.b32 [%r2], %r4; barrier.sync 0; ld.shared.b32 %r5, [%r3]; add.u32 %y, %r5, 1;",
+                )),
+            |t| if t % 2 == 1 { !x(t ^ 33) } else { x(t ^ 33) + 1 },
+        ),
+    ]
+}
+
+fn waiting() -> Vec<Scenario> {
+    let clear = "mov.u32 %r1, words; mad.lo.u32 %r2, %thread, 4, %r1; st.shared.b32 [%r2], 0; bar.sync 0;";
+    let total = (0..BLOCK as u32).map(x).sum::<u32>();
+    vec![
+        scenario(
+            "lock_then_shuffle",
+            "",
+            &format!(
+                "{clear}
+                LOCK: atom.shared.cas.b32 %r3, [words], 0, 1; setp.ne.u32 %p0, %r3, 0; @%p0 bra LOCK;
+                membar.cta; ld.volatile.shared.b32 %r4, [words+4]; add.u32 %r4, %r4, %x;
+                st.volatile.shared.b32 [words+4], %r4; membar.cta; atom.shared.exch.b32 %r3, [words], 0;
+                shfl.sync.bfly.b32 %r5, %x, 7, 31, -1; barrier.sync 0;
+                ld.shared.b32 %r6, [words+4]; add.u32 %y, %r5, %r6;"
+            ),
+            move |t| x(t ^ 7) + total,
+        ),
+        scenario(
+            "retry_then_barrier",
+            "",
+            &format!(
+                "{clear} ld.shared.b32 %r3, [words];
+                RETRY: mov.b32 %r4, %r3; add.u32 %r5, %r4, %x; atom.shared.cas.b32 %r3, [words], %r4, %r5;
+                setp.ne.u32 %p0, %r3, %r4; @%p0 bra RETRY;
+                barrier.sync 0; ld.shared.b32 %y, [words];"
+            ),
+            move |_| total,
+        ),
+        // The flag is set on the path that a reconverging warp would run last.
+        scenario(
+            "wait_for_other_arm",
+            "",
+            &format!(
+                "{clear} xor.b32 %r3, %thread, 1; mad.lo.u32 %r3, %r3, 4, %r1;
+                WAIT: @!%odd bra SET; ld.volatile.shared.b32 %y, [%r3]; setp.eq.u32 %p0, %y, 0; @%p0 bra WAIT; bra DONE;
+                SET: st.volatile.shared.b32 [%r2], %x; mov.b32 %y, 0; DONE:"
+            ),
+            |t| if t % 2 == 1 { x(t ^ 1) } else { 0 },
+        ),
+    ]
+}
+
+/// More of something than the hardware has registers for.
+fn crowded() -> Vec<Scenario> {
+    const DEPTH: u32 = 22;
+    let descend = repeated(0..DEPTH, |level| {
+        format!(
+            "setp.le.u32 %p0, %lane, {level}; @%p0 bra UP{level}; st.volatile.global.b32 [%out], %y; add.u32 %y, %y, {level};"
+        )
+    });
+    let ascend = repeated(0..DEPTH, |level| {
+        format!("UP{}: mul.lo.u32 %y, %y, 3; st.volatile.global.b32 [%out], %y; xor.b32 %y, %y, 9;", DEPTH - 1 - level)
+    });
+    let nested = |t: u32| {
+        let entered = lane(t).min(DEPTH);
+        (0..DEPTH.min(entered + 1)).fold(x(t) + (0..entered).sum::<u32>(), |y, _| y.wrapping_mul(3) ^ 9)
+    };
+
+    const FLAGS: u32 = 12;
+    let unpack = repeated(0..FLAGS, |bit| format!("and.b32 %r1, %x, {}; setp.ne.u32 %p{bit}, %r1, 0;", 1 << bit));
+    let rotate = repeated(1..FLAGS, |bit| format!("mov.pred %p{}, %p{bit};", bit - 1));
+    let pack = repeated(0..FLAGS, |bit| format!("@%p{bit} or.b32 %y, %y, {};", 1 << bit));
+    vec![
+        scenario(
+            "deep_nesting",
+            "",
+            &format!("mov.b32 %y, %x; {descend} {ascend} shfl.sync.bfly.b32 %y, %y, 16, 31, -1;"),
+            move |t| nested(t ^ 16),
+        ),
+        scenario(
+            "rotating_predicates",
+            "",
+            &format!(
+                "{unpack} mov.b32 %r2, %lane;
+                TURN: not.pred %p13, %p0; {rotate} mov.pred %p{}, %p13;
+                setp.ne.u32 %p14, %r2, 0; sub.u32 %r2, %r2, 1; @%p14 bra TURN;
+                mov.b32 %y, 0; {pack}",
+                FLAGS - 1
+            ),
+            |t| (0..=lane(t)).fold(x(t) % (1 << FLAGS), |bits, _| bits >> 1 | (!bits & 1) << (FLAGS - 1)),
+        ),
+    ]
+}
+
+fn calls() -> Vec<Scenario> {
+    const WORDS: u32 = 15;
+    let list = |item: &dyn Fn(u32) -> String| (0..WORDS).map(item).collect::<Vec<_>>().join(", ");
+    // It turns its arguments one place for each level of recursion, and weighs them at the bottom.
+    let recursive = format!(
+        ".func (.reg .b32 %result) turn(.reg .b32 %depth, {}) {{
+            .reg .pred %more; .reg .b32 %less;
+            setp.ne.u32 %more, %depth, 0; @%more bra DEEPER;
+            mov.b32 %result, 0; {} ret;
+            DEEPER: sub.u32 %less, %depth, 1; call (%result), turn, (%less, {});
+            mad.lo.u32 %result, %result, 3, %a14; ret;
+        }}",
+        list(&|word| format!(".reg .b32 %a{word}")),
+        repeated(0..WORDS, |word| format!("mad.lo.u32 %result, %a{word}, {}, %result;", word + 1)),
+        list(&|word| format!("%a{}", (word + 1) % WORDS)),
+    );
+    let turned = |t: u32| {
+        let argument = |word: u32, turns: u32| x(t) + 100 * ((word + turns) % WORDS);
+        let bottom = (0..WORDS).map(|word| argument(word, t % 4) * (word + 1)).sum();
+        (0..t % 4).rev().fold(bottom, |result: u32, turns| result * 3 + argument(14, turns))
+    };
+    let pointed_at = ".func (.reg .b32 %result) twice(.reg .b32 %a) { add.u32 %result, %a, %a; ret; }
+        .func (.reg .b32 %result) ones(.reg .b32 %a) {
+            .reg .pred %more; .reg .b32 %left, %less; mov.b32 %result, 0; mov.b32 %left, %a;
+            NEXT: add.u32 %result, %result, 1; sub.u32 %less, %left, 1; and.b32 %left, %left, %less;
+            setp.ne.u32 %more, %left, 0; @%more bra NEXT; ret;
+        }";
+    let through_pointer = |t: u32| if t % 2 == 1 { 2 * x(t) } else { x(t).count_ones() };
+    vec![
+        scenario(
+            "arguments_on_the_stack",
+            &recursive,
+            &format!(
+                "{} and.b32 %r20, %thread, 3; call (%r21), turn, (%r20, {}); selp.b32 %r22, 1, 2, %odd; add.u32 %y, %r21, %r22;",
+                repeated(0..WORDS, |word| format!("add.u32 %r{}, %x, {};", word + 1, 100 * word)),
+                list(&|word| format!("%r{}", word + 1)),
+            ),
+            move |t| turned(t) + 2 - t % 2,
+        ),
+        scenario(
+            "divergent_pointer_then_shuffle",
+            pointed_at,
+            "mov.u64 %d0, twice; mov.u64 %d1, ones; selp.b64 %d0, %d0, %d1, %odd;
+            SHAPE: .callprototype (.reg .b32 _) _ (.reg .b32 _); call (%r1), %d0, (%x), SHAPE;
+            shfl.sync.bfly.b32 %y, %r1, 1, 31, -1;",
+            move |t| through_pointer(t ^ 1),
+        ),
+    ]
+}
