@@ -30,7 +30,7 @@ use sass::Target;
 use super::op::Template;
 use super::{Context, Needs};
 use crate::Error;
-use crate::machine::{BlockId, Function, InstId};
+use crate::machine::{BlockId, Function, InstId, Traits};
 use constants::RecentConstants;
 use operands::{Arg, Out, Source, Word};
 
@@ -93,6 +93,10 @@ pub fn run(
         for &inst in &block.insts {
             selector.location = source.location(inst);
             selector.select(inst)?;
+            // Other paths may run at a fence, and overwrite the uniform registers.
+            if selector.insts.last().is_some_and(|&last| selector.out.inst(last).traits.has(Traits::FENCE)) {
+                selector.recent.forget_uniform();
+            }
         }
         selector.location = block.location;
         selector.end_block(&block.terminator);

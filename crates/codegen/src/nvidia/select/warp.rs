@@ -149,7 +149,6 @@ impl Selector<'_> {
         self.emit_with(Op::WarpReduce, modifiers, operands, &[Ref::new(total, Ref::IMPLIED)], &[mask]);
         self.note(Note::Exclusive);
         self.last_traits().flags |= Traits::FENCE | Traits::SPLITS | Traits::VARYING;
-        self.recent.forget_uniform();
         Word::Reg(total)
     }
 
