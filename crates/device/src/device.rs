@@ -22,6 +22,8 @@ pub struct Config {
     pub threads: Option<NonZeroUsize>,
     /// Compile a fatbin's PTX even if it has a cubin. By default, whether `CUDA_FORCE_PTX_JIT` is 1.
     pub force_ptx: bool,
+    /// Wait for each kernel as it is submitted. By default, whether `CUDA_LAUNCH_BLOCKING` is 1.
+    pub blocking_launches: bool,
     /// Hears of every launch and every fault.
     pub recorder: Option<Arc<dyn Recorder>>,
     /// Takes what kernels print, whenever the host waits for the device. By default, standard output.
@@ -30,10 +32,12 @@ pub struct Config {
 
 impl Config {
     pub fn new(profile: Profile) -> Config {
+        let is_set = |variable| std::env::var_os(variable).is_some_and(|value| value == "1");
         Config {
             profile,
             threads: None,
-            force_ptx: std::env::var_os("CUDA_FORCE_PTX_JIT").is_some_and(|value| value == "1"),
+            force_ptx: is_set("CUDA_FORCE_PTX_JIT"),
+            blocking_launches: is_set("CUDA_LAUNCH_BLOCKING"),
             recorder: None,
             // A kernel cannot learn that its output was not wanted.
             console: Arc::new(|text| drop(std::io::stdout().write_all(text))),

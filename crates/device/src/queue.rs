@@ -95,16 +95,23 @@ impl State {
         stream
     }
 
+    fn end(&self, stream: u64) -> Option<Ticket> {
+        Some(Ticket { stream, number: self.lines.get(&stream)?.steps.back()?.number })
+    }
+
     fn ends(&self, wanted: impl Fn(u64, &Line) -> bool) -> Vec<Ticket> {
         let lines = self.lines.iter().filter(|&(&stream, line)| wanted(stream, line));
-        lines.filter_map(|(&stream, line)| Some(Ticket { stream, number: line.steps.back()?.number })).collect()
+        lines.filter_map(|(&stream, _)| self.end(stream)).collect()
     }
 
     /// The ends of the other streams that CUDA orders `stream` after: the default stream and the blocking ones
     /// wait for each other.
     fn implicit_order(&self, stream: u64, blocking: bool) -> Vec<Ticket> {
-        let ordered = |other, line: &Line| line.blocking && (stream == DEFAULT_STREAM) != (other == DEFAULT_STREAM);
-        if blocking { self.ends(ordered) } else { Vec::new() }
+        if stream == DEFAULT_STREAM {
+            self.ends(|other, line| line.blocking && other != DEFAULT_STREAM)
+        } else {
+            self.end(DEFAULT_STREAM).filter(|_| blocking).into_iter().collect()
+        }
     }
 
     fn claim(&mut self, stream: u64) -> Option<Work> {

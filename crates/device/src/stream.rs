@@ -67,7 +67,13 @@ impl Stream {
     /// Puts work at the end of the stream, or in the graph that it is capturing.
     pub fn submit(&self, work: Work) -> Result<()> {
         self.context.check()?;
-        self.try_capture(work)?.map_or(Ok(()), |work| self.enqueue(work))
+        match self.try_capture(work)? {
+            Some(work @ Work::Launch(_)) if self.context.device().0.config.blocking_launches => {
+                self.submit_and_wait(work)
+            }
+            Some(work) => self.enqueue(work),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn submit_and_wait(&self, work: Work) -> Result<()> {

@@ -58,6 +58,8 @@ pub struct Core {
     /// Sub-cores, which divide the registers evenly.
     pub partitions: u32,
     pub shared: u32,
+    /// What the system adds to each block's shared memory.
+    pub shared_reserved: u32,
     /// A block's shared memory is rounded up to a multiple of this.
     pub shared_granule: u32,
     /// Single-precision throughput over double-precision throughput.

@@ -13,11 +13,6 @@ pub struct BlockNeeds {
 }
 
 impl Profile {
-    /// The shared memory that the system takes from each block.
-    pub fn reserved_shared(&self) -> u32 {
-        self.core.shared - self.launch.shared_opt_in
-    }
-
     /// The most threads per block for a kernel with this many registers per thread.
     pub fn max_block_threads(&self, registers: u32) -> u32 {
         self.warps_within(self.launch.registers, registers).saturating_mul(WARP_SIZE).min(self.launch.threads)
@@ -32,7 +27,7 @@ impl Profile {
         }
         let core = &self.core;
         let warps = (core.threads / WARP_SIZE).min(self.warps_within(core.registers, needs.registers));
-        let shared = (needs.shared + self.reserved_shared()).next_multiple_of(core.shared_granule);
+        let shared = (needs.shared + core.shared_reserved).next_multiple_of(core.shared_granule);
         let by_shared = core.shared.checked_div(shared).unwrap_or(u32::MAX);
         (warps / needs.threads.div_ceil(WARP_SIZE)).min(by_shared).min(core.blocks)
     }

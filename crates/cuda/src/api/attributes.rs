@@ -71,7 +71,7 @@ fn rows(profile: &Profile) -> Vec<Row> {
         Int(100, 0), Int(101, 0),                                    // host page tables, direct managed access
         Int(106, core.blocks),
         Int(109, (1 << 27) * since(80)),                             // accessPolicyMaxWindowSize
-        Size(111, profile.reserved_shared()),
+        Size(111, core.shared_reserved),
         Int(99, 1), Int(112, 0), Int(113, 0), Int(114, 0),           // hostRegister, sparse, read-only, timelines
         Int(115, 1),                                                 // memoryPoolsSupported
         Int(116, 0), Int(117, 0), Int(118, 0),                       // GPUDirect RDMA

@@ -69,6 +69,9 @@ extern "C" fn export_table(out: Out<usize>) -> i32 {
     match calling_library() {
         // These compilers carry on without.
         Some(name) if ["libnvrtc", "libnvJitLink", "libnvvm"].iter().any(|compiler| name.starts_with(compiler)) => {}
+        Some(name) if name.starts_with("libcudart") => process::refuse(Problem::fatal(format!(
+            "NVIDIA's {name} {CAUSE}; warpsmith replaces only libcudart.so.12, so build the program with CUDA 12"
+        ))),
         Some(name) => process::refuse(Problem::new(format!(
             "{name} {CAUSE}; if it is yours, it is linked with the static cudart: rebuild it with `-cudart shared`"
         ))),
