@@ -93,5 +93,6 @@ pub fn compile_module(mut module: ir::Module, options: &Options) -> Result<Outpu
     }
     let passes = ir::Options { optimise: options.optimise, contract: options.contract, selects: options.if_conversion };
     ir::optimise(&mut module, &passes);
+    nvidia::legalise::run(&mut module, options.arch);
     nvidia::module::compile(&module, options)
 }

@@ -1,8 +1,8 @@
 //! Appends instructions to a block. It does not simplify them: the optimiser does.
 
 use crate::{
-    Block, Edge, FloatCompare, FloatFormat, FloatMode, Function, Inst, IntCompare, Location, Op, Terminator, Type,
-    Value, VoteMode,
+    Block, Edge, FloatCompare, FloatFormat, FloatMode, Function, Inst, IntCompare, Location, Op, ShuffleMode,
+    Terminator, Type, Value, Values, VoteMode,
 };
 
 pub struct Builder<'a> {
@@ -75,6 +75,13 @@ impl<'a> Builder<'a> {
     pub fn typed(&mut self, op: Op, operands: &[Value], ty: Type) -> Value {
         let inst = self.inst(op, operands, &[ty]);
         self.function.result(inst)
+    }
+
+    /// Appends an instruction that gives that many B32s.
+    pub fn words(&mut self, op: Op, operands: &[Value], count: usize) -> Values {
+        let inst = self.function.add_typed(op, operands, std::iter::repeat_n(Type::B32, count), self.location);
+        self.function.blocks[self.block].insts.push(inst);
+        self.function.results(inst).into()
     }
 
     /// Appends an instruction with two results.
@@ -162,6 +169,18 @@ impl<'a> Builder<'a> {
 
     pub fn high(&mut self, a: Value) -> Value {
         self.emit(Op::High, &[a])
+    }
+
+    /// The value that a lane holds. The whole warp must take part.
+    pub fn read_lane(&mut self, value: Value, lane: Value) -> Value {
+        let operands = [value, lane, self.b32(31), self.b32(u32::MAX)];
+        self.pair(Op::Shuffle(ShuffleMode::Index), &operands, [Type::B32, Type::Pred]).0
+    }
+
+    /// The two f16 of a word as f32, the lower first.
+    pub fn widen_halves(&mut self, pair: Value) -> [Value; 2] {
+        let widen = Op::FloatToFloat { from: FloatFormat::F16, mode: FloatMode::F32 };
+        [pair, self.shr(false, pair, 16)].map(|half| self.emit(widen, &[half]))
     }
 
     /// Ends the current block.

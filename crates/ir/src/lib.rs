@@ -4,10 +4,13 @@
 //! parameters in place of phis, and any control flow is allowed, irreducible loops included.
 
 pub mod analysis;
+mod asynchronous;
 mod builder;
 mod builtins;
 mod evaluate;
 mod function;
+mod image;
+mod matrix;
 mod memory;
 mod module;
 mod op;
@@ -23,11 +26,14 @@ mod tests;
 mod verify;
 mod words;
 
+pub use asynchronous::*;
 pub use builder::{Builder, Operand};
 pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 pub use evaluate::sign_bits;
 pub use function::*;
+pub use image::*;
 pub use lanes::{Approx, AtomicOp, AtomicType, FloatCompare, FloatFormat, IntCompare, IntFormat, Rounding};
+pub use matrix::*;
 pub use memory::*;
 pub use module::*;
 pub use op::*;

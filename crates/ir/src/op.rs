@@ -4,8 +4,8 @@
 //! f64 and B32 otherwise. A lone f16 or bf16 lives in the low half of a B32, and the high half is unspecified.
 
 use crate::{
-    Access, Approx, Atomic, FloatCompare, FloatFormat, FunctionId, IntCompare, IntFormat, Rounding, Scope, Slot, Space,
-    Special, Symbol,
+    Access, Approx, AsyncOp, Atomic, FloatCompare, FloatFormat, FunctionId, ImageOp, IntCompare, IntFormat, MatrixOp,
+    Rounding, Scope, Slot, Space, Special, Symbol,
 };
 
 /// How a float operation rounds and clamps. With f16 and bf16, it acts on both halves of its operands.
@@ -210,6 +210,8 @@ pub enum Op {
     Address(Symbol),
     /// `() -> B32`: a stack slot's address in local space.
     StackAddress(Slot),
+    /// `() -> B32`: the lowest local address of the function's frame. The function may use what lies below.
+    FrameBottom,
     /// `() -> B32 | B64`, by [`Special::ty`].
     Special(Special),
     /// `(B32) -> B64`: the generic address of a shared, local, const or param one. Global addresses need no conversion.
@@ -225,6 +227,8 @@ pub enum Op {
     /// `(address, T) -> T`, or `(address, expected: T, new: T) -> T` for a compare-and-swap: the old value. When that
     /// is unused, it is a reduction.
     Atomic(Atomic),
+    /// As `Atomic`, for an exchange or compare-and-swap of 16 bytes: each value is two B64, the low one first.
+    WideAtomic(Atomic),
     /// `() -> ()`: orders memory accesses, as `fence.sc` (and `membar`) or as `fence.acq_rel`.
     Fence { scope: Scope, sequential: bool },
 
@@ -245,9 +249,17 @@ pub enum Op {
     MatchAll,
     /// `(B32, members: B32) -> B32`
     Reduce(ReduceOp),
+    /// `(B32) -> B32`: the value in the lowest of the threads that run it together.
+    FirstActive,
     /// `(nanoseconds: B32) -> ()`
     Sleep,
 
+    Matrix(MatrixOp),
+    Async(AsyncOp),
+    Image(ImageOp),
+
+    /// `(B32) -> ()`: the next call, which follows at once, must leave the stack from this address up alone.
+    CallBelow,
     /// `(arguments) -> results`, by the callee's signature.
     Call(FunctionId),
     /// `(function: B64, arguments) -> results`
@@ -273,9 +285,18 @@ impl Op {
         match self {
             Self::Load(access) if access.ordering != crate::Ordering::Weak => Effect::Writes,
             Self::Load(access) if matches!(access.space, Space::Const | Space::Param) => Effect::ReadsConstant,
-            Self::Load(_) | Self::ActiveMask => Effect::Reads,
+            Self::Load(_) | Self::ActiveMask | Self::FirstActive => Effect::Reads,
+            Self::Image(ImageOp::Store { .. } | ImageOp::Reduce { .. }) | Self::Async(_) => Effect::Writes,
+            Self::Image(_) | Self::Matrix(MatrixOp::Multiply(_) | MatrixOp::Load { .. } | MatrixOp::Transpose) => {
+                Effect::Reads
+            }
             Self::Special(special) if special.is_volatile() => Effect::Writes,
-            Self::Store(_) | Self::Atomic(_) | Self::Fence { .. } | Self::Sleep => Effect::Writes,
+            Self::CallBelow
+            | Self::WideAtomic(_)
+            | Self::Store(_)
+            | Self::Atomic(_)
+            | Self::Fence { .. }
+            | Self::Sleep => Effect::Writes,
             _ if self.is_convergent() => Effect::Writes,
             _ => Effect::Pure,
         }
@@ -299,6 +320,9 @@ impl Op {
                 | Self::MatchAny
                 | Self::MatchAll
                 | Self::Reduce(_)
+                | Self::FirstActive
+                | Self::Matrix(_)
+                | Self::Async(AsyncOp::ClusterArrive { .. } | AsyncOp::ClusterWait)
                 | Self::Call(_)
                 | Self::CallIndirect
         )

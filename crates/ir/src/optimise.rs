@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::passes::{self, CallGraph};
-use crate::{Function, FunctionId, Linkage, Module, Op, SecondaryMap, Symbol};
+use crate::{Builder, Function, FunctionId, Linkage, Module, Op, SecondaryMap, Symbol, Type, Value, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {
@@ -124,6 +124,18 @@ pub fn optimise(module: &mut Module, options: &Options) {
 }
 
 impl Function {
+    /// Lets a target replace, in optimised code, the instructions that it lacks. `expand` is offered those that are
+    /// `wanted`. It builds what gives their results, in new blocks if need be, and leaves the builder in the last.
+    pub fn legalise(
+        &mut self,
+        wanted: impl Fn(Op) -> bool,
+        expand: impl FnMut(&mut Builder, Op, &[Value], &[Type]) -> Option<Values>,
+    ) {
+        if passes::expand_insts(self, wanted, expand) {
+            passes::simplify(self);
+            *self = passes::compact(self);
+        }
+    }
     /// The functions that it calls or takes the address of, with repeats.
     pub fn callees(&self) -> impl Iterator<Item = FunctionId> {
         self.ops().filter_map(|op| match op {

@@ -7,8 +7,8 @@
 use crate::Type::{B32, B64, Pred};
 use crate::analysis::{Cfg, Dominators};
 use crate::{
-    AtomicType, BarrierKind, Block, Definition, Function, Inst, Module, Op, SecondaryMap, Symbol, Terminator, Type,
-    Value, VoteMode,
+    AtomicType, BarrierKind, Block, Definition, Function, Inst, MatrixOp, Module, Op, SecondaryMap, Symbol, Terminator,
+    Type, Value, VoteMode,
 };
 
 impl Function {
@@ -76,7 +76,7 @@ impl Function {
             Select => results.len() == 1 && is(&[Pred, results[0], results[0]], &results),
             Shl | Shr { .. } => is(&[int, B32], &[int]),
             PopCount | BitReverse | FindLeadingOne { .. } | SignExtend { .. } => is(&[B32], &[B32]),
-            Native { .. } | UnpackFloats { .. } => is(&[B32], &[B32]),
+            Native { .. } | FirstActive | UnpackFloats { .. } => is(&[B32], &[B32]),
             Widen { .. } | ToGeneric(_) => is(&[B32], &[B64]),
             Low | High | FromGeneric(_) => is(&[B64], &[B32]),
             FAdd { mode, .. } | FMul { mode, .. } | FDiv(mode) => is(&[float(mode.format); 2], &[float(mode.format)]),
@@ -114,14 +114,24 @@ impl Function {
                     BarrierKind::All | BarrierKind::Any => is(takes, &[Pred]),
                 }
             }
-            WarpSync | Sleep => is(&[B32], &[]),
-            ActiveMask => is(&[], &[B32]),
+            WideAtomic(atomic) => is(
+                &[atomic.space.address_type(), B64, B64, B64, B64][..if atomic.op.is_some() { 3 } else { 5 }],
+                &[B64; 2],
+            ),
+            WarpSync | Sleep | CallBelow => is(&[B32], &[]),
+            ActiveMask | FrameBottom => is(&[], &[B32]),
             Shuffle(_) => is(&[B32; 4], &[B32, Pred]),
             Vote(mode) => is(&[Pred, B32], &[if mode == VoteMode::Ballot { B32 } else { Pred }]),
             MatchAny => is(&[int, B32], &[B32]),
             MatchAll => is(&[int, B32], &[B32, Pred]),
             Call(id) => is(&module.functions[id].signature.arguments, &module.functions[id].signature.results),
             CallIndirect => any == B64,
+            Matrix(MatrixOp::Multiply(product)) => {
+                let count = product.words().iter().sum::<usize>() + usize::from(product.sparse.is_some());
+                is(&vec![B32; count], &vec![B32; product.words()[2]])
+            }
+            // Their lists vary with their modifiers, and only words and addresses are in them.
+            Matrix(_) | Async(_) | Image(_) => !operands.contains(&Pred),
         }
     }
 }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::cursor::Cursor;
 use crate::error::{Result, fail};
-use crate::types::Ty;
+use crate::types::{Kind, Ty};
 
 const MAX_VARIABLE_BYTES: u64 = 1 << 40;
 const MAX_ALIGNMENT: u32 = 1 << 24;
@@ -79,7 +79,7 @@ impl<'a> Cursor<'a> {
                 },
             }
         }
-        let ty = ty.ok_or_else(|| self.expected("a type"))?;
+        let ty = ty.filter(|ty| ty.kind() != Kind::Element).ok_or_else(|| self.expected("a type"))?;
         Ok(Element { ty, lanes, alignment: alignment.unwrap_or((ty.bytes() * lanes).max(1)), managed })
     }
 

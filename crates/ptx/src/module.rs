@@ -18,6 +18,8 @@ const PARALLEL_BYTES: usize = 32 << 10;
 pub(crate) struct Globals<'a> {
     pub module: Module,
     pub symbols: FxHashMap<&'a str, Symbol>,
+    /// The size of each element of the arrays.
+    pub element_sizes: FxHashMap<&'a str, u32>,
     pub headers: ir::PrimaryMap<FunctionId, Header<'a>>,
 }
 
@@ -167,11 +169,12 @@ impl<'a> Parser<'a> {
     }
 
     fn variables(&mut self, space: Space, linkage: Linkage) -> Result<()> {
-        let Globals { module, symbols, .. } = &mut self.globals;
+        let Globals { module, symbols, element_sizes, .. } = &mut self.globals;
         let element = self.cursor.element()?;
         self.cursor.list(b';', |cursor| {
             let declarator = cursor.declarator(element)?;
             let (name, at) = (declarator.name, declarator.at);
+            element_sizes.extend(declarator.dimensions.first().map(|_| (name, element.bytes())));
             let fresh = module.variables.next_key();
             let symbol = *symbols.entry(name).or_insert(Symbol::Variable(fresh));
             let variable =
@@ -191,7 +194,7 @@ impl<'a> Parser<'a> {
     }
 
     fn function(&mut self, is_kernel: bool, linkage: Linkage) -> Result<()> {
-        let Globals { module, symbols, headers } = &mut self.globals;
+        let Globals { module, symbols, headers, .. } = &mut self.globals;
         let header = self.cursor.header()?;
         let Header { name, at, attributes, .. } = header;
         if is_kernel && (!header.results.is_empty() || header.parameters.iter().any(|formal| formal.is_register)) {

@@ -9,6 +9,8 @@ pub(crate) enum Kind {
     Unsigned,
     Signed,
     Float,
+    /// Only the elements of matrices, and what `cvt.pack` packs.
+    Element,
 }
 
 macro_rules! types {
@@ -52,6 +54,11 @@ macro_rules! types {
 
 types! {
     Pred b"pred" Pred 1,
+    B1 b"b1" Element 1,
+    U4 b"u4" Element 4,
+    S4 b"s4" Element 4,
+    E4M3 b"e4m3" Element 8,
+    E5M2 b"e5m2" Element 8,
     B8 b"b8" Bits 8,
     B16 b"b16" Bits 16,
     B32 b"b32" Bits 32,

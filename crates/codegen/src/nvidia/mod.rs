@@ -5,6 +5,7 @@ mod assemble;
 mod control;
 mod costs;
 mod expand;
+pub mod legalise;
 pub mod module;
 mod op;
 mod select;

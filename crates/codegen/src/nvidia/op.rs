@@ -36,11 +36,15 @@ pub enum Note {
     InCallerFrame,
     /// A direct call, or with `None` one through a register.
     Call(Option<FunctionId>),
+    /// The same, with the callee's frame below the address in the scratch register.
+    CallBelow(Option<FunctionId>),
     Return,
     /// The lanes in the mask must run it together. Unless that is all of them, the mask is its implied source.
     Collective,
     /// A block's barrier that a warp's threads may reach at different instructions. It is collective too.
     Unaligned,
+    /// A warpgroup's product, which adds to the registers of its own result.
+    Accumulates,
     /// A reduction over some lanes, which must run it alone. Its result is implied too.
     Exclusive,
 }

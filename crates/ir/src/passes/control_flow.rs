@@ -84,7 +84,7 @@ impl Cleaner<'_> {
             return None;
         }
         let cost = |&inst| match self.function.op(inst) {
-            op if !op.is_pure() => None,
+            op if !op.is_pure() || matches!(op, Op::Div { .. } | Op::Rem { .. }) => None,
             Op::Low | Op::High | Op::Pack | Op::FNeg(_) | Op::FAbs(_) | Op::Parameter { .. } => Some(0),
             _ => Some(words(self.function, self.function.result(inst))),
         };

@@ -1,14 +1,14 @@
 //! Replaces instructions by code that may have blocks of its own.
 
 use crate::substitution::Substitution;
-use crate::{Builder, Function, Op, Values, builtins};
+use crate::{Builder, Function, Op, Type, Value, Values, builtins};
 
 /// Offers each instruction that is `wanted` to `expand`, which builds its replacement and gives the results. It may
 /// leave the builder in another block, where the rest of the old one then goes.
-pub(super) fn expand_insts(
+pub(crate) fn expand_insts(
     function: &mut Function,
     wanted: impl Fn(Op) -> bool,
-    mut expand: impl FnMut(&mut Builder, Op, &[crate::Value]) -> Option<Values>,
+    mut expand: impl FnMut(&mut Builder, Op, &[Value], &[Type]) -> Option<Values>,
 ) -> bool {
     let mut substitution = None;
     for block in function.blocks.keys() {
@@ -20,9 +20,14 @@ pub(super) fn expand_insts(
         let (location, cold) = (data.location, data.cold);
         let mut b = Builder::new(function, block);
         for inst in insts {
-            let (op, operands) = (b.function.op(inst), Values::from_slice(b.function.operands(inst)));
-            b.location = b.function.location(inst);
-            let Some(results) = wanted(op).then(|| expand(&mut b, op, &operands)).flatten() else {
+            let op = b.function.op(inst);
+            let offer = || {
+                let types: Vec<_> = b.function.results(inst).iter().map(|&value| b.ty(value)).collect();
+                let operands = Values::from_slice(b.function.operands(inst));
+                b.location = b.function.location(inst);
+                expand(&mut b, op, &operands, &types)
+            };
+            let Some(results) = wanted(op).then(offer).flatten() else {
                 b.function.blocks[b.block].insts.push(inst);
                 continue;
             };
@@ -37,7 +42,9 @@ pub(super) fn expand_insts(
 }
 
 fn expand_builtins(function: &mut Function, wanted: impl Fn(Op) -> bool) -> bool {
-    expand_insts(function, wanted, |b, op, operands| builtins::expand(b, op, operands).map(|value| [value][..].into()))
+    expand_insts(function, wanted, |b, op, operands, _| {
+        builtins::expand(b, op, operands).map(|value| [value][..].into())
+    })
 }
 
 /// Expands float division, square root, the approximate functions, and the atomics that shared memory lacks.

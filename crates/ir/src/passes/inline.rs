@@ -21,6 +21,8 @@ struct Node {
     level: u32,
     visited: bool,
     recursive: bool,
+    /// It uses the stack below its frame, so it must keep a frame of its own, and so must its callees.
+    allocates: bool,
     call_sites: u32,
 }
 
@@ -57,7 +59,9 @@ impl CallGraph {
                 }
                 let below = callees.iter().map(|&callee| nodes[callee].level).max().unwrap_or(0);
                 nodes[*id].level = below + 1;
-                // A function that nothing calls is simplified only if it is compiled.
+                nodes[*id].allocates =
+                    module.functions[*id].body.iter().flat_map(Function::ops).any(|op| op == Op::FrameBottom);
+
                 levels.resize(levels.len().max(below as usize + 1), Vec::new());
                 levels[below as usize].push(*id);
                 stack.pop();
@@ -76,20 +80,19 @@ impl CallGraph {
 }
 
 pub(crate) fn inline(function: &mut Function, caller: FunctionId, module: &Module, graph: &CallGraph) {
-    if graph.levels.is_empty() {
+    if graph.levels.is_empty() || graph.nodes[caller].allocates {
         return;
     }
     let mut budget = GROWTH.max(function.size());
     // Two copies of one callee never run at once, so they share its stack slots.
     let mut slots = FxHashMap::default();
     let is_call = |op| matches!(op, Op::Call(_));
-    expand_insts(function, is_call, |b, op, arguments| {
+    expand_insts(function, is_call, |b, op, arguments, types| {
         let Op::Call(id) = op else { return None };
-        let (declaration, node) = (&module.functions[id], graph.nodes[id]);
-        let callee = declaration.body.as_ref()?;
+        let (callee, node) = (module.functions[id].body.as_ref()?, graph.nodes[id]);
         let size = callee.inst_count() + callee.blocks.len();
         let fits = size <= ALWAYS || size <= budget && (size <= SHARED || node.call_sites == 1);
-        if !fits || node.recursive || node.level >= graph.nodes[caller].level.min(LEVELS) {
+        if !fits || node.recursive || node.allocates || node.level >= graph.nodes[caller].level.min(LEVELS) {
             return None;
         }
         budget = budget.saturating_sub(size);
@@ -103,6 +106,6 @@ pub(crate) fn inline(function: &mut Function, caller: FunctionId, module: &Modul
                 *terminator = Terminator::Jump(Edge::new(b.block, values));
             }
         }
-        Some(declaration.signature.results.iter().map(|&ty| b.function.add_parameter(b.block, ty)).collect::<Values>())
+        Some(types.iter().map(|&ty| b.function.add_parameter(b.block, ty)).collect::<Values>())
     });
 }

@@ -145,7 +145,7 @@ fn candidates(function: &Function, insts: &[Inst], found: &mut Vec<Candidate>) {
             Op::Load(access) => (access, None),
             Op::Store(access) => (access, Some(function.operands(inst)[0])),
             op => {
-                run += u32::from(op.effect() == Effect::Writes);
+                run += u32::from(op.effect() == Effect::Writes || stores_to.is_some() && op.effect() == Effect::Reads);
                 continue;
             }
         };

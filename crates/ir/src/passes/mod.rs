@@ -16,7 +16,7 @@ pub(crate) use compact::compact;
 pub(crate) use contract::contract;
 pub(crate) use control_flow::simplify_control_flow;
 pub(crate) use dead_code::remove_dead_code;
-pub(crate) use expand::{expand_float_builtins, expand_integer_division};
+pub(crate) use expand::{expand_float_builtins, expand_insts, expand_integer_division};
 pub(crate) use hoist::hoist;
 pub(crate) use inline::{CallGraph, inline};
 pub(crate) use merge_accesses::{align_shared_variables, merge_shared_accesses};

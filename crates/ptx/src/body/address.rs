@@ -31,21 +31,51 @@ impl Lowering<'_, '_> {
             Meaning::Local(slot) => (self.b.emit(Op::StackAddress(slot), &[]), Space::Local),
             Meaning::KernelParameter { offset, .. } => (self.b.b32(offset), Space::Param),
             Meaning::Words { declared_at, .. } => {
-                self.addressed.insert(declared_at as usize);
+                self.in_memory.parameters.insert(declared_at as usize);
                 (self.b.b32(0), Space::Local)
             }
             _ => fail!(at, "`{name}` has no address"),
         })
     }
 
-    /// Reads the rest of `variable` or `variable + 4` as a source operand.
+    /// Reads the rest of `variable`, `variable + 4` or `array[1]` as a source operand.
     pub(super) fn address_value(&mut self, meaning: Meaning, name: &str, at: usize, ty: Ty) -> Result<Value> {
         if ty.is_float() || ty.bits() < 16 {
             fail!(at, "the address of `{name}` cannot be read as {ty}");
         }
         let (address, _) = self.locate(meaning, name, at)?;
+        let address = self.plus_index(address, name)?;
         let address = self.resize(address, ty.holder());
         self.plus_offset(address, ty)
+    }
+
+    /// Reads the `[index]` that may follow an array's name.
+    fn plus_index(&mut self, start: Value, name: &str) -> Result<Value> {
+        if !self.cursor.eat(b'[') {
+            return Ok(start);
+        }
+        let Some(&size) = self.element_sizes.get(name).or(self.globals.element_sizes.get(name)) else {
+            fail!(self.cursor.offset, "`{name}` is not an array")
+        };
+        let index = self.fitted_value(Ty::S32, super::operands::Fit::AtLeast)?;
+        let step = self.b.b32(size);
+        let offset = self.b.emit(Op::MulWide { signed: true }, &[index, step]);
+        let offset = self.resize(offset, self.b.ty(start));
+        self.cursor.expect(b']').map(|()| self.b.add(start, offset))
+    }
+
+    /// Reads a register that holds a generic address, or a variable whose generic address is meant.
+    pub fn generic_value(&mut self) -> Result<Value> {
+        let before = self.cursor;
+        let (name, meaning) = self.declared()?;
+        if let Meaning::Registers(_) = meaning {
+            self.cursor = before;
+            return self.value(Ty::B64);
+        }
+        let (address, space) = self.locate(meaning, name, before.offset)?;
+        let generic =
+            if space.address_type() == Type::B64 { address } else { self.b.emit(Op::ToGeneric(space), &[address]) };
+        self.plus_offset(generic, Ty::B64)
     }
 
     /// Truncates or zero-extends an address.
@@ -72,8 +102,10 @@ impl Lowering<'_, '_> {
     }
 
     fn bracketed(&mut self, mut space: Space, parameter_bytes: Option<u32>) -> Result<Base> {
-        self.cursor.expect(b'[')?;
-        let at = self.cursor.offset;
+        let (is_element, at) = (!self.cursor.eat(b'['), self.cursor.offset);
+        if is_element && !self.cursor.at_name() {
+            return Err(self.cursor.expected("`[`"));
+        }
         let (name, meaning) = if self.cursor.at_name() { Some(self.declared()?) } else { None }.unzip();
         let name = name.unwrap_or_default();
         let register = match meaning {
@@ -83,19 +115,26 @@ impl Lowering<'_, '_> {
             Some(Meaning::Registers(held)) => Some(self.scalar_address(held, name, at)?),
             _ => None,
         };
+        if is_element && (register.is_some() || self.cursor.peek() != b'[') {
+            fail!(at, "an address must be in brackets");
+        }
         let signed = self.cursor.eat(b'+') || self.cursor.peek() == b'-';
         let offset = if signed || meaning.is_none() { self.cursor.integer()? } else { 0 };
-        self.cursor.expect(b']')?;
+        if !is_element {
+            self.cursor.expect(b']')?;
+        }
 
         let inside =
             |size: u32| parameter_bytes.is_some_and(|bytes| offset.saturating_add(bytes.into()) <= size.into());
         let value = match (register, meaning) {
             (Some(value), _) => value,
             (_, None) => self.b.constant(space.address_type(), 0),
-            (_, Some(Meaning::KernelParameter { offset: start, size })) if space == Space::Param && inside(size) => {
+            (_, Some(Meaning::KernelParameter { offset: start, size }))
+                if space == Space::Param && inside(size) && !is_element =>
+            {
                 return Ok(Base::KernelParameter(start + offset as u32));
             }
-            (_, Some(Meaning::Words { first, size, .. })) if space == Space::Param => {
+            (_, Some(Meaning::Words { first, size, .. })) if space == Space::Param && !is_element => {
                 if !inside(size.next_multiple_of(4)) {
                     fail!(at, "this access lies outside `{name}`");
                 }
@@ -107,7 +146,7 @@ impl Lowering<'_, '_> {
                     fail!(at, "`{name}` is not in the state space that `{}` names", self.mnemonic.opcode);
                 }
                 space = own;
-                value
+                if is_element { self.plus_index(value, name)? } else { value }
             }
         };
         let value = self.resize(value, space.address_type());

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::cursor::Cursor;
 use crate::error::{Fault, Result, fail};
-use crate::types::Ty;
+use crate::types::{Kind, Ty};
 
 #[derive(Default)]
 pub(crate) struct Mnemonic<'a> {
@@ -75,9 +75,16 @@ impl<'a> Mnemonic<'a> {
     /// Takes the next type, which must pass the test.
     #[inline(always)]
     pub fn ty(&mut self, allowed: impl Fn(Ty) -> bool) -> Result<Ty> {
+        let ty = self.any_type()?;
+        if ty.kind() != Kind::Element && allowed(ty) { Ok(ty) } else { Err(self.refuse(ty)) }
+    }
+
+    /// Takes the next type, even one that no register has.
+    #[inline(always)]
+    pub fn any_type(&mut self) -> Result<Ty> {
         let ty = self.peek_type().ok_or_else(|| self.needs("a type"))?;
         self.taken_types += 1;
-        if allowed(ty) { Ok(ty) } else { Err(self.refuse(ty)) }
+        Ok(ty)
     }
 
     #[inline(always)]

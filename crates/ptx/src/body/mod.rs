@@ -13,7 +13,7 @@ use ir::ssa::{Register, SsaBuilder};
 use ir::{Builder, EntityRef, Function, FunctionId, Inst, Linkage, Location, Op, SlotData, Space, Symbol, Type, Value};
 pub(crate) use mnemonic::Mnemonic;
 pub(crate) use operands::{Destination, Destinations};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use scope::{Meaning, Registers};
 
 use crate::cursor::Cursor;
@@ -31,6 +31,14 @@ pub(crate) struct Lowered {
     pub variables: Vec<ir::Variable>,
     /// The instructions that take their addresses.
     pub variable_uses: Vec<(Inst, Symbol)>,
+}
+
+/// What a function turns out to keep in memory. It matters from the first statement on, so finding any takes a second try.
+#[derive(Default, PartialEq, Eq)]
+pub(crate) struct InMemory {
+    /// The `.param` variables whose address is taken, by the offset of their declaration. The rest live in registers.
+    parameters: FxHashSet<usize>,
+    pub allocates: bool,
 }
 
 pub(crate) struct Lowering<'a, 'f> {
@@ -53,24 +61,26 @@ pub(crate) struct Lowering<'a, 'f> {
     header: &'f Header<'a>,
     /// Where a device function keeps its results.
     results: Vec<Meaning>,
-    /// The `.param` variables whose address is taken, by the offset of their declaration.
-    addressed: &'f mut FxHashSet<usize>,
+    pub in_memory: &'f mut InMemory,
+    /// The lowest address in use on the stack, if the function allocates there.
+    pub stack_top: Register,
+    /// The size of each element of the arrays that it declares.
+    element_sizes: FxHashMap<&'a str, u32>,
     variables: Vec<ir::Variable>,
     variable_uses: Vec<(Inst, Symbol)>,
 }
 
 pub(crate) fn lower<'a>(globals: &Globals<'a>, id: FunctionId, cursor: Cursor<'a>) -> Result<Lowered> {
-    // `.param` variables live in registers. Where one turns out to need memory, a second try puts it there.
-    let mut addressed = FxHashSet::default();
-    let lowered = lower_once(globals, id, cursor, &mut addressed)?;
-    if addressed.is_empty() { Ok(lowered) } else { lower_once(globals, id, cursor, &mut addressed) }
+    let mut in_memory = InMemory::default();
+    let lowered = lower_once(globals, id, cursor, &mut in_memory)?;
+    if in_memory == InMemory::default() { Ok(lowered) } else { lower_once(globals, id, cursor, &mut in_memory) }
 }
 
 fn lower_once<'a>(
     globals: &Globals<'a>,
     id: FunctionId,
     cursor: Cursor<'a>,
-    addressed: &mut FxHashSet<usize>,
+    in_memory: &mut InMemory,
 ) -> Result<Lowered> {
     let bytes = cursor.rest().len();
     let mut function = Function::with_capacity(bytes / 24);
@@ -82,6 +92,7 @@ fn lower_once<'a>(
         mnemonic: Mnemonic::default(),
         guard: None,
         carry: ssa.declare(Type::Pred, 1),
+        stack_top: ssa.declare(Type::B32, 1),
         labels: labels::Labels::default(),
         prototypes: Vec::new(),
         is_kernel: globals.module.functions[id].is_kernel,
@@ -90,11 +101,16 @@ fn lower_once<'a>(
         scopes: scope::Scopes::new(bytes),
         header: &globals.headers[id],
         results: Vec::new(),
-        addressed,
+        in_memory,
+        element_sizes: FxHashMap::default(),
         variables: Vec::new(),
         variable_uses: Vec::new(),
     };
     lowering.declare_formals(&globals.module.functions[id].parameters)?;
+    if lowering.in_memory.allocates {
+        let bottom = lowering.b.typed(Op::FrameBottom, &[], Type::B32);
+        lowering.assign(lowering.stack_top, bottom);
+    }
     lowering.statements()?;
     let Lowering { ssa, labels, variables, variable_uses, .. } = lowering;
     labels.resolve(&mut function)?;
@@ -225,6 +241,9 @@ impl<'a> Lowering<'a, '_> {
         let element = self.cursor.element()?;
         loop {
             let declarator = self.cursor.declarator(element)?;
+            if !declarator.dimensions.is_empty() {
+                self.element_sizes.insert(declarator.name, element.bytes());
+            }
             declare(self, declarator)?;
             if !self.cursor.eat(b',') {
                 return self.cursor.expect(b';');
@@ -294,6 +313,11 @@ impl<'a> Lowering<'a, '_> {
             self.variable_uses.push((inst, symbol));
         }
         (self.b.function.result(inst), space)
+    }
+
+    pub fn stack_register(&mut self) -> Register {
+        self.in_memory.allocates = true;
+        self.stack_top
     }
 
     #[inline]

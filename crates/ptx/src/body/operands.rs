@@ -19,6 +19,10 @@ pub(crate) struct Destination {
 
 impl Destination {
     pub const SINK: Self = Self { register: None, ty: Ty::Pred };
+
+    pub fn is_sink(self) -> bool {
+        self.register.is_none()
+    }
 }
 
 pub(crate) type Destinations = SmallVec<[Destination; 8]>;
@@ -52,6 +56,19 @@ impl<'a> Lowering<'a, '_> {
     #[inline]
     pub fn has_operand(&self) -> bool {
         self.cursor.peek() == b','
+    }
+
+    /// How many more operands there are, where none of them is a vector.
+    pub fn operands_left(&self) -> usize {
+        self.cursor.rest().bytes().take_while(|&byte| byte != b';').filter(|&byte| byte == b',').count()
+    }
+
+    pub fn next_is_predicate(&mut self) -> bool {
+        let mut next = self.cursor;
+        next.eat(b',');
+        let name = if next.at_name() { next.name().ok() } else { None };
+        matches!(name.and_then(|name| self.lookup(name)), Some(Meaning::Registers(held)) if held.ty == Ty::Pred)
+            || next.peek() == b'!'
     }
 
     #[inline]
@@ -97,7 +114,7 @@ impl<'a> Lowering<'a, '_> {
         self.fitted_value(ty, Fit::Exact)
     }
 
-    fn fitted_value(&mut self, ty: Ty, fit: Fit) -> Result<Value> {
+    pub(super) fn fitted_value(&mut self, ty: Ty, fit: Fit) -> Result<Value> {
         let at = self.cursor.offset;
         let negated = ty == Ty::Pred && self.cursor.eat(b'!');
         let value = if !self.cursor.at_name() || self.cursor.rest().starts_with("WARP_SZ") {

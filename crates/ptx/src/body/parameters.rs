@@ -13,6 +13,13 @@ impl<'a> Lowering<'a, '_> {
     pub(super) fn declare_formals(&mut self, layout: &[ir::Parameter]) -> Result<()> {
         let header = self.header;
         for (formal, placed) in header.parameters.iter().zip(layout) {
+            self.element_sizes.extend(
+                formal
+                    .declarator
+                    .dimensions
+                    .first()
+                    .map(|_| (formal.declarator.name, formal.declarator.element.bytes())),
+            );
             if self.is_kernel {
                 let meaning = Meaning::KernelParameter { offset: placed.offset, size: placed.size };
                 self.scopes.declare(formal.declarator.name, formal.declarator.at, meaning)?;
@@ -37,7 +44,7 @@ impl<'a> Lowering<'a, '_> {
             fail!(at, "`{name}` is larger than the limit of {MAX_PARAMETER_BYTES} bytes");
         }
         let (size, words) = (size as u32, size.div_ceil(4) as u32);
-        let meaning = if self.addressed.contains(&at) {
+        let meaning = if self.in_memory.parameters.contains(&at) {
             let slot = self.add_slot(declarator)?;
             let data = &mut self.b.function.slots[slot];
             (data.size, data.alignment) = (words * 4, data.alignment.max(4));

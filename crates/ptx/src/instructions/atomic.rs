@@ -1,8 +1,10 @@
 //! Atomics, reductions and fences.
 
-use ir::{Access, Atomic, AtomicOp, AtomicType, Edge, FloatMode, IntCompare, Op, Ordering, Scope, Space, Type, Value};
+use ir::{
+    Access, AsyncOp, Atomic, AtomicOp, AtomicType, Edge, FloatMode, IntCompare, Op, Ordering, Scope, Space, Type, Value,
+};
 
-use super::memory::{SCOPES, skip_policy, take_l2_hints, take_space};
+use super::memory::{SCOPES, skip_policy, take_l2_hints, take_wide_space, through_cluster};
 use crate::body::{Address, Destinations, Lowering};
 use crate::declarator::vector_length;
 use crate::error::{Result, fail};
@@ -15,7 +17,7 @@ pub(super) const ORDERINGS: [(&str, Ordering); 4] = [
     ("acq_rel", Ordering::AcquireRelease),
 ];
 
-const OPS: [(&str, Option<AtomicOp>); 10] = [
+pub(super) const OPS: [(&str, Option<AtomicOp>); 10] = [
     ("add", Some(AtomicOp::Add)),
     ("min", Some(AtomicOp::Min)),
     ("max", Some(AtomicOp::Max)),
@@ -28,7 +30,7 @@ const OPS: [(&str, Option<AtomicOp>); 10] = [
     ("cas", None),
 ];
 
-fn suits(op: Option<AtomicOp>, ty: Ty, is_vector: bool) -> bool {
+pub(super) fn suits(op: Option<AtomicOp>, ty: Ty, is_vector: bool) -> bool {
     let is_half = matches!(ty, Ty::F16 | Ty::F16x2 | Ty::BF16 | Ty::BF16x2);
     match op {
         Some(AtomicOp::Add) if is_vector => is_half || ty == Ty::F32,
@@ -37,14 +39,27 @@ fn suits(op: Option<AtomicOp>, ty: Ty, is_vector: bool) -> bool {
         Some(AtomicOp::Add) => is_half || matches!(ty, Ty::U32 | Ty::S32 | Ty::U64 | Ty::S64 | Ty::F32 | Ty::F64),
         Some(AtomicOp::Min | AtomicOp::Max) => matches!(ty, Ty::U32 | Ty::S32 | Ty::U64 | Ty::S64),
         Some(AtomicOp::Inc | AtomicOp::Dec) => ty == Ty::U32,
-        Some(_) => matches!(ty, Ty::B32 | Ty::B64),
-        None => matches!(ty, Ty::B16 | Ty::B32 | Ty::B64),
+        Some(_) => matches!(ty, Ty::B32 | Ty::B64) || (op, ty) == (Some(AtomicOp::Exch), Ty::B128),
+        None => matches!(ty, Ty::B16 | Ty::B32 | Ty::B64 | Ty::B128),
+    }
+}
+
+pub(super) fn atomic_type(ty: Ty) -> AtomicType {
+    match ty {
+        Ty::S32 => AtomicType::S32,
+        Ty::S64 => AtomicType::S64,
+        Ty::F32 => AtomicType::F32,
+        Ty::F64 => AtomicType::F64,
+        Ty::F16 | Ty::F16x2 => AtomicType::F16x2,
+        Ty::BF16 | Ty::BF16x2 => AtomicType::BF16x2,
+        _ if ty.bits() == 64 => AtomicType::U64,
+        _ => AtomicType::U32,
     }
 }
 
 pub(super) fn atom(l: &mut Lowering, returns: bool) -> Result<()> {
     let ordering = l.mnemonic.choice(if returns { &ORDERINGS } else { &ORDERINGS[..2] }).unwrap_or(Ordering::Relaxed);
-    let (scope, space) = (l.mnemonic.choice(&SCOPES).unwrap_or(Scope::Gpu), take_space(l));
+    let (scope, (space, in_cluster)) = (l.mnemonic.choice(&SCOPES).unwrap_or(Scope::Gpu), take_wide_space(l));
     let (op, lanes) = (l.mnemonic.required(if returns { &OPS } else { &OPS[..8] })?, l.mnemonic.pick(vector_length));
     let (ty, lanes) = (l.mnemonic.ty(|ty| suits(op, ty, lanes.is_some()))?, lanes.unwrap_or(1));
     if ty.float_format().is_some_and(|format| format.bits() == 16) {
@@ -52,26 +67,29 @@ pub(super) fn atom(l: &mut Lowering, returns: bool) -> Result<()> {
     }
     let has_policy = take_l2_hints(l);
     let destinations = if returns { l.vector_destination(ty, lanes)? } else { Destinations::new() };
-    let (at, address) = (l.cursor.offset, l.address(space)?);
+    let (at, mut address) = (l.cursor.offset, l.address(space)?);
+    if in_cluster {
+        address = through_cluster(l, address);
+    }
     if !matches!(address.space, Space::Generic | Space::Global | Space::Shared) {
         fail!(at, "atomics work only on global and shared memory");
     }
+    if ty == Ty::B128 {
+        let mut operands = vec![l.flatten(address)];
+        for _ in 0..if op.is_none() { 2 } else { 1 } {
+            operands.extend(l.vector_source(ty, 1)?);
+        }
+        skip_policy(l, has_policy)?;
+        let atomic = Atomic { space: address.space, op, ty: AtomicType::U64, ordering, scope, offset: 0 };
+        let (low, high) = l.b.pair(Op::WideAtomic(atomic), &operands, [Type::B64; 2]);
+        return destinations.into_iter().zip([low, high]).try_for_each(|(place, half)| l.write(place, half));
+    }
     let (values, new) = (l.vector_source(ty, lanes)?, if op.is_none() { Some(l.source(ty)?) } else { None });
     skip_policy(l, has_policy)?;
-    let atomic_type = match ty {
-        Ty::S32 => AtomicType::S32,
-        Ty::S64 => AtomicType::S64,
-        Ty::F32 => AtomicType::F32,
-        Ty::F64 => AtomicType::F64,
-        Ty::F16x2 => AtomicType::F16x2,
-        Ty::BF16x2 => AtomicType::BF16x2,
-        _ if ty.bits() == 64 => AtomicType::U64,
-        _ => AtomicType::U32,
-    };
     // Each element of a vector is atomic on its own.
-    let mut address = address;
+
     for (index, value) in values.into_iter().enumerate() {
-        let atomic = Atomic { space: address.space, op, ty: atomic_type, ordering, scope, offset: address.offset };
+        let atomic = Atomic { space: address.space, op, ty: atomic_type(ty), ordering, scope, offset: address.offset };
         let old = match (new, ty.float_format()) {
             (Some(new), _) if ty == Ty::B16 => by_swapping(l, atomic, address, ty, |l, old| {
                 let (old, expected) = (l.extend(old, ty), l.extend(value, ty));
@@ -133,8 +151,7 @@ pub(super) fn membar(l: &mut Lowering) -> Result<()> {
         return proxy_fence(l);
     }
     let scope = l.mnemonic.required(&[("cta", Scope::Block), ("gl", Scope::Gpu), ("sys", Scope::System)])?;
-    l.b.inst(Op::Fence { scope, sequential: true }, &[], &[]);
-    Ok(())
+    l.act(Op::Fence { scope, sequential: true }, &[])
 }
 
 pub(super) fn fence(l: &mut Lowering) -> Result<()> {
@@ -143,14 +160,40 @@ pub(super) fn fence(l: &mut Lowering) -> Result<()> {
     }
     // A fence in one direction, or for some accesses only, is served by the full one.
     let sequential = l.mnemonic.choice(&ORDERINGS[1..]).is_none() && l.mnemonic.flag("sc");
-    l.mnemonic.pick(|name| (name == "mbarrier_init" || name.starts_with("sync_restrict::")).then_some(()));
+    l.mnemonic.pick(|name| name.starts_with("sync_restrict::").then_some(()));
     let scope = l.mnemonic.required(&SCOPES)?;
-    l.b.inst(Op::Fence { scope, sequential }, &[], &[]);
-    Ok(())
+    // Setting up a barrier is already ordered with what follows.
+    if l.mnemonic.flag("mbarrier_init") {
+        return Ok(());
+    }
+    l.act(Op::Fence { scope, sequential }, &[])
 }
 
 fn proxy_fence(l: &mut Lowering) -> Result<()> {
-    l.mnemonic.required(&[("alias", ())])?;
-    l.b.inst(Op::Fence { scope: Scope::System, sequential: true }, &[], &[]);
-    Ok(())
+    if l.mnemonic.flag("alias") {
+        return l.act(Op::Fence { scope: Scope::System, sequential: true }, &[]);
+    }
+    if l.mnemonic.flag("tensormap::generic") {
+        let (acquires, scope) =
+            (l.mnemonic.required(&[("acquire", true), ("release", false)])?, l.mnemonic.required(&SCOPES)?);
+        if !acquires {
+            return l.act(Op::Fence { scope, sequential: false }, &[]);
+        }
+        l.next_operand()?;
+        l.cursor.expect(b'[')?;
+        let map = l.generic_value()?;
+        l.cursor.expect(b']')?;
+        l.immediate(128)?;
+        return l.act(Op::Async(AsyncOp::ForgetTensorMap), &[map]);
+    }
+    l.mnemonic.required(&[("async", ())])?;
+    let (scope, space) = match take_wide_space(l) {
+        (Space::Global, _) => (None, Space::Global),
+        (Space::Shared, false) => (Some(Scope::Block), Space::Shared),
+        _ => (Some(Scope::Gpu), Space::Shared),
+    };
+    if let Some(scope) = scope {
+        l.act(Op::Fence { scope, sequential: false }, &[])?;
+    }
+    l.act(Op::Async(AsyncOp::ProxyFence(space)), &[])
 }

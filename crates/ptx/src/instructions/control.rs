@@ -141,6 +141,7 @@ pub(super) fn call(l: &mut Lowering) -> Result<()> {
         }
     }
     let types: SmallVec<[Type; 8]> = header.results.iter().flat_map(Formal::types).collect();
+    super::stack::before_call(l);
     let inst = l.b.inst(op, &operands, &types);
     let values = Values::from_slice(l.b.function.results(inst));
     let mut rest = &values[..];

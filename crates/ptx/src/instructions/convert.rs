@@ -120,9 +120,8 @@ fn narrow_formats(l: &mut Lowering, to: Ty, from: Ty) -> Result<()> {
             l.b.emit(Op::PackFloats { mode, finite }, &[first, second])
         }
         (Ty::E4M3x2 | Ty::E5M2x2, Ty::F16x2) => {
-            let widen = Op::FloatToFloat { from: source, mode: FloatMode::F32 };
-            let halves = [l.b.shr(false, first, 16), first].map(|half| l.b.emit(widen, &[half]));
-            l.b.emit(Op::PackFloats { mode, finite }, &halves)
+            let [low, high] = l.b.widen_halves(first);
+            l.b.emit(Op::PackFloats { mode, finite }, &[high, low])
         }
         (Ty::F16x2, Ty::E4M3x2 | Ty::E5M2x2) => l.b.emit(Op::UnpackFloats { from: source, clamp }, &[first]),
         _ => return Err(l.mnemonic.refuse(from)),
@@ -160,10 +159,13 @@ fn to_tf32(l: &mut Lowering, mut value: Value, mode: FloatMode, away: bool, fini
 /// `cvt.pack`: two s32 clamped to a narrow type, shifted into what `c` holds.
 fn pack_integers(l: &mut Lowering) -> Result<()> {
     l.mnemonic.required(&[("sat", ())])?;
-    let tiny = l.mnemonic.choice(&[("u2", (2, false)), ("s2", (2, true)), ("u4", (4, false)), ("s4", (4, true))]);
-    let (bits, signed) = match tiny {
+    let (bits, signed) = match l.mnemonic.choice(&[("u2", (2, false)), ("s2", (2, true))]) {
         Some(format) => format,
-        None => l.mnemonic.ty_in(&[Ty::U8, Ty::S8, Ty::U16, Ty::S16]).map(|ty| (ty.bits().into(), ty.is_signed()))?,
+        None => match l.mnemonic.any_type()? {
+            ty @ (Ty::U4 | Ty::U8 | Ty::U16) => (ty.bits().into(), false),
+            ty @ (Ty::S4 | Ty::S8 | Ty::S16) => (ty.bits().into(), true),
+            ty => return Err(l.mnemonic.refuse(ty)),
+        },
     };
     l.mnemonic.ty_in(&[Ty::S32])?;
     if bits < 16 {

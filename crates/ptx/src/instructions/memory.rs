@@ -24,6 +24,21 @@ pub(super) fn take_space(l: &mut Lowering) -> Space {
     space.unwrap_or(Space::Generic)
 }
 
+/// As `take_space`, and tells whether it is the shared memory of the whole cluster.
+#[inline]
+pub(super) fn take_wide_space(l: &mut Lowering) -> (Space, bool) {
+    match take_space(l) {
+        Space::Generic if l.mnemonic.flag("shared::cluster") => (Space::Shared, true),
+        space => (space, false),
+    }
+}
+
+/// Another block's shared memory is reached by a generic address.
+pub(super) fn through_cluster(l: &mut Lowering, address: Address) -> Address {
+    let exact = l.flatten(address);
+    Address { space: Space::Generic, value: super::cluster::to_generic(l, exact), offset: 0 }
+}
+
 /// Takes the hints for the second-level cache, which go unused, and tells whether a policy operand will follow.
 pub(super) fn take_l2_hints(l: &mut Lowering) -> bool {
     let is_hint = |name: &str| {
@@ -44,19 +59,21 @@ struct Form {
     ty: Ty,
     lanes: u32,
     has_policy: bool,
+    in_cluster: bool,
 }
 
 impl Form {
     #[inline]
     fn take(l: &mut Lowering, one_way: (&str, Ordering)) -> Result<Self> {
         let ty = l.mnemonic.ty(|ty| ty != Ty::Pred)?;
-        let (mut access, lanes) = (Access::new(take_space(l), 4), l.mnemonic.pick(vector_length).unwrap_or(1));
+        let (space, in_cluster) = take_wide_space(l);
+        let (mut access, lanes) = (Access::new(space, 4), l.mnemonic.pick(vector_length).unwrap_or(1));
         if ty.bytes() * lanes > 16 {
             fail!(l.mnemonic.at, "accesses of more than 16 bytes are not supported");
         }
         access.non_coherent = one_way.1 == Ordering::Acquire && access.space == Space::Global && l.mnemonic.flag("nc");
         if l.mnemonic.is_spent() {
-            return Ok(Self { access, ty, lanes, has_policy: false });
+            return Ok(Self { access, ty, lanes, in_cluster, has_policy: false });
         }
         let orderings =
             [("weak", Ordering::Weak), ("volatile", Ordering::Volatile), ("relaxed", Ordering::Relaxed), one_way];
@@ -79,7 +96,7 @@ impl Form {
             _ => None,
         });
         access.cache = cache.unwrap_or(Cache::Default);
-        Ok(Self { access, ty, lanes, has_policy: take_l2_hints(l) })
+        Ok(Self { access, ty, lanes, in_cluster, has_policy: take_l2_hints(l) })
     }
 
     /// The type and number of the values that are moved, counting a `.b128` as two.
@@ -99,6 +116,7 @@ impl Form {
     fn base(&self, l: &mut Lowering) -> Result<Base> {
         let (at, mut base) = (l.cursor.offset, l.base(self.access.space, self.ty.bytes() * self.lanes)?);
         match &mut base {
+            Base::Memory(address) if self.in_cluster => *address = through_cluster(l, *address),
             Base::Memory(address) if address.space == Space::Param && !l.is_kernel => address.space = Space::Local,
             Base::Words(_, offset) if *offset % self.parts().0.bytes().min(4) != 0 => {
                 fail!(at, "this access to a parameter is misaligned")

@@ -2,15 +2,23 @@
 
 mod atomic;
 mod bits;
+mod cluster;
 mod compare;
 mod control;
 mod convert;
+mod copies;
 mod float;
+mod image;
 mod integer;
+mod matrix;
+mod mbarrier;
 mod memory;
 mod moves;
+mod stack;
+mod tensor_map;
 mod video;
 mod warp;
+mod wmma;
 
 use ir::{Approx, Op, Value};
 
@@ -85,6 +93,11 @@ fn find(opcode: &str) -> Option<Guarded> {
         b"cvt" => convert::cvt,
         b"cvta" => moves::cvta,
         b"isspacep" => moves::isspacep,
+        b"mapa" => cluster::mapa,
+        b"getctarank" => cluster::getctarank,
+        b"alloca" => stack::alloca,
+        b"stacksave" => stack::stacksave,
+        b"stackrestore" => stack::stackrestore,
         b"createpolicy" => memory::createpolicy,
         b"prefetch" | b"prefetchu" | b"applypriority" | b"discard" => memory::cache_hint,
         b"vadd" | b"vsub" | b"vabsdiff" | b"vmin" | b"vmax" | b"vshl" | b"vshr" | b"vset" => video::scalar,
@@ -99,9 +112,9 @@ fn find(opcode: &str) -> Option<Guarded> {
 fn find_acting(opcode: &str) -> Option<Lower> {
     Some(match opcode.as_bytes() {
         b"ld" | b"ldu" => memory::load,
-        b"st" => memory::store,
+        b"st" => |l| if l.mnemonic.flag("async") { copies::remote_store(l, false) } else { memory::store(l) },
         b"atom" => |l| atomic::atom(l, true),
-        b"red" => |l| atomic::atom(l, false),
+        b"red" => |l| if l.mnemonic.flag("async") { copies::remote_store(l, true) } else { atomic::atom(l, false) },
         b"membar" => atomic::membar,
         b"fence" => atomic::fence,
         b"bar" => |l| warp::barrier(l, true),
@@ -113,6 +126,23 @@ fn find_acting(opcode: &str) -> Option<Lower> {
         b"activemask" => warp::activemask,
         b"elect" => warp::elect,
         b"nanosleep" => warp::nanosleep,
+        b"mma" => matrix::mma,
+        b"wmma" => wmma::wmma,
+        b"wgmma" => matrix::wgmma,
+        b"ldmatrix" => matrix::ldmatrix,
+        b"stmatrix" => matrix::stmatrix,
+        b"movmatrix" => matrix::movmatrix,
+        b"cp" => copies::cp,
+        b"mbarrier" => mbarrier::mbarrier,
+        b"griddepcontrol" => cluster::griddepcontrol,
+        b"setmaxnreg" => cluster::setmaxnreg,
+        b"tex" => image::tex,
+        b"tld4" => image::tld4,
+        b"txq" | b"suq" => image::query,
+        b"suld" => image::suld,
+        b"sust" => image::sust,
+        b"sured" => image::sured,
+        b"tensormap" => tensor_map::tensormap,
         b"pmevent" => control::pmevent,
         b"call" => control::call,
         b"brx" => control::brx,
@@ -163,6 +193,12 @@ impl<'a> Lowering<'a, '_> {
     fn start_block(&mut self) -> ir::Block {
         self.b.block = self.b.function.add_block();
         self.b.block
+    }
+
+    /// Appends an op that has no result.
+    fn act(&mut self, op: Op, operands: &[Value]) -> Result<()> {
+        self.b.inst(op, operands, &[]);
+        Ok(())
     }
 
     fn is_float(&self) -> bool {

@@ -1,8 +1,9 @@
 //! `mov`, and conversions between address spaces.
 
-use ir::{Op, Space, Type, Values};
+use ir::{IntCompare, Op, Space, Type, Values};
 
-use super::memory::take_space;
+use super::cluster;
+use super::memory::take_wide_space;
 use crate::body::Lowering;
 use crate::declarator::vector_length;
 use crate::error::{Result, fail};
@@ -77,30 +78,38 @@ fn unpack(l: &mut Lowering, ty: Ty, parts: u32) -> Result<()> {
     })
 }
 
-fn required_space(l: &mut Lowering) -> Result<Space> {
-    Some(take_space(l)).filter(|&space| space != Space::Generic).ok_or_else(|| l.mnemonic.needs("a state space"))
+fn required_space(l: &mut Lowering) -> Result<(Space, bool)> {
+    Some(take_wide_space(l))
+        .filter(|&(space, _)| space != Space::Generic)
+        .ok_or_else(|| l.mnemonic.needs("a state space"))
 }
 
 pub(super) fn cvta(l: &mut Lowering) -> Result<()> {
-    let (from_generic, space, ty) = (l.mnemonic.flag("to"), required_space(l)?, l.mnemonic.ty_in(&[Ty::U64])?);
+    let (from_generic, (space, in_cluster), ty) =
+        (l.mnemonic.flag("to"), required_space(l)?, l.mnemonic.ty_in(&[Ty::U64])?);
     let (destination, source) = (l.destination(ty)?, l.source(ty)?);
     let value = match space {
         Space::Global => source,
         _ if from_generic => {
-            let narrow = l.b.emit(Op::FromGeneric(space), &[source]);
+            let narrow = l.b.emit(if in_cluster { Op::Low } else { Op::FromGeneric(space) }, &[source]);
             l.resize(narrow, Type::B64)
         }
         _ => {
             let narrow = l.b.low(source);
-            l.b.emit(Op::ToGeneric(space), &[narrow])
+            if in_cluster { cluster::to_generic(l, narrow) } else { l.b.emit(Op::ToGeneric(space), &[narrow]) }
         }
     };
     l.write(destination, value)
 }
 
 pub(super) fn isspacep(l: &mut Lowering) -> Result<()> {
-    let space = required_space(l)?;
+    let (space, in_cluster) = required_space(l)?;
     let (destination, address) = (l.destination(Ty::Pred)?, l.source(Ty::U64)?);
-    let value = l.b.emit(Op::IsSpace(space), &[address]);
+    let value = if in_cluster {
+        let (high, window) = (l.b.high(address), cluster::window(l));
+        l.b.compare(IntCompare::Eq, false, high, window)
+    } else {
+        l.b.emit(Op::IsSpace(space), &[address])
+    };
     l.write(destination, value)
 }

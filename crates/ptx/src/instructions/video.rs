@@ -55,7 +55,13 @@ fn compute(l: &mut Lowering, operation: Operation, a: Value, b: Value) -> Value 
         Operation::Shift { left, wrap } => {
             let amount = l.b.low(b);
             let amount = if wrap { l.b.and(amount, 31) } else { l.b.binary(Op::Min { signed: false }, amount, 32) };
-            if left { l.b.shl(a, amount) } else { l.b.shr(true, a, amount) }
+            if !left {
+                return l.b.shr(true, a, amount);
+            }
+            // The intermediate result has 34 bits.
+            let (shifted, spare) = (l.b.shl(a, amount), 64 - 34);
+            let raised = l.b.shl(shifted, spare);
+            l.b.shr(true, raised, spare)
         }
         Operation::Set(compare) => {
             let (holds, one) = (l.b.compare(compare, true, a, b), l.b.constant(l.b.ty(a), 1));

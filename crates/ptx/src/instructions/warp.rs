@@ -10,8 +10,10 @@ pub(super) fn barrier(l: &mut Lowering, aligned: bool) -> Result<()> {
     if l.mnemonic.flag("warp") {
         l.mnemonic.required(&[("sync", ())])?;
         let members = l.source(Ty::B32)?;
-        l.b.inst(Op::WarpSync, &[members], &[]);
-        return Ok(());
+        return l.act(Op::WarpSync, &[members]);
+    }
+    if !aligned && l.mnemonic.flag("cluster") {
+        return super::cluster::barrier(l);
     }
     l.mnemonic.flag("cta");
     let aligned = l.mnemonic.flag("aligned") || aligned;
@@ -26,15 +28,14 @@ pub(super) fn barrier(l: &mut Lowering, aligned: bool) -> Result<()> {
     };
     let destination = result.map_or(Ok(Destination::SINK), |ty| l.destination(ty))?;
     let mut operands = Values::from_slice(&[l.source(Ty::U32)?]);
-    let commas = l.cursor.rest().bytes().take_while(|&byte| byte != b';').filter(|&byte| byte == b',').count();
-    let counted = kind == BarrierKind::Arrive || l.has_operand() && commas > usize::from(result.is_some());
+
+    let counted = kind == BarrierKind::Arrive || l.operands_left() > usize::from(result.is_some());
     if counted {
         operands.push(l.source(Ty::U32)?);
     }
     let op = Op::Barrier { kind, counted, aligned };
     let Some(ty) = result else {
-        l.b.inst(op, &operands, &[]);
-        return Ok(());
+        return l.act(op, &operands);
     };
     operands.push(l.source(Ty::Pred)?);
     let value = l.b.typed(op, &operands, ty.holder());
@@ -121,6 +122,5 @@ pub(super) fn elect(l: &mut Lowering) -> Result<()> {
 pub(super) fn nanosleep(l: &mut Lowering) -> Result<()> {
     let ty = l.mnemonic.ty_in(&[Ty::U32])?;
     let duration = l.source(ty)?;
-    l.b.inst(Op::Sleep, &[duration], &[]);
-    Ok(())
+    l.act(Op::Sleep, &[duration])
 }

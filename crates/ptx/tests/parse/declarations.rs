@@ -94,6 +94,14 @@ fn a_huge_family_of_registers_costs_nothing() {
 }
 
 #[test]
+fn an_index_counts_elements() {
+    let text = kernel(
+        ".local .align 8 .u16 a[4]; st.local.u64 [a], 0; st.local.u16 a[3], 7; mov.u64 %rd1, a[1]; ld.local.u16 %r1, [%rd1+4]; st.global.u32 [%rd0], %r1;",
+    );
+    assert_eq!(stored_constants(&text), [7]);
+}
+
+#[test]
 fn vector_registers_have_lanes() {
     let text = kernel(
         ".reg .v4 .u32 v, w; mov.v4.u32 v, {1, 2, 3, 4}; mov.u32 v.y, v.w; mov.v4.u32 w, v; st.global.v4.u32 [%rd0], w;",

@@ -71,7 +71,8 @@ impl Load {
 }
 
 pub fn run(lines: &mut [Line], facts: &Facts) {
-    let mut chooser = Some(Chooser { needs: first_needs(lines.len(), facts), loads: [Load::IDLE; COUNTERS] });
+    let reserved = lines.iter().any(|line| counts_copies(line.instruction.op)).into();
+    let mut chooser = Some(Chooser { reserved, needs: first_needs(lines.len(), facts), loads: [Load::IDLE; COUNTERS] });
     let mut at_targets = FxHashMap::default();
     for sweep in 1..=MOST_SWEEPS {
         if !place_waits(lines, facts, &mut at_targets, chooser.take(), sweep == MOST_SWEEPS) {
@@ -107,6 +108,8 @@ fn first_needs(count: usize, facts: &Facts) -> Vec<[u32; 2]> {
 struct Chooser {
     needs: Vec<[u32; 2]>,
     loads: [Load; COUNTERS],
+    /// How many of the first counters are kept for groups of copies.
+    reserved: usize,
 }
 
 impl Chooser {
@@ -115,6 +118,12 @@ impl Chooser {
         (0..COUNTERS)
             .filter(|counter| control.wait_mask >> counter & 1 == 1)
             .for_each(|counter| self.loads[counter] = Load::IDLE);
+        match line.instruction.op {
+            Op::CommitCopies => return control.write_counter = Some(0),
+            Op::CommitBulk => return control.read_counter = Some(0),
+            Op::AsyncFence => return control.write_counter = Some(self.take(Load::IDLE)),
+            _ => {}
+        }
         let (timing, needs, now) = (facts.timings[at], self.needs[at], at as u32 * CYCLES_PER_LINE);
         let load = |latency: u32, needed: u32| Load { done: now + latency, due: needed * CYCLES_PER_LINE };
         if timing.writes_late && !facts.writes(at).is_empty() {
@@ -133,10 +142,14 @@ impl Chooser {
             // An idle counter is worth a few cycles to whatever comes next.
             added + if load.done == 0 { 8 } else { 0 }
         };
-        let counter = (0..COUNTERS).min_by_key(|&counter| harm(self.loads[counter])).unwrap_or(0);
+        let counter = (self.reserved..COUNTERS).min_by_key(|&counter| harm(self.loads[counter])).unwrap_or(0);
         self.loads[counter] = self.loads[counter].with(new);
         counter as u8
     }
+}
+
+fn counts_copies(op: Op) -> bool {
+    matches!(op, Op::CommitCopies | Op::CommitBulk | Op::WaitCounter)
 }
 
 /// ptxas waits on a counter for this fence. A wider one is followed by `ERRBAR`, which waits by itself.
@@ -194,7 +207,7 @@ fn place_waits(
         }
         if let Some(counter) = control.read_counter.or(control.write_counter) {
             facts.late_reads(at).for_each(|read| state.0[reads][read.index()] |= 1 << counter);
-            forced = u8::from(is_block_fence(line)) << counter;
+            forced = u8::from(is_block_fence(line) || line.instruction.op == Op::AsyncFence) << counter;
         }
         if ends_path(line) {
             state = Outstanding::NOTHING;

@@ -2,6 +2,7 @@
 //! a function's entry and exit become the sequences that they stand for.
 
 mod frame;
+mod in_flight;
 mod moves;
 mod rendezvous;
 
@@ -54,6 +55,7 @@ struct Expander<'a> {
     /// The lines whose target is still an index into `labels`.
     unresolved: Vec<usize>,
     detours: Vec<rendezvous::Detour>,
+    in_flight: in_flight::InFlight,
     spills: Spills,
 }
 
@@ -74,14 +76,19 @@ pub fn run(
         labels: vec![0; function.blocks.len() + function.insts.len()],
         unresolved: Vec::new(),
         detours: Vec::new(),
+        in_flight: Default::default(),
         spills: Spills::default(),
     };
     expander.enter(needs);
     for &item in items {
         match item {
-            Item::Label(block) => expander.labels[block] = expander.lines.len() as u32,
+            Item::Label(block) => {
+                expander.settle();
+                expander.labels[block] = expander.lines.len() as u32;
+            }
             Item::Inst(inst, condition) => expander.expand(inst, condition),
             Item::Jump(block, condition) => {
+                expander.settle();
                 expander.guard = guard_of(condition);
                 expander.push_to_label(Op::Branch, &[Operand::target(block as u32), Operand::PT, Operand::URZ]);
             }
@@ -117,6 +124,12 @@ fn register(class: Class, number: u8) -> Operand {
 impl Expander<'_> {
     fn push_marked(&mut self, instruction: Instruction, mark: Mark) {
         let instruction = instruction.guarded(self.guard);
+        if self.keep_clear(&instruction) {
+            self.append(instruction, mark);
+        }
+    }
+
+    fn append(&mut self, instruction: Instruction, mark: Mark) {
         self.lines.push(Line { instruction, location: self.location, mark, is_target: false, padding: 0 });
     }
 
@@ -140,6 +153,7 @@ impl Expander<'_> {
             .guard_ref(id)
             .map(|guard| Condition { register: guard.physical, inverted: inst.guard_inverted });
         self.guard = guard_of(own.or(condition));
+        self.settle_before(inst);
         self.location = if inst.location.line == 0 { self.location } else { inst.location };
         let after = |wait: InstId| self.function.blocks.len() + wait as usize;
         match inst.kind {
@@ -186,12 +200,25 @@ impl Expander<'_> {
                 (0..2).for_each(|word| self.constant_word(Template { instruction, note }, word, low + word));
             }
             Note::Arrival => {}
+
             Note::AfterImplied => self.push_marked(instruction, implied_source.map_or(Mark::None, Mark::After)),
             Note::InCallerFrame => {
                 instruction.operands[instruction.op.definitions() + 2].value += self.frame.size;
                 self.push(instruction);
             }
             Note::Call(callee) => self.call(instruction, callee),
+            Note::CallBelow(callee) => {
+                let (stack, zero) = (abi::STACK_POINTER, Operand::immediate(0));
+                self.push_op(
+                    Op::StoreLocal,
+                    &[abi::SCRATCH, Operand::URZ, Operand::immediate(abi::STACK_ALIGNMENT.wrapping_neg()), stack],
+                );
+                let (down, yes, no) =
+                    (Operand::immediate(abi::STACK_ALIGNMENT.wrapping_neg()), Operand::PT, Operand::NOT_PT);
+                self.push_op(Op::IntAdd3, &[stack, yes, yes, abi::SCRATCH, down, Operand::RZ, no, no]);
+                self.call(instruction, callee);
+                self.push_op(Op::LoadLocal, &[stack, stack, Operand::URZ, zero]);
+            }
             Note::Return => {
                 self.restore();
                 self.push(instruction);
@@ -202,8 +229,17 @@ impl Expander<'_> {
                 } else if !inst.traits.has(Traits::CONVERGED) {
                     self.push(warp_sync(implied_source));
                 }
-                let is_listed = instruction.op != Op::Barrier;
+                let is_listed = matches!(instruction.op, Op::Nop | Op::Shuffle | Op::Vote | Op::Match | Op::WarpReduce);
                 self.push_marked(instruction, if is_listed { Mark::Synchronises(implied_source) } else { Mark::None });
+            }
+            Note::Accumulates => {
+                if !inst.traits.has(Traits::CONVERGED) {
+                    self.push(warp_sync(None));
+                }
+                if instruction.operands[4] == Operand::UPT {
+                    instruction.operands[3] = instruction.operands[0];
+                }
+                self.push(instruction);
             }
             Note::Exclusive => {
                 self.push(warp_sync(implied_source).with(Flag::Exclusive));

@@ -2,13 +2,12 @@
 
 use ir::{Atomic, Edge, IntCompare, Ordering, Space, Value};
 use sass::{AtomicOp, AtomicType, CacheOp, Flag, Op, Operand, Scope};
-use smallvec::SmallVec;
 
 use super::{Arg, Out, PLAIN, Selector, Word};
-use crate::machine::{Class, Ref, Reg, State, Traits};
+use crate::machine::{Ref, State, Traits};
 use crate::nvidia::op::Note;
 
-fn operation(op: Option<ir::AtomicOp>) -> AtomicOp {
+pub fn operation(op: Option<ir::AtomicOp>) -> AtomicOp {
     use ir::AtomicOp::*;
     op.map_or(AtomicOp::CompareSwap, |op| match op {
         Add => AtomicOp::Add,
@@ -24,10 +23,10 @@ fn operation(op: Option<ir::AtomicOp>) -> AtomicOp {
 }
 
 /// Only minimum and maximum care about the sign.
-fn operand_type(atomic: Atomic) -> AtomicType {
+pub fn operand_type(op: Option<ir::AtomicOp>, ty: ir::AtomicType) -> AtomicType {
     use ir::AtomicType::*;
-    let orders = matches!(atomic.op, Some(ir::AtomicOp::Min | ir::AtomicOp::Max));
-    match atomic.ty {
+    let orders = matches!(op, Some(ir::AtomicOp::Min | ir::AtomicOp::Max));
+    match ty {
         S32 if orders => AtomicType::S32,
         S64 if orders => AtomicType::S64,
         U32 | S32 => AtomicType::U32,
@@ -40,18 +39,21 @@ fn operand_type(atomic: Atomic) -> AtomicType {
 }
 
 impl Selector<'_> {
-    pub(super) fn atomic(&mut self, atomic: Atomic, operands: &[Value], result: Value) {
-        let data: SmallVec<[Word; 2]> = self.words_of(operands[1]).collect();
-        let swap: SmallVec<[Word; 2]> = operands.get(2).into_iter().flat_map(|&value| self.words_of(value)).collect();
+    pub(super) fn atomic(&mut self, atomic: Atomic, operands: &[Value], results: &[Value]) {
+        let (data, swap) = operands[1..].split_at(results.len());
+        let (data, swap) = (self.all_words(data), self.all_words(swap));
         self.release(atomic.ordering, atomic.scope);
         let place = self.place(atomic.space, operands[0], atomic.offset, atomic.op.is_some());
         let [base, uniform, offset] = place.args();
         let scoped = if atomic.space == Space::Shared { PLAIN } else { self.strong(atomic.scope) };
-        let modifiers = scoped.with(operation(atomic.op)).with(operand_type(atomic));
+        let modifiers = scoped
+            .with(operation(atomic.op))
+            .with(operand_type(atomic.op, atomic.ty))
+            .with_if(results.len() == 2, AtomicType::B128);
 
         let acquires = matches!(atomic.ordering, Ordering::Acquire | Ordering::AcquireRelease);
         let combines = atomic.op.is_some_and(|op| op != ir::AtomicOp::Exch);
-        if atomic.space == Space::Global && combines && !acquires && !self.is_used(result) {
+        if atomic.space == Space::Global && combines && !acquires && !self.is_used(results[0]) {
             self.emit(Op::ReduceGlobal, modifiers, &[base, uniform, offset, Arg::Tuple(&data)]);
         } else {
             let op = match atomic.space {
@@ -59,10 +61,10 @@ impl Selector<'_> {
                 Space::Global => Op::AtomicGlobal,
                 _ => Op::AtomicGeneric,
             };
-            let old: SmallVec<[Reg; 2]> = data.iter().map(|_| self.out.new_register(Class::General)).collect();
+            let old = self.new_tuple(data.len());
             let operands = args![Out(&old), Operand::PT, base, uniform, offset, Arg::Tuple(&data), Arg::Tuple(&swap)];
             self.emit(op, modifiers, operands);
-            self.define_all(&[result], old.into_iter().map(Word::Reg));
+            self.define_all(results, old.into_iter().map(Word::Reg));
         }
         self.note(place.note);
         self.mark_access(State::MEMORY, State::MEMORY, Traits::POLLS);
@@ -123,7 +125,7 @@ impl Selector<'_> {
     }
 
     /// A block shares one L1, so only a wider scope has to empty it.
-    fn drop_cached_reads(&mut self, scope: ir::Scope, after: &[Ref]) {
+    pub(super) fn drop_cached_reads(&mut self, scope: ir::Scope, after: &[Ref]) {
         if scope != ir::Scope::Block {
             let everything = args![Operand::RZ, Operand::URZ, 0];
             self.emit_with(Op::CacheControl, PLAIN.with(CacheOp::InvalidateAll), everything, &[], after);

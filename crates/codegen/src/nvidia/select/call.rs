@@ -53,11 +53,13 @@ impl Selector<'_> {
             sources
                 .extend(held.into_iter().zip(abi::CALLED_POINTER..).map(|(reg, register)| Ref::fixed(reg, register)));
         }
+        let below = self.call_below.take().map(|top| self.and(top, Word::Immediate(!(abi::STACK_ALIGNMENT - 1))));
+        sources.extend(below.map(|top| Ref::fixed(self.own_register(top), abi::SCRATCH.value as u8)));
         let target = if callee.is_none() { Operand::gpr(abi::CALLED_POINTER.into()) } else { Operand::RZ };
         let (received, implied) = self.expect(&passing.results);
         let call =
             self.emit_with(Op::Call, PLAIN.with(Flag::Absolute), args![0, Operand::PT, target], &implied, &sources);
-        self.note(Note::Call(callee));
+        self.note(if below.is_some() { Note::CallBelow(callee) } else { Note::Call(callee) });
 
         let known = callee.and_then(|callee| self.context.callees[callee]);
         self.out.clobbers.push(known.map_or_else(abi::any_clobbers, |known| known.clobbers));

@@ -10,14 +10,17 @@ macro_rules! args {
 }
 
 mod address;
+mod asynchronous;
 mod atomic;
 mod call;
 mod constants;
 mod convert;
 mod float;
 mod flow;
+mod image;
 mod integer;
 mod logic;
+mod matrix;
 mod memory;
 mod operands;
 mod special;
@@ -55,6 +58,8 @@ struct Selector<'a> {
     /// Where all of a device function's returns go.
     return_block: Option<BlockId>,
     return_address: [Word; 2],
+    /// The lowest address that the next call must leave alone, if that is below the frame.
+    call_below: Option<Word>,
 
     block: ir::Block,
     /// The instructions of the machine block being filled.
@@ -81,6 +86,7 @@ pub fn run(
         slot_offsets: Vec::new(),
         incoming: vec![0; source.blocks.len()],
         return_block: None,
+        call_below: None,
         return_address: [Word::ZERO; 2],
         block: ir::Function::ENTRY,
         insts: Vec::new(),
@@ -111,6 +117,8 @@ impl<'a> Selector<'a> {
         let mut outgoing = 0;
         for block in source.blocks.values() {
             for &inst in &block.insts {
+                // Without a frame, a kernel would have no stack pointer.
+                outgoing = outgoing.max(4 * u32::from(source.op(inst) == Op::FrameBottom));
                 source.operands(inst).iter().for_each(|&value| self.use_counts[value.as_u32() as usize] += 1);
                 if matches!(source.op(inst), Op::Call(_) | Op::CallIndirect) {
                     outgoing = outgoing.max(self.stack_passed(inst));
@@ -210,7 +218,14 @@ impl<'a> Selector<'a> {
             }
             Op::Load(access) => self.load(access, operands[0], results),
             Op::Store(access) => self.store(access, operands[0], &operands[1..])?,
-            Op::Atomic(atomic) => self.atomic(atomic, operands, results[0]),
+            Op::Atomic(atomic) => self.atomic(atomic, operands, results),
+            Op::WideAtomic(atomic) if self.has_clusters() => self.atomic(atomic, operands, results),
+            Op::WideAtomic(_) => return Err(self.unsupported("a 128-bit atomic")),
+            Op::FrameBottom => self.define(results[0], Word::StackAddress(0)),
+            Op::CallBelow => self.call_below = Some(self.word(operands[0])),
+            Op::Call(_) | Op::CallIndirect if self.call_below.is_some() && self.stack_passed(inst) > 0 => {
+                return Err(self.unsupported("a call with arguments on the stack, beside `alloca`"));
+            }
             Op::Fence { scope, sequential } => self.fence(scope, sequential),
             Op::Barrier { kind, counted, aligned } => self.barrier(kind, counted, aligned, operands, results),
             Op::WarpSync
@@ -221,6 +236,10 @@ impl<'a> Selector<'a> {
             | Op::MatchAll
             | Op::Reduce(_)
             | Op::Sleep => self.warp(op, operands, results),
+            Op::FirstActive => self.first_active(operands[0], results[0]),
+            Op::Matrix(op) => self.matrix(op, operands, results)?,
+            Op::Async(op) => self.asynchronous(op, operands, results)?,
+            Op::Image(op) => self.image(op, operands, results),
             Op::Call(callee) => self.call(Some(callee), operands, results),
             Op::CallIndirect => self.call(None, operands, results),
             _ => return Err(self.unsupported(format_args!("{op:?}"))),

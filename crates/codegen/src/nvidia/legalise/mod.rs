@@ -1,0 +1,63 @@
+//! Rewrites, in portable IR, the operations that a target lacks, and those that it runs once for a whole warp.
+
+mod barriers;
+mod products;
+
+use ir::{Arrival, AsyncOp, Builder, Edge, IntCompare, MatrixOp, Op, Special, Type, Value, Values};
+use sass::Arch;
+
+pub fn run(module: &mut ir::Module, arch: Arch) {
+    let wanted = |op| matches!(op, Op::Matrix(MatrixOp::Multiply(_)) | Op::Async(_) | Op::Image(_));
+    for function in module.functions.values_mut().filter_map(|declaration| declaration.body.as_mut()) {
+        function.legalise(wanted, |b, op, operands, results| expand(b, arch, op, operands, results));
+    }
+}
+
+fn expand(b: &mut Builder, arch: Arch, op: Op, operands: &[Value], results: &[Type]) -> Option<Values> {
+    use AsyncOp::*;
+    let is_hopper = arch >= Arch::SM90;
+    let key = match op {
+        Op::Matrix(MatrixOp::Multiply(product)) => return products::expand(b, arch, product, operands),
+        Op::Image(_) if is_hopper && !is_uniform(b.function, operands[0]) => operands[0],
+        Op::Async(ArriveAfterCopies { extra }) if extra && !is_hopper => {
+            barriers::expect_arrival(b, operands[0]);
+            return expand(b, arch, Op::Async(ArriveAfterCopies { extra: false }), operands, results);
+        }
+        Op::Async(ArriveAfterCopies { .. }) => operands[0],
+        Op::Async(op) if !is_hopper => return barriers::expand(b, op, operands, results),
+        Op::Async(Init | Bulk { .. } | TensorLoad { .. } | TensorStore { .. } | ForgetTensorMap)
+        | Op::Async(Arrive { arrival: Arrival::CountIncomplete, .. }) => b.emit(Op::Special(Special::LaneId), &[]),
+        _ => return None,
+    };
+    Some(in_turns(b, key, op, operands, results))
+}
+
+/// Whether every thread plainly has the same value.
+fn is_uniform(function: &ir::Function, value: Value) -> bool {
+    match function.producer(value) {
+        Some((Op::Low, &[whole])) => matches!(function.producer(whole), Some((Op::Parameter { .. }, _))),
+        Some((op, _)) => matches!(op, Op::Parameter { .. }),
+        None => function.constant(value).is_some(),
+    }
+}
+
+/// Runs the op in a loop, each time for the lanes that share one value of `key`.
+fn in_turns(b: &mut Builder, key: Value, op: Op, operands: &[Value], types: &[Type]) -> Values {
+    let [head, turn, latch, done] = [(); 4].map(|()| b.function.add_block());
+    b.jump(head, &[]);
+    b.block = head;
+    let first = b.emit(Op::FirstActive, &[key]);
+    let is_mine = b.compare(IntCompare::Eq, false, key, first);
+    let nothing: Values = types.iter().map(|&ty| b.function.add_undefined(ty)).collect();
+    b.branch(is_mine, turn, Edge::new(latch, &nothing));
+    // It stays inside the loop: after it, lanes from different turns meet again.
+    b.block = turn;
+    let inst = b.inst(op, operands, types);
+    let results = Values::from_slice(b.function.results(inst));
+    b.jump(latch, &results);
+    b.block = latch;
+    let results = types.iter().map(|&ty| b.function.add_parameter(latch, ty)).collect();
+    b.branch(is_mine, done, head);
+    b.block = done;
+    results
+}
