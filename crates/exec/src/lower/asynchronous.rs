@@ -28,7 +28,9 @@ impl Lowering<'_> {
         let (size, valid) = (i.get::<MemSize>(), condition(valid));
         let (bytes, zero) = (size.bytes(), self.immediate(0));
         let mut from = self.reference(i, AddressSpace::Global, AccessKind::Load, bytes, [base, uniform, offset]);
-        let unaligned = from.base[0];
+        // The address's low bits say how many bytes at the end are zeros. They are in the base or in the offset.
+        let (unaligned, skew) = (from.base[0], if i.has(Flag::ZeroFill) { from.offset as u32 % bytes } else { 0 });
+        from.offset -= skew as i32;
         if i.has(Flag::ZeroFill) {
             from.base[0] = self.masked(unaligned, !(bytes - 1), 0);
         }
@@ -37,7 +39,7 @@ impl Lowering<'_> {
             let (d, a) = (self.result_word(IN_FLIGHT, word), self.word(IN_FLIGHT, word));
             let (address, room) = (if i.has(Flag::ZeroFill) { unaligned } else { zero }, (bytes - 4 * word) as i32);
             compute!(self, d = |a, address; valid| {
-                let kept = (room - (address & (bytes - 1)) as i32).clamp(0, 4) as u32;
+                let kept = (room - ((address | skew) & (bytes - 1)) as i32).clamp(0, 4) as u32;
                 if valid { a & !u32::MAX.unbounded_shl(8 * kept) } else { 0 }
             });
         }

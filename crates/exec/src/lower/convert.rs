@@ -4,9 +4,9 @@ use lanes::FloatFormat::{self, BF16, F16, F32, F64};
 use lanes::IntFormat::{self, S32, U32};
 use lanes::Rounding::{Nearest, Zero};
 use lanes::convert::{float_to_float, float_to_int, int_to_float, narrow, widen};
-use sass::{Flag, FloatType, Instruction, IntType, Op, Operand, PackMode, Part};
+use sass::{Flag, FloatType, Instruction, IntType, Op, Operand, OperandKind, PackMode, Part};
 
-use super::{Lowered, Lowering, Refused, join, ones_if, rounding, split};
+use super::{Lowered, Lowering, Refused, join, rounding, split};
 use crate::engine::registers::{Slot, Source};
 
 pub(super) fn float_format(ty: FloatType) -> FloatFormat {
@@ -92,10 +92,9 @@ impl Lowering<'_> {
         let ([d, high], mut a0) = (self.any_result(i.operands[0], to.bits()), self.source(i.operands[1]));
         let (bits, part, signed) = (from.bits(), i.get::<Part>() as u32, from.is_signed());
         if bits == 64 {
-            let a1 = match self.known(a0) {
-                Some(value) => self.immediate(ones_if(signed && (value as i32) < 0)),
-                None => self.word(i.operands[1], 1),
-            };
+            // An immediate is the high word, as it is for a double.
+            let is_immediate = i.operands[1].kind == OperandKind::Immediate;
+            let [a0, a1] = if is_immediate { [self.immediate(0), a0] } else { self.words(i.operands[1]) };
             compute!(self, rare [d, high;] = |a0, a1| (split(int_to_float(join(a0, a1), from, to, rounding)), []));
             return Ok(());
         } else if bits < 32 {

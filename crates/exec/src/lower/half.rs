@@ -61,8 +61,9 @@ impl Lowering<'_> {
             Swizzle::NegateHigh => flip ^= SIGNS & !0xffff,
             Swizzle::Low | Swizzle::High => a = self.replicated(a, operand.swizzle == Swizzle::High),
             Swizzle::F32 => {
+                // It truncates: this is ptxas's `cvt.rz.f16.f32` before sm_80.
                 let d = self.temporary();
-                compute!(self, rare d = |a| convert::narrow(a, format, Rounding::Nearest, false) * BOTH_HALVES);
+                compute!(self, rare d = |a| convert::narrow(a, format, Rounding::Zero, false) * BOTH_HALVES);
                 a = d.into();
             }
         }

@@ -4,6 +4,7 @@ use lanes::FloatFormat;
 use sass::{BoolOp, Columns, Flag, FloatType, Instruction, IntType, MatrixStep, Op};
 
 use super::convert::float_format;
+use super::float::sign_masks;
 use super::{Lowered, Lowering, Refused, condition, rounding};
 use crate::access::AddressSpace;
 use crate::engine::registers::{Slot, Source};
@@ -33,15 +34,31 @@ impl Lowering<'_> {
         (0..i.width(slot)).map(|word| self.word(i.operands[slot], word)).collect()
     }
 
+    /// A fragment with its sign modifiers applied, which only floats can have.
+    fn signed_fragment(&mut self, i: &Instruction, slot: usize) -> Vec<Source> {
+        let signs = match (i.op, float_format(i.modifiers.source()).bits()) {
+            (Op::DoubleMatrixMulAdd, _) => [0, 1 << 31],
+            (Op::QuadMatrixMulAdd, _) | (_, 16) => [0x8000_8000; 2],
+            (_, 8) => [0x8080_8080; 2],
+            _ => [1 << 31; 2],
+        };
+        let words = self.fragment(i, slot).into_iter().zip(signs.into_iter().cycle());
+        words
+            .map(|(word, signs)| {
+                let (keep, flip) = sign_masks(i.operands[slot], signs);
+                self.masked(word, keep, flip)
+            })
+            .collect()
+    }
+
     fn result_fragment(&mut self, i: &Instruction) -> Vec<Slot> {
         (0..i.width(0)).map(|word| self.result_word(i.operands[0], word)).collect()
     }
 
     pub(super) fn multiply_matrices(&mut self, i: &Instruction) -> Lowered {
-        let (d, [a, b, c]) = (self.result_fragment(i), [1, 2, 3].map(|slot| self.fragment(i, slot)));
-        let negated = i.operands[1..4].iter().any(|operand| operand.is_negated() || operand.is_absolute());
+        let (d, [a, b, c]) = (self.result_fragment(i), [1, 2, 3].map(|slot| self.signed_fragment(i, slot)));
         let step = match i.op {
-            _ if negated || i.has(Flag::Sparse) => return Err(Refused),
+            _ if i.has(Flag::Sparse) => return Err(Refused),
             Op::DoubleMatrixMulAdd => {
                 let rounding = rounding(i);
                 exotic::step(d, [a, b, c], move |inputs, d| exotic::doubles(rounding, inputs, d))

@@ -66,8 +66,9 @@ fn wrapping_or_clamping(table: &mut Table, mode: &str, limit: impl Fn(u64) -> u6
     let mask = move |[start, length]: [u64; 2]| ((1u64 << limit(length)) - 1) << limit(start);
     table.raw(format!("bmsk.{mode}.b32"), [U32; 2], B32, mask).since(70);
     for ty in [U32, S32] {
-        let extend = move |[a, length]: [u64; 2]| field(ty, a, 0, limit(length));
-        table.raw(format!("szext.{mode}.{ty}"), [ty, U32], ty, extend).since(70);
+        // Before sm_90, ptxas 12.9 misencodes a length that comes straight from a parameter.
+        let text = format!("and.b32 $x, $b, 0xfff; szext.{mode}.{ty} $x, $a, $x;");
+        table.text(text, [ty, U32], [ty], move |[a, length]| [field(ty, a, 0, limit(length & 0xfff))]).since(70);
     }
 }
 

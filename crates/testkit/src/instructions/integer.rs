@@ -8,7 +8,7 @@ pub(super) fn add(table: &mut Table) {
         arithmetic(table, ty);
     }
     table.whole("add.sat.s32", [S32; 2], S32, |[a, b]| S32.saturate(a + b));
-    table.whole("sub.sat.s32", [S32; 2], S32, |[a, b]| S32.saturate(a - b));
+    table.whole("sub.sat.s32", [S32; 2], S32, |[a, b]| S32.saturate(a - b)).without_constants();
     table.whole("mad.hi.sat.s32", [S32; 3], S32, |[a, b, c]| S32.saturate(((a * b) >> 32) + c));
     table.whole("min.relu.s32", [S32; 2], S32, |[a, b]| a.min(b).max(0)).since(90);
     table.whole("max.relu.s32", [S32; 2], S32, |[a, b]| a.max(b).max(0)).since(90);

@@ -132,7 +132,10 @@ fn product(table: &mut Table, rows: u32, depth: u32, [a, b, c]: [Elements; 3], o
         }
         [Some(packed as u64), (sums * c.bits() > 64).then_some((packed >> 64) as u64)]
     };
-    table.collective(text, &[B64; 4], [B64; 2], meaning).since(since);
+    let case = table.collective(text, &[B64; 4], [B64; 2], meaning).since(since);
+    if matches!(a, Float(E4M3 | E5M2)) {
+        case.without_constants();
+    }
 }
 
 /// A lane's register of an 8 by 8 matrix of halves.

@@ -30,6 +30,8 @@ pub struct Case {
     pub(crate) masks: [u64; 4],
     /// Whether a lane's results depend on other lanes.
     pub(crate) collective: bool,
+    /// Whether it is also tried with constant operands.
+    constants: bool,
     meaning: Box<Meaning>,
 }
 
@@ -98,6 +100,12 @@ impl Case {
         self
     }
 
+    /// For a case that ptxas 12.9 gets wrong when it folds constants.
+    fn without_constants(&mut self) -> &mut Self {
+        self.constants = false;
+        self
+    }
+
     fn mask(&mut self, operand: usize, mask: u64) -> &mut Self {
         self.masks[operand] = mask;
         self
@@ -131,7 +139,16 @@ struct Table(Vec<Case>);
 impl Table {
     fn push(&mut self, text: String, operands: &[Type], results: &[Type], meaning: Box<Meaning>) -> &mut Case {
         let (operands, results) = (operands.to_vec(), results.to_vec());
-        self.0.push_mut(Case { text, operands, results, since: 0, masks: [u64::MAX; 4], collective: false, meaning })
+        self.0.push_mut(Case {
+            text,
+            operands,
+            results,
+            since: 0,
+            masks: [u64::MAX; 4],
+            collective: false,
+            constants: true,
+            meaning,
+        })
     }
 
     /// Any text, with a meaning on raw bits.

@@ -50,6 +50,7 @@ impl Trial {
                 forms.push_mut(vec![Source::Register; count])[at] = source;
             }
         }
+        forms.retain(|form| case.constants || !form.iter().any(|source| matches!(source, Source::Constant(_))));
 
         let words = || case.text.split([' ', ';']);
         let special = ["mma", "atom", "red", "ldmatrix", "stmatrix", "cp", "shfl", "vote", "match", "redux"];
