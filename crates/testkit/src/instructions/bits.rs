@@ -48,9 +48,10 @@ pub(super) fn add(table: &mut Table) {
             format!("{{ .reg .pred %nan; setp.nan.{float} %nan, $a, $a; mov.{bits} $x, $a; @%nan mov.{bits} $x, 1; }}");
         table.text(text, [float], [bits], move |[a]| [if reference::value(float, a).is_nan() { 1 } else { a }]);
     }
-    for (half, whole) in [(B16, B32), (B32, B64)] {
-        table.text(format!("mov.{whole} $x, {{$a, $b}};"), [half; 2], [whole], move |[a, b]| [a | b << half.bits()]);
-        table.text(format!("mov.{whole} {{$x, $y}}, $a;"), [whole], [half; 2], move |[a]| [a, a >> half.bits()]);
+    for (half, whole) in [(B16, B32), (B32, B64), (F16, F16x2)] {
+        let bits = whole.bits();
+        table.text(format!("mov.b{bits} $x, {{$a, $b}};"), [half; 2], [whole], move |[a, b]| [a | b << half.bits()]);
+        table.text(format!("mov.b{bits} {{$x, $y}}, $a;"), [whole], [half; 2], move |[a]| [a, a >> half.bits()]);
     }
     table.text("mov.b64 $x, {$a, $b, $c, $d};", [B16; 4], [B64], |[a, b, c, d]| [a | b << 16 | c << 32 | d << 48]);
     table.text("mov.b64 {$x, _, $y, $z}, $a;", [B64], [B16; 3], |[a]| [a, a >> 32, a >> 48]);

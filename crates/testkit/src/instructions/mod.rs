@@ -31,7 +31,7 @@ pub struct Case {
     /// Whether a lane's results depend on other lanes.
     pub(crate) collective: bool,
     /// Whether it is also tried with constant operands.
-    constants: bool,
+    pub(crate) constants: bool,
     meaning: Box<Meaning>,
 }
 

@@ -11,7 +11,7 @@ pub(super) const SM: u32 = 70;
 
 /// Beginnings of a case's text, and how often to choose one that begins so. What compilers combine is common.
 #[rustfmt::skip]
-const WEIGHTS: [(&[&str], u32); 14] = [
+const WEIGHTS: [(&[&str], u32); 15] = [
     (&["add.s32", "add.s64", "sub.s32", "sub.s64", "neg.s", "add.u16"], 20),
     (&["mul.lo", "mad.lo", "mul.wide", "mad.wide"], 10),
     (&["xor.b", "xor.b32", "and.b", "or.b", "not.b", "lop3"], 14),
@@ -25,13 +25,14 @@ const WEIGHTS: [(&[&str], u32); 14] = [
     (&["min", "max", "abs.s", "mul.hi", "mad.hi", "sad", "mul24", "dp", "slct", "set.", "testp"], 4),
     (&["bfe", "bfi", "shf", "prmt", "popc", "clz", "brev", "bfind", "add.cc", "sub.cc", "mad.lo.cc"], 4),
     (&["div.u", "div.s", "rem", "div.rn", "rcp.rn", "sqrt.rn"], 2),
+    (&["add.rn", "mul.rn", "fma.rn.f16", "neg.f16", "abs.f16", "cvt.rn.f16", "cvt.f32.f16", "setp.lt.f16", "mov.b32 {", "mov.b32 $x, {"], 5),
     (&["add", "mul", "fma", "cvt", "div", "sqrt"], 3),
 ];
 
 /// The type of the registers that hold a value. Floats have their own, because a NaN's bits are not defined.
 pub(super) fn class(ty: Type) -> Option<Type> {
     match ty {
-        Pred | F32 | F64 => Some(ty),
+        Pred | F16 | F16x2 | F32 | F64 => Some(ty),
         U8 | S8 | B16 | U16 | S16 => Some(B16),
         B32 | U32 | S32 => Some(B32),
         B64 | U64 | S64 => Some(B64),
@@ -57,9 +58,10 @@ static CASES: LazyLock<Vec<&Case>> = LazyLock::new(|| {
     cases.retain(|case| {
         let held = case.operands.iter().chain(&case.results).all(|&ty| class(ty).is_some());
         let approximate = case.text.contains("approx") || case.text.contains("div.full");
+        let open = case.text.contains("ftz") && case.text.contains(".f16.f32");
         // Such a shuffle can read a lane that takes no part.
         let partial = case.text.contains("@%member shfl");
-        held && !approximate && !partial && case.results.iter().all(|ty| ty.bits() != 8)
+        held && case.constants && !approximate && !open && !partial && case.results.iter().all(|ty| ty.bits() != 8)
     });
     cases
 });

@@ -5,7 +5,7 @@ use super::*;
 use crate::Type::*;
 use crate::{Rng, operands};
 
-const CLASSES: [Type; 6] = [Pred, B16, B32, B64, F32, F64];
+const CLASSES: [Type; 8] = [Pred, B16, B32, B64, F32, F64, F16, F16x2];
 
 /// The type of each row of the input.
 const ROWS: [Type; 12] = [B32, B64, F32, B32, F64, B16, B32, B64, F32, B32, F64, B16];
@@ -37,9 +37,11 @@ impl Program {
 struct Generator<'r> {
     rng: &'r mut Rng,
     /// The registers of each class. Every fourth is meant for values on which all threads agree.
-    pools: [Vec<Register>; 6],
+    pools: [Vec<Register>; 8],
     /// The register of each class that was written last.
-    latest: [Register; 6],
+    latest: [Register; 8],
+    /// The operands of the last computation. Using them again makes idioms such as a compare and its select.
+    recent: Vec<(Type, Operand)>,
     /// Values are folded into this as they go, so that few mistakes are overwritten unseen.
     checksum: Register,
     in_kernel: bool,
@@ -66,29 +68,34 @@ impl Generator<'_> {
         let in_kernel = index == 0;
         let pressure = choose(rng, if in_kernel { &[1, 1, 2, 4, 8, 16] } else { &[1, 1, 4] });
         let mut registers = Vec::new();
-        let pools = [(Pred, 2), (B16, 1), (B32, 4), (B64, 2), (F32, 2), (F64, 1)].map(|(ty, share)| {
-            let first = registers.len();
-            for at in 0..2 + share * pressure {
-                let from =
-                    |types: &[Type]| (0..types.len()).filter(|&at| types[at] == ty || ty == Pred).collect::<Vec<_>>();
-                let (rows, arguments) = (from(&ROWS), from(&ARGUMENTS));
-                let start = match rng.u32(..10) {
-                    0 => Start::Constant(operands::any(rng, ty)),
-                    _ if !in_kernel && (arguments.is_empty() || ty == Pred) => Start::Constant(operands::any(rng, ty)),
-                    _ if !in_kernel => Start::Argument(choose(rng, &arguments)),
-                    _ if at % 4 == 0 => Start::Uniform(rng.u32(..UNIFORMS as u32) as usize),
-                    1 if ty == B32 => Start::Thread,
-                    _ => Start::Input(choose(rng, &rows)),
-                };
-                registers.push((ty, start));
-            }
-            (first..registers.len()).collect::<Vec<_>>()
-        });
+        let pools =
+            [(Pred, 2), (B16, 1), (B32, 4), (B64, 2), (F32, 2), (F64, 1), (F16, 1), (F16x2, 1)].map(|(ty, share)| {
+                let first = registers.len();
+                for at in 0..2 + share * pressure {
+                    let from = |types: &[Type]| {
+                        (0..types.len())
+                            .filter(|&at| types[at] == ty || matches!(ty, Pred | F16 | F16x2))
+                            .collect::<Vec<_>>()
+                    };
+                    let (rows, arguments) = (from(&ROWS), from(&ARGUMENTS));
+                    let start = match rng.u32(..10) {
+                        0 => Start::Constant(operands::any(rng, ty)),
+                        _ if !in_kernel && !ARGUMENTS.contains(&ty) => Start::Constant(operands::any(rng, ty)),
+                        _ if !in_kernel => Start::Argument(choose(rng, &arguments)),
+                        _ if at % 4 == 0 => Start::Uniform(rng.u32(..UNIFORMS as u32) as usize),
+                        1 if ty == B32 => Start::Thread,
+                        _ => Start::Input(choose(rng, &rows)),
+                    };
+                    registers.push((ty, start));
+                }
+                (first..registers.len()).collect::<Vec<_>>()
+            });
         let checksum = registers.len();
         registers.push((B64, Start::Constant(0)));
         let mut generator = Generator {
             latest: pools.each_ref().map(|pool| pool[0]),
             pools,
+            recent: Vec::new(),
             checksum,
             in_kernel,
             callees: index + 1..count,
@@ -103,7 +110,9 @@ impl Generator<'_> {
         let body = generator.body(u32::MAX, together, &[], 0);
         let kept = choose(rng, &[2, 10]);
         let mut results = vec![checksum];
-        results.extend((0..checksum).filter(|_| in_kernel && rng.u32(..10) < kept));
+        results.extend(
+            (0..checksum).filter(|&register| in_kernel && registers[register].0 != F16x2 && rng.u32(..10) < kept),
+        );
         Routine { registers, body, results }
     }
 
@@ -159,17 +168,21 @@ impl Generator<'_> {
     fn compute(&mut self, case: &'static Case) -> Statement {
         let uniform = self.chance(15);
         let shifts = case.text.starts_with("shl") || case.text.starts_with("shr");
-        let operand = |(at, &ty): (usize, &Type)| match if at == 0 {
-            4
-        } else if shifts {
-            80
-        } else {
-            25
-        } {
-            percent if ty != Pred && self.chance(percent) => self.constant(ty),
-            _ => Operand::Register(if uniform { self.any(ty, true) } else { self.source(ty) }),
-        };
-        let operands = case.operands.iter().enumerate().map(operand).collect();
+        let (recent, mut operands) = (std::mem::take(&mut self.recent), Vec::new());
+        for (at, &ty) in case.operands.iter().enumerate() {
+            let class = CLASSES[Self::class_index(ty)];
+            let again: Vec<_> = recent.iter().filter(|(other, _)| *other == class).collect();
+            let has_literals = !matches!(ty, Pred | F16 | F16x2);
+            let operand = if !again.is_empty() && self.chance(20) {
+                choose(self.rng, &again).1
+            } else if has_literals && self.chance(if at == 0 { 4 } else { 25 + 55 * u32::from(shifts) }) {
+                self.constant(ty)
+            } else {
+                Operand::Register(if uniform { self.any(ty, true) } else { self.source(ty) })
+            };
+            self.recent.push((class, operand));
+            operands.push(operand);
+        }
         // ptxas 12.9 loses the guard of a `set` that gives a float.
         let guard = if case.collective || case.text.starts_with("set.") { None } else { self.guard() };
         Statement::Compute { guard, case, operands, results: self.destinations(&case.results, uniform) }
@@ -233,6 +246,9 @@ impl Generator<'_> {
                         from: self.source(B32),
                         result: self.destination(B32),
                     },
+                    2 if together == Together::Block => {
+                        Statement::Count { condition: self.condition(), result: self.destination(B32) }
+                    }
                     _ => self.access(),
                 }
             } else if !self.callees.is_empty() && depth < 3 && self.chance(4) {
@@ -273,6 +289,10 @@ impl Generator<'_> {
             }
             4 | 5 if together >= Together::Warp => {
                 Statement::IfAny { condition, body: self.nested(Together::Warp, &[], depth) }
+            }
+            14 | 15 if together >= Together::Warp => {
+                let body = self.nested(Together::Nobody, &[], depth);
+                Statement::Broadcast { condition, body, value: self.source(B32), result: self.destination(B32) }
             }
             6 if self.chance(50) => Statement::Switch { index: self.source(B32), arms: [(); 4].map(|()| apart(self)) },
             7 | 8 => {

@@ -121,6 +121,18 @@ impl<'p> Frame<'p> {
                 let source = |thread: usize| thread / BLOCK * BLOCK + self.registers[*from][thread] as usize % BLOCK;
                 self.registers[*result] = std::array::from_fn(|thread| self.registers[*value][source(thread)]);
             }
+            Statement::Count { condition, result } => {
+                let votes = self.holding(*condition, mask);
+                let count = |thread: usize| ((votes >> (thread / BLOCK * BLOCK)) as u64).count_ones().into();
+                self.registers[*result] = std::array::from_fn(count);
+            }
+            Statement::Broadcast { condition, body, value, result } => {
+                let members = self.body(body, self.holding(*condition, mask));
+                let values = self.registers[*value];
+                for (thread, warp) in threads(members).map(|thread| (thread, thread / 32 * 32)) {
+                    self.write(*result, thread, values[warp + ((members >> warp) as u32).ilog2() as usize]);
+                }
+            }
             Statement::Call { callees, choice, arguments, result } => {
                 let (first, arguments) =
                     (self.guarded(*choice, mask), arguments.map(|register| self.registers[register]));

@@ -127,6 +127,18 @@ enum Statement {
         from: Register,
         result: Register,
     },
+    /// Counts, at a barrier, the threads of the block for which the condition holds.
+    Count {
+        condition: Condition,
+        result: Register,
+    },
+    /// The lanes for which the condition holds run the body, and then take `value` from the last of them.
+    Broadcast {
+        condition: Condition,
+        body: Vec<Statement>,
+        value: Register,
+        result: Register,
+    },
     /// With a condition, the call goes through a pointer: to the second callee unless it holds.
     Call {
         callees: [usize; 2],
@@ -177,7 +189,9 @@ impl Statement {
         match self {
             Self::If { arms, .. } => arms,
             Self::Switch { arms, .. } => arms,
-            Self::IfAny { body, .. } | Self::Loop { body, .. } => std::slice::from_mut(body),
+            Self::IfAny { body, .. } | Self::Broadcast { body, .. } | Self::Loop { body, .. } => {
+                std::slice::from_mut(body)
+            }
             Self::Tangle { blocks, .. } => blocks,
             _ => &mut [],
         }

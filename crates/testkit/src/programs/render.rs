@@ -156,7 +156,19 @@ impl Writer<'_> {
             Statement::Exchange { value, from, result } => {
                 line!(self, "mov.u32 %t, mailboxes; mad.lo.u32 %s, %thread, 4, %t; st.shared.b32 [%s], %v{value};");
                 line!(self, "barrier.sync 0;\nand.b32 %s, %v{from}, {}; mad.lo.u32 %s, %s, 4, %t;", BLOCK - 1);
-                line!(self, "ld.shared.b32 %v{result}, [%s];\nbarrier.sync 0;");
+                line!(self, "ld.shared.b32 %v{result}, [%s];\nbar.sync 0;");
+            }
+            Statement::Count { condition, result } => line!(self, "bar.red.popc.u32 %v{result}, 1, {condition};"),
+            Statement::Broadcast { condition, body, value, result } => {
+                let label = self.label();
+                line!(
+                    self,
+                    ".reg .b32 %members{label};\nvote.sync.ballot.b32 %members{label}, {condition}, 0xffffffff;"
+                );
+                line!(self, "@{} bra $end{label};", condition.opposite());
+                self.body(body);
+                line!(self, "bfind.u32 %s, %members{label};");
+                line!(self, "shfl.sync.idx.b32 %v{result}, %v{value}, %s, 31, %members{label};\n$end{label}:");
             }
             Statement::Call { callees, choice, arguments, result } => self.call(*callees, *choice, arguments, *result),
             Statement::If { condition, arms } => {
