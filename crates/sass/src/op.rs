@@ -178,7 +178,7 @@ ops! {
     FloatToIntPack(d; a, b, c),
     /// `I2I.SAT`: clamps an s32 to `IntType`.
     IntToInt(d; a),
-    /// `I2IP.SAT`: PTX's `cvt.pack.sat` to `IntType`.
+    /// `I2IP.SAT`: PTX's `cvt.pack.sat` to `IntType`. With bytes, `Part` is the half of `c` that goes on top.
     IntPack(d; a, b, c),
 
     /// `LDG`. `MemSize`, `Order`, `Scope`, `Eviction`, `Prefetch`, `Narrow`.

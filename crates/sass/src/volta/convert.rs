@@ -45,7 +45,7 @@ pub const ROWS: &[Row] = &[
             .c("c", INT);
         match suffix {
             Some((code, text)) => f.since(Arch::SM75).fix(72..74, code).text(text),
-            None => f,
+            None => f.flag(72, "H1", Part::Second),
         }
     }),
 ];

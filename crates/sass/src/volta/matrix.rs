@@ -115,7 +115,8 @@ const BYTE_FORMATS: Options<(Source<FloatType>, Option<Flag>)> = &[
 ];
 
 fn rows_and_columns(f: &mut Builder) -> &mut Builder {
-    f.d().a("a", BITS).text(".ROW").b("b", BITS).text(".COL").set(74).c("c", BITS.uncached())
+    let kind = if f.op() == FloatMatrixMulAdd { BITS.negatable() } else { BITS };
+    f.d().a("a", kind).text(".ROW").b("b", kind).text(".COL").set(74).c("c", BITS.uncached())
 }
 
 fn sparsity(f: &mut Builder, sparse: bool) -> &mut Builder {
