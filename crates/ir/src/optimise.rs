@@ -35,8 +35,7 @@ impl Optimiser {
         }
         let optimiser = Self { options, calls: CallGraph::new(module) };
         for level in optimiser.calls.levels().iter().filter(|_| options.optimise) {
-            let prepare = |&id: &FunctionId| passes::compact(&optimiser.simplified(module, id));
-            let bodies: Vec<_> = level.par_iter().with_min_len(8).map(prepare).collect();
+            let bodies = for_each_function(module, level, |id| passes::compact(&optimiser.simplified(module, id)));
             level.iter().zip(bodies).for_each(|(&id, body)| module.functions[id].body = Some(body));
         }
         optimiser
@@ -53,6 +52,13 @@ impl Optimiser {
             passes::remove_dead_code(function);
         };
         clean(&mut function);
+        // Unrolling an inner loop can make the one around it worth unrolling.
+        for _ in 0..2 {
+            if !(self.options.optimise && passes::unroll(&mut function)) {
+                break;
+            }
+            clean(&mut function);
+        }
         if passes::narrow(&mut function) {
             clean(&mut function);
         }
@@ -83,11 +89,26 @@ impl Optimiser {
             passes::simplify(&mut function);
         }
         if optimise {
-            passes::merge_shared_accesses(&mut function, module);
+            passes::merge_accesses(&mut function, module);
         }
         let function = passes::compact(&function);
         check(&function, module, "optimisation");
         function
+    }
+}
+
+/// Runs `work` on each function, in parallel where there is enough to repay starting threads.
+fn for_each_function(
+    module: &Module,
+    ids: &[FunctionId],
+    work: impl Fn(FunctionId) -> Function + Sync,
+) -> Vec<Function> {
+    const PARALLEL_INSTS: usize = 3000;
+    let insts: usize = ids.iter().flat_map(|&id| &module.functions[id].body).map(Function::inst_count).sum();
+    if ids.len() < 2 || insts < PARALLEL_INSTS {
+        ids.iter().map(|&id| work(id)).collect()
+    } else {
+        ids.par_iter().map(|&id| work(id)).collect()
     }
 }
 
@@ -114,8 +135,8 @@ pub fn optimise(module: &mut Module, options: &Options) {
     let mut bodies = SecondaryMap::<FunctionId, Option<Function>>::new();
     while !wave.is_empty() {
         wave.retain(|&id| module.functions[id].body.is_some() && !std::mem::replace(&mut seen[id], true));
-        let done: Vec<_> = wave.par_drain(..).map(|id| (id, optimiser.function(module, id))).collect();
-        for (id, body) in done {
+        let done = for_each_function(module, &wave, |id| optimiser.function(module, id));
+        for (id, body) in std::mem::take(&mut wave).into_iter().zip(done) {
             wave.extend(body.callees());
             bodies[id] = Some(body);
         }

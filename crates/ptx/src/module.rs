@@ -11,7 +11,7 @@ use crate::header::Header;
 use crate::initialiser;
 
 /// Below this size, waking other threads costs more than it saves.
-const PARALLEL_BYTES: usize = 32 << 10;
+const PARALLEL_BYTES: usize = 96 << 10;
 
 /// What function bodies can refer to.
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! Merges accesses to adjacent words of shared memory into vector accesses, where the alignment is known.
+//! Merges accesses to adjacent words of shared or local memory into vector accesses, where the alignment is known.
 
 use smallvec::SmallVec;
 
@@ -93,6 +93,7 @@ impl Residues {
         let (op, operands) = (function.op(inst), function.operands(inst));
         let (a, b) = match (op, operands) {
             (Op::Address(Symbol::Variable(id)), _) => return Residue::new(module.variables[id].alignment.ilog2(), 0),
+            (Op::StackAddress(slot), _) => return Residue::new(function.slots[slot].alignment.ilog2(), 0),
             (Op::Low | Op::Widen { .. }, &[a]) => return self.get(function, a),
             (Op::Add | Op::Sub | Op::Mul | Op::MulWide { .. } | Op::Shl | Op::And | Op::Or | Op::Xor, &[a, b])
             | (Op::Select, &[_, a, b]) => (self.get(function, a), self.get(function, b)),
@@ -137,7 +138,7 @@ impl Candidate {
     }
 }
 
-fn candidates(function: &Function, insts: &[Inst], found: &mut Vec<Candidate>) {
+fn candidates(function: &Function, insts: &[Inst], space: Space, found: &mut Vec<Candidate>) {
     found.clear();
     let (mut run, mut stores_to) = (0, None);
     for (position, &inst) in (0..).zip(insts) {
@@ -150,10 +151,10 @@ fn candidates(function: &Function, insts: &[Inst], found: &mut Vec<Candidate>) {
             }
         };
         let is_plain = access.ordering == Ordering::Weak;
-        if is_plain && !matches!(access.space, Space::Shared | Space::Generic) {
+        if is_plain && access.space != space && access.space != Space::Generic {
             continue;
         }
-        let fits = is_plain && access.space == Space::Shared && access.size >= 4 && access.bytes() < WIDEST;
+        let fits = is_plain && access.space == space && access.size >= 4 && access.bytes() < WIDEST;
         // Loads pass loads. A store passes only the stores that come before it at lower offsets from the same base.
         let follows =
             |last: &Candidate| i64::from(last.offset) + i64::from(last.size * last.count) <= access.offset.into();
@@ -170,10 +171,22 @@ fn candidates(function: &Function, insts: &[Inst], found: &mut Vec<Candidate>) {
     found.sort_unstable();
 }
 
-pub(crate) fn merge_shared_accesses(function: &mut Function, module: &Module) {
+pub(crate) fn merge_accesses(function: &mut Function, module: &Module) {
+    for slot in function.slots.values_mut().filter(|slot| slot.size >= 2 * WIDEST) {
+        slot.alignment = slot.alignment.max(WIDEST);
+    }
+    if function.ops().any(|op| matches!(op, Op::Load(access) | Op::Store(access) if access.space == Space::Shared)) {
+        merge_in(function, module, Space::Shared);
+    }
+    if !function.slots.is_empty() {
+        merge_in(function, module, Space::Local);
+    }
+}
+
+fn merge_in(function: &mut Function, module: &Module, space: Space) {
     let (mut residues, mut substitution, mut found) = (None, None, Vec::new());
     for block in function.blocks.keys() {
-        candidates(function, &function.blocks[block].insts, &mut found);
+        candidates(function, &function.blocks[block].insts, space, &mut found);
         let mut dropped = Vec::new();
         for mut row in found.chunk_by(Candidate::is_followed_by).filter(|row| row.len() > 1) {
             let Some(residues) = residues.get_or_insert_with(|| Residues::new(function, module)) else { return };
@@ -183,7 +196,7 @@ pub(crate) fn merge_shared_accesses(function: &mut Function, module: &Module) {
                 if group.len() > 1 {
                     let substitution = substitution.get_or_insert_with(|| Substitution::new(function));
                     let mut insts = std::mem::take(&mut function.blocks[block].insts);
-                    merge(function, &mut insts, group, substitution, &mut dropped);
+                    merge(function, &mut insts, space, group, substitution, &mut dropped);
                     function.blocks[block].insts = insts;
                 }
                 row = rest;
@@ -214,6 +227,7 @@ fn group_length(row: &[Candidate], base: Residue) -> usize {
 fn merge(
     function: &mut Function,
     insts: &mut [Inst],
+    space: Space,
     group: &[Candidate],
     substitution: &mut Substitution,
     dropped: &mut Vec<u32>,
@@ -221,7 +235,7 @@ fn merge(
     let members = || group.iter().map(|member| insts[member.position as usize]);
     let Candidate { base, offset, size, position, .. } = group[0];
     let count = group.iter().map(|member| member.count).sum();
-    let access = Access { offset, count, ..Access::new(Space::Shared, size) };
+    let access = Access { offset, count, ..Access::new(space, size) };
     let stored = members().flat_map(|inst| &function.operands(inst)[1..]);
     let operands: Values = [&base].into_iter().chain(stored).copied().collect();
     let loaded: Values = members().flat_map(|inst| function.results(inst)).copied().collect();

@@ -11,6 +11,7 @@ mod merge_accesses;
 mod narrow;
 mod simplify;
 mod slots;
+mod unroll;
 
 pub(crate) use compact::compact;
 pub(crate) use contract::contract;
@@ -19,7 +20,8 @@ pub(crate) use dead_code::remove_dead_code;
 pub(crate) use expand::{expand_float_builtins, expand_insts, expand_integer_division};
 pub(crate) use hoist::hoist;
 pub(crate) use inline::{CallGraph, inline};
-pub(crate) use merge_accesses::{align_shared_variables, merge_shared_accesses};
+pub(crate) use merge_accesses::{align_shared_variables, merge_accesses};
 pub(crate) use narrow::narrow;
 pub(crate) use simplify::simplify;
 pub(crate) use slots::promote_slots;
+pub(crate) use unroll::unroll;

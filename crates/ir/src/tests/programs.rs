@@ -123,10 +123,7 @@ impl Generator<'_> {
     }
 
     fn fill(&mut self, block: Block, last: Block) {
-        self.b.block = block;
-        if self.how == Construction::PassEverything {
-            self.current = REGISTERS.map(|ty| self.b.function.add_parameter(block, ty)).into();
-        }
+        self.enter(block);
         for _ in 0..self.rng.choice([0, 1, 1, 2, 8]).unwrap() {
             self.statement();
         }
@@ -173,6 +170,7 @@ impl Generator<'_> {
         let ty = REGISTERS[index];
         let value = match (self.rng.u8(..12), self.callee) {
             (0 | 1, _) if ty != Pred => return self.accesses(index),
+            (3, _) if self.rng.bool() => return self.counted_loop(),
             (2, Some(callee)) if ty == B32 => {
                 let arguments = [self.expression(B32, 1), self.expression(B64, 1)];
                 self.b.typed(Op::Call(callee), &arguments, B32)
@@ -183,6 +181,33 @@ impl Generator<'_> {
         if ty != Pred && self.rng.u8(..3) == 0 {
             self.show(value);
         }
+    }
+
+    /// Goes on in a new block that takes what `edge` passes.
+    fn enter(&mut self, block: Block) {
+        self.b.block = block;
+        if self.how == Construction::PassEverything {
+            self.current = REGISTERS.map(|ty| self.b.function.add_parameter(block, ty)).into();
+        }
+    }
+
+    fn counted_loop(&mut self) {
+        let [header, after] = [(); 2].map(|()| self.b.function.add_block());
+        let (rounds, step) = (self.rng.choice([1, 2, 3, 5, 48]).unwrap(), self.rng.choice([1, 4, -1i32]).unwrap());
+        let (counter, start) = (self.b.function.add_parameter(header, B32), self.b.b32(7));
+        let counting = |this: &Self, count| {
+            let mut edge = this.edge(header);
+            edge.arguments.insert(0, count);
+            edge
+        };
+        self.b.terminate(Terminator::Jump(counting(self, start)));
+        self.enter(header);
+        self.write(0, counter);
+        (0..self.rng.u8(1..3)).for_each(|_| if rounds < 48 { self.statement() } else { self.show(counter) });
+        let stepped = self.b.add(counter, step as u64);
+        let more = self.b.compare(IntCompare::Ne, false, stepped, (7 + rounds * step) as u64);
+        self.b.branch(more, counting(self, stepped), self.edge(after));
+        self.enter(after);
     }
 
     /// A few loads and stores near each other, through an address built in one of several ways.

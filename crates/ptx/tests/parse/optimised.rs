@@ -58,6 +58,20 @@ fn short_branches_become_selects_unless_they_hold_a_shuffle() {
 }
 
 #[test]
+fn counted_loops_unroll_unless_told_not_to() {
+    let stores = |pragma: &str, rounds: u32| {
+        let text = format!(
+            "mov.u32 %r1, 0; again: {pragma} st.global.u32 [%rd0], %r1; add.u32 %r1, %r1, 1; setp.lt.u32 %p1, %r1, {rounds}; @%p1 bra again;"
+        );
+        count(&text, |op| matches!(op, Op::Store(_)))
+    };
+    assert_eq!(
+        [stores("", 10), stores("", 1004), stores("", 1001), stores(".pragma \"nounroll\";", 10)],
+        [10, 4, 1, 1]
+    );
+}
+
+#[test]
 fn volatile_reads_are_neither_merged_nor_dropped() {
     let text = "ld.volatile.global.u32 %r1, [%rd0]; ld.volatile.global.u32 %r2, [%rd0]; ld.global.u32 %r3, [%rd0];";
     assert_eq!(count(text, |op| matches!(op, Op::Load(_))), 2);

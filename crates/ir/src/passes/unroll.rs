@@ -1,0 +1,145 @@
+//! Unrolls loops whose number of rounds is a constant: wholly if that is small, and else a few times.
+//!
+//! The copies go in front of the original body, which stays the only way out. So no use after the loop changes.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::analysis::Cfg;
+use crate::evaluate::evaluate;
+use crate::{Block, BlockData, Definition, Function, Op, Terminator, Value, Values};
+
+/// The most instructions that a wholly unrolled loop may have, and a partly unrolled one.
+const WHOLE: usize = 640;
+const PARTIAL: usize = 64;
+/// Any function may grow by this many instructions, and a large one by half its size.
+const GROWTH: usize = 1500;
+/// Rounds are counted by stepping through them, up to this many.
+const MAX_ROUNDS: usize = 4096;
+
+/// A loop that ends each round by stepping a counter and comparing it with a constant.
+struct Counted {
+    header: Block,
+    latch: Block,
+    /// Which of the latch's edges goes round again.
+    again: usize,
+    counter: Value,
+    stepped: Value,
+    step: u64,
+    compare: Op,
+    bound: u64,
+}
+
+impl Counted {
+    fn ending_in(function: &Function, latch: Block) -> Option<Self> {
+        let Terminator::Branch { condition, edges, .. } = &function.blocks[latch].terminator else { return None };
+        let (compare @ Op::Compare { .. }, &[stepped, bound]) = function.producer(*condition)? else { return None };
+        let (Op::Add, &[counter, step]) = function.producer(stepped)? else { return None };
+        let Definition::Parameter(header) = function.definition(counter) else { return None };
+        let again = edges.iter().position(|edge| edge.target == header)?;
+        let (step, bound) = (function.constant(step)?, function.constant(bound)?);
+        let is_allowed = !function.blocks[header].no_unroll && edges[1 - again].target != header;
+        is_allowed.then_some(Self { header, latch, again, counter, stepped, step, compare, bound })
+    }
+
+    /// The edge into the loop, and the number of rounds.
+    fn rounds(&self, function: &Function, cfg: &Cfg) -> Option<((Block, usize), usize)> {
+        let &[before, _] = cfg.predecessors(self.header) else { return None };
+        let entry = function.successors(before).position(|target| target == self.header)?;
+        let position = function.blocks[self.header].parameters.iter().position(|&value| value == self.counter)?;
+        let passed = |block, edge: usize| function.edge((block, edge as u32)).arguments[position];
+        let (ty, mut counter) = (function.ty(self.counter), function.constant(passed(before, entry))?);
+        let is_last = |_: &usize| {
+            counter = counter.wrapping_add(self.step) & ty.mask();
+            evaluate(self.compare, ty, &[counter, self.bound]) == Some(self.again as u64)
+        };
+        let rounds = (1..=MAX_ROUNDS).find(is_last).filter(|_| passed(self.latch, self.again) == self.stepped)?;
+        Some(((before, entry), rounds))
+    }
+
+    /// Its blocks in reverse postorder and their size, if it is small and only the latch leaves it.
+    fn body(&self, function: &Function, cfg: &Cfg) -> Option<(Vec<Block>, usize)> {
+        let (mut inside, mut work, mut size) = (FxHashSet::default(), vec![self.latch], 0);
+        while let Some(block) = work.pop() {
+            if inside.insert(block) {
+                size += function.blocks[block].insts.len() + 1;
+                if size > WHOLE {
+                    return None;
+                }
+                work.extend(cfg.predecessors(block).iter().filter(|_| block != self.header));
+            }
+        }
+        let mut blocks: Vec<_> = inside.iter().copied().collect();
+        blocks.sort_unstable_by_key(|&block| cfg.position(block));
+        let stays = |&block: &Block| {
+            function.successors(block).filter(|next| !inside.contains(next)).count() == usize::from(block == self.latch)
+        };
+        blocks.iter().all(stays).then_some((blocks, size))
+    }
+
+    /// Adds a copy of the body that always goes on to `next`, and gives its header.
+    fn copy(&self, function: &mut Function, body: &[Block], next: Block) -> Block {
+        let blocks: FxHashMap<_, _> = body.iter().map(|&block| (block, function.add_block())).collect();
+        let mut values = FxHashMap::default();
+        for &block in body {
+            let (mut data, copy) = (function.blocks[block].clone(), blocks[&block]);
+            for parameter in &mut data.parameters {
+                let new = function.add_value(function.ty(*parameter), Definition::Parameter(copy));
+                values.insert(std::mem::replace(parameter, new), new);
+            }
+            for inst in &mut data.insts {
+                let operands: Values =
+                    function.operands(*inst).iter().map(|old| *values.get(old).unwrap_or(old)).collect();
+                let types: smallvec::SmallVec<[_; 8]> =
+                    function.results(*inst).iter().map(|&old| function.ty(old)).collect();
+                let new = function.add_inst(function.op(*inst), &operands, &types, function.location(*inst));
+                values.extend(function.results(*inst).iter().copied().zip(function.results(new).iter().copied()));
+                *inst = new;
+            }
+            if block == self.latch {
+                data.terminator = Terminator::Jump(data.terminator.edges()[self.again].clone());
+            }
+            data.terminator.map_uses(|old| *values.get(&old).unwrap_or(&old));
+            for edge in data.terminator.edges_mut() {
+                edge.target = if edge.target == self.header { next } else { blocks[&edge.target] };
+            }
+            function.blocks[copy] = BlockData { no_unroll: data.no_unroll || block == self.header, ..data };
+        }
+        blocks[&self.header]
+    }
+}
+
+/// Of loops within each other, it unrolls the inner one. The function must hold no dead code.
+pub(crate) fn unroll(function: &mut Function) -> bool {
+    let mut loops: Vec<_> = function.blocks.keys().filter_map(|latch| Counted::ending_in(function, latch)).collect();
+    if loops.is_empty() {
+        return false;
+    }
+    let (cfg, mut budget) = (Cfg::new(function), GROWTH.max(function.size() / 2));
+    loops.retain(|counted| cfg.is_reachable(counted.latch));
+    loops.sort_unstable_by_key(|counted| std::cmp::Reverse(cfg.position(counted.header)));
+    let mut changed = FxHashSet::default();
+    for counted in loops {
+        let Some((body, size)) = counted.body(function, &cfg) else { continue };
+        let Some(((before, entry), rounds)) = counted.rounds(function, &cfg) else { continue };
+        let is_whole = rounds * size <= WHOLE;
+        let partial = [8, 4, 2].into_iter().find(|&factor| rounds % factor == 0 && factor * size <= PARTIAL);
+        let Some(factor) = if is_whole { Some(rounds) } else { partial }.filter(|factor| (factor - 1) * size <= budget)
+        else {
+            continue;
+        };
+        if body.iter().any(|block| changed.contains(block)) {
+            continue;
+        }
+        budget -= (factor - 1) * size;
+        let first = (1..factor).fold(counted.header, |next, _| counted.copy(function, &body, next));
+        function.blocks[before].terminator.edges_mut()[entry].target = first;
+        let terminator = &mut function.blocks[counted.latch].terminator;
+        if is_whole {
+            *terminator = Terminator::Jump(terminator.edges()[1 - counted.again].clone());
+        } else {
+            terminator.edges_mut()[counted.again].target = first;
+        }
+        changed.extend(body);
+    }
+    !changed.is_empty()
+}
