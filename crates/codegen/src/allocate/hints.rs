@@ -7,8 +7,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use crate::machine::{Class, Function, Ref, Reg, RegisterSet, operands};
-use crate::passes::liveness::LiveIn;
+use crate::machine::{Class, Function, InstId, Ref, Reg, RegisterSet, Traits, operands};
+use crate::passes::liveness::{Lifetimes, LiveIn};
 
 const NONE: u32 = u32::MAX;
 
@@ -42,7 +42,7 @@ pub struct Hints {
 }
 
 impl Hints {
-    pub fn new<O>(function: &Function<O>, class: Class, live_in: &LiveIn) -> Self {
+    pub fn new<O>(function: &Function<O>, class: Class, live_in: &LiveIn, lifetimes: &Lifetimes) -> Self {
         let registers = function.register_count();
         let mut hints = Self {
             cell_of: vec![NONE; registers],
@@ -59,7 +59,7 @@ impl Hints {
             if let [next] = block.successors[..] {
                 for (&argument, &parameter) in block.arguments.iter().zip(&function.blocks[next].parameters) {
                     if argument.is(class)
-                        && live_in.of(next).binary_search(&argument).is_err()
+                        && !live_in.contains(next, argument)
                         && std::mem::replace(&mut last_passed_in[argument.index()], id) != id
                     {
                         flows.push((argument, parameter));
@@ -70,6 +70,7 @@ impl Hints {
                 }
             }
             for &inst in &block.insts {
+                flows.extend(accumulated(function, inst, lifetimes).filter(|(old, _)| old.is(class)));
                 let refs = function.inst(inst).refs();
                 for words in operands(&function.refs, refs) {
                     let first = function.refs[words.start];
@@ -158,6 +159,11 @@ impl Hints {
         self.locate(self.cell_of[reg.index()]).is_none_or(|(web, offset)| base_of(web, offset, register).is_some())
     }
 
+    /// How many registers the value's web spans. Moving one member costs a copy of each, sooner or later.
+    pub fn span(&self, reg: Reg) -> u8 {
+        self.locate(self.cell_of[reg.index()]).map_or(1, |(web, _)| web.width)
+    }
+
     /// Where its web has already put a value.
     #[inline]
     pub fn expected(&self, reg: Reg) -> Option<u8> {
@@ -188,8 +194,9 @@ impl Hints {
         {
             return Some(base + offset as u8);
         }
-        // Half of a broken pair is of no use to a tuple.
-        (tiers[0].unpaired() & used).first().filter(|_| width == 1).or_else(|| first_of(width))
+        // What is left of a broken pair or quad is of no use to a wider tuple.
+        let leftovers = |of: usize| (tiers[0].outside_tuples(of) & used).tuple_starts(width).first();
+        [2, 4].into_iter().filter(|&of| of > width).find_map(leftovers).or_else(|| first_of(width))
     }
 
     /// Notes that a value has been defined in `register`. With `leads`, the rest of its web is to follow it.
@@ -216,6 +223,17 @@ impl Hints {
             if *wanted > 0 { self.reserved.insert(register) } else { self.reserved.remove(register) }
         }
     }
+}
+
+/// The words of a matrix product's addend, if it ends there, each with the result that replaces it. Sums that wander
+/// from one product to the next would have to be copied back at the end of their loop.
+fn accumulated<O>(function: &Function<O>, inst: InstId, lifetimes: &Lifetimes) -> impl Iterator<Item = (Reg, Reg)> {
+    let (data, results) = (function.inst(inst), function.results(inst));
+    let is_product = data.traits.has(Traits::COLLECTIVE) && results.len() > 1 && results[1].width == 0;
+    let addend =
+        is_product.then(|| operands(&function.refs, data.sources()).skip(2).find(|words| words.len() == results.len()));
+    let words = addend.flatten().filter(|words| words.clone().all(|at| lifetimes.is_last[at])).unwrap_or_default();
+    function.refs[words].iter().zip(results).map(|(old, new)| (old.reg, new.reg))
 }
 
 /// Where a web starts if its cell at `offset` is in `register`.

@@ -105,7 +105,7 @@ pub fn run<O>(
     let (registers, blocks) = (function.register_count(), function.blocks.len());
     let clobbered = function.clobbers.iter().map(|clobbers| clobbers.registers[file.class as usize]);
     let mut allocator = Allocator {
-        hints: Hints::new(function, file.class, live_in),
+        hints: Hints::new(function, file.class, live_in, lifetimes),
         call_clobbered: clobbered.fold(RegisterSet::EMPTY, |all, set| all | set),
         function,
         file,

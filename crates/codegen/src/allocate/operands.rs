@@ -136,14 +136,18 @@ impl<O> Allocator<'_, O> {
                 self.displace(register);
                 self.occupy(register, reg);
             } else {
-                // A value that lives on keeps its register, so that the edges ahead have nothing to undo.
+                // A value that outlives the block keeps its register, so that the edges ahead have nothing to undo.
                 let home = self.register_of(reg);
-                let stays_there = home.is_some_and(|home| self.locked.contains(home) || !self.lifetimes.is_last[at]);
+                let stays_there = home.is_some_and(|home| self.locked.contains(home) || self.outlives_block(reg));
                 self.bring(reg, register, self.is_expendable(at) && (home == Some(register) || !stays_there));
             }
             self.lock(at, register);
         }
         Ok(())
+    }
+
+    fn outlives_block(&self, reg: Reg) -> bool {
+        self.function.blocks[self.block].successors.iter().any(|&next| self.live_in.contains(next, reg))
     }
 
     /// A start that leaves some of a tuple's values where they are, and needs only free registers besides.
@@ -165,7 +169,7 @@ impl<O> Allocator<'_, O> {
             holder if !holder.is_defined() => u64::from(member.is_defined()),
             holder if holder == member => 0,
             holder if must_spill => u64::from(u32::MAX / self.idleness(holder).max(1)) + 2,
-            _ => 2,
+            holder => 1 + u64::from(self.hints.span(holder)),
         };
         let starts = open.tuple_starts(members.len()).iter();
         starts.min_by_key(|&base| members.iter().zip(base..).map(&mut cost).sum::<u64>()).ok_or(TooFewRegisters)

@@ -75,10 +75,10 @@ impl RegisterSet {
         }
     }
 
-    /// The registers whose partner in an aligned pair is not in the set.
+    /// The registers that are in no whole pair, or with a `width` of 4 in no whole quad.
     #[inline]
-    pub fn unpaired(self) -> Self {
-        self - Self(self.tuple_starts(2).0.map(|word| word | word << 1))
+    pub fn outside_tuples(self, width: usize) -> Self {
+        self - Self(self.tuple_starts(width).0.map(|starts| starts * ((1 << width) - 1)))
     }
 }
 

@@ -117,15 +117,17 @@ impl Context<'_> {
         let mut live_in = LiveIn::new(function);
         let mut lifetimes = Lifetimes::new(function, &live_in);
         if self.options.optimise {
-            if files.iter().any(|file| file.step_for(&lifetimes) > 0) {
-                sink::run(function, &live_in);
+            let general = &files[files.len() - 1];
+            let is_tight = lifetimes.essential > room(general.steps[general.steps.len() - 1]);
+            if is_tight || general.step_for(&lifetimes) > 0 {
+                sink::run(function, &live_in, is_tight);
                 lifetimes = Lifetimes::new(function, &live_in);
             }
             // Latency is hidden within the occupancy that the function has anyway.
             let mut budget = [u32::MAX / 2; Class::COUNT];
             for file in files {
                 let step = file.steps[file.step_for(&lifetimes)];
-                budget[file.class as usize] = step.count() - 1 - 2 * u32::from(file.class == Class::General);
+                budget[file.class as usize] = room(step);
             }
             schedule::run(function, &live_in, &lifetimes, budget);
             lifetimes = Lifetimes::new(function, &live_in);
@@ -143,6 +145,11 @@ impl Context<'_> {
         allocate::check::run(function);
         Ok(used)
     }
+}
+
+/// How many values fit in these registers, with some left to align tuples.
+fn room(registers: RegisterSet) -> u32 {
+    registers.count() - registers.count().div_ceil(10)
 }
 
 impl Needs {

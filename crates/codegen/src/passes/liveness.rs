@@ -47,6 +47,10 @@ impl LiveIn {
         &self.0[block]
     }
 
+    pub fn contains(&self, block: BlockId, reg: Reg) -> bool {
+        self.0[block].binary_search(&reg).is_ok()
+    }
+
     /// The registers that are live out of a block, some perhaps twice.
     pub fn out_of<'a, O>(&'a self, function: &'a Function<O>, block: BlockId) -> impl Iterator<Item = Reg> {
         let block = &function.blocks[block];

@@ -54,6 +54,8 @@ struct Expander<'a> {
     labels: Vec<u32>,
     /// The lines whose target is still an index into `labels`.
     unresolved: Vec<usize>,
+    /// The first line of the current block.
+    block_start: usize,
     detours: Vec<rendezvous::Detour>,
     in_flight: in_flight::InFlight,
     spills: Spills,
@@ -75,6 +77,7 @@ pub fn run(
         guard: Operand::PT,
         labels: vec![0; function.blocks.len() + function.insts.len()],
         unresolved: Vec::new(),
+        block_start: 0,
         detours: Vec::new(),
         in_flight: Default::default(),
         spills: Spills::default(),
@@ -84,7 +87,8 @@ pub fn run(
         match item {
             Item::Label(block) => {
                 expander.settle();
-                expander.labels[block] = expander.lines.len() as u32;
+                expander.block_start = expander.lines.len();
+                expander.labels[block] = expander.block_start as u32;
             }
             Item::Inst(inst, condition) => expander.expand(inst, condition),
             Item::Jump(block, condition) => {
@@ -193,6 +197,7 @@ impl Expander<'_> {
             }
         }
         match note {
+            Note::None if self.clears_pair(&instruction) => {}
             Note::None => self.push(instruction),
             Note::Relocate(kind, address) => self.push_marked(instruction, Mark::Relocate(kind, address)),
             Note::ThenHigh(_) | Note::WholeAddress(_) => {

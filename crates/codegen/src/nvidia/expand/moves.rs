@@ -1,9 +1,9 @@
 //! The instructions for the allocator's moves.
 
 use object::RelocationKind;
-use sass::{Compare, Instruction, MemSize, Op, Operand};
+use sass::{Compare, Instruction, MemSize, Op, Operand, OperandKind, SpecialRegister};
 
-use super::{Expander, Mark, register};
+use super::{Expander, Line, Mark, register};
 use crate::machine::{Class, Kind, Place, Ref};
 use crate::nvidia::abi;
 use crate::nvidia::op::{Note, SOURCE_TABLES, Template, predicate_logic};
@@ -76,6 +76,26 @@ impl Expander<'_> {
 
     pub(super) fn store(&mut self, offset: u32, from: Operand) {
         self.push_op(Op::StoreLocal, &[abi::STACK_POINTER, Operand::URZ, Operand::immediate(offset), from]);
+    }
+
+    /// If this instruction and the last one clear the halves of a pair, makes the last one clear both.
+    pub(super) fn clears_pair(&mut self, instruction: &Instruction) -> bool {
+        let cleared = |instruction: &Instruction| match (instruction.op, instruction.operands) {
+            (Op::Move, [to, from, ..]) if to.kind == OperandKind::Gpr && from == Operand::immediate(0) => {
+                Some(to.value)
+            }
+            _ => None,
+        };
+        let Some(register) = cleared(instruction) else { return false };
+        let is_partner = |last: &&mut Line| {
+            last.mark == Mark::None
+                && last.instruction.guard == self.guard
+                && cleared(&last.instruction) == Some(register ^ 1)
+        };
+        let Some(last) = self.lines[self.block_start..].last_mut().filter(is_partner) else { return false };
+        let operands = [Operand::gpr(register & !1), Operand::special(SpecialRegister::ZERO)];
+        last.instruction = Instruction::new(Op::ReadSpecialPair, &operands).guarded(self.guard);
+        true
     }
 
     /// Sets a predicate where a general register is not zero.
