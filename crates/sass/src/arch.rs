@@ -45,15 +45,7 @@ impl Arch {
 
     pub const fn limits(self) -> Limits {
         let uniform = self.number >= 75;
-        Limits {
-            gprs: 255,
-            predicates: 7,
-            uniform_gprs: if uniform { 63 } else { 0 },
-            uniform_predicates: if uniform { 7 } else { 0 },
-            convergence_barriers: 16,
-            counters: 6,
-            reserved_gprs: 2,
-        }
+        Limits { gprs: 255, predicates: 7, uniform_gprs: if uniform { 63 } else { 0 }, counters: 6, reserved_gprs: 2 }
     }
 
     pub const fn driver_constants(self) -> DriverConstants {
@@ -109,8 +101,6 @@ pub struct Limits {
     pub gprs: u32,
     pub predicates: u32,
     pub uniform_gprs: u32,
-    pub uniform_predicates: u32,
-    pub convergence_barriers: u32,
     /// Dependence counters (scoreboards).
     pub counters: u32,
     /// A kernel's declared register count is this many more than it names.

@@ -141,7 +141,8 @@ choices! {
     /// `Count`, `And` and `Or` wait like `Sync`, and reduce a predicate over the threads.
     BarrierMode in 8 { Sync, Arrive, Count, And, Or }
     /// A further condition on a branch. `Divergent` is taken only if the active lanes are not all of the warp's live
-    /// lanes (or of those in the mask operand), `Convergent` only if they are, `Uniform` only if all active lanes agree.
+    /// lanes (or of those in the mask operand), `Convergent` only if they are, `Uniform` only if all active lanes
+    /// agree.
     BranchMode in 8 { Plain, Uniform, Divergent, Convergent }
 
     /// M, N and K of a warp's matrix product.

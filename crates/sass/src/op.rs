@@ -61,7 +61,8 @@ ops! {
     RegisterToPredicates(; a, mask),
 
     /// `IADD3`: `a + b + c`, where `-x` is `~x + 1`. The carry out of bit 31 is 0, 1 or 2: `p` is set for at least 1
-    /// and `q` for 2. Under `Extended` both carries are added and sources are inverted, not negated; else they are `!PT`.
+    /// and `q` for 2. Under `Extended` both carries are added and sources are inverted, not negated; else they are
+    /// `!PT`.
     IntAdd3(d, p, q; a, b, c, carry, second_carry),
     /// `UIADD3.64`: `IntAdd3` on uniform pairs, with the immediate sign-extended.
     LongAdd3(d, p, q; a, b, c, carry, second_carry),
@@ -191,7 +192,8 @@ ops! {
     LoadShared(d; base, uniform, offset),
     /// `LDL`. `MemSize`, `Eviction`.
     LoadLocal(d; base, uniform, offset),
-    /// `LDC`, `ULDC`: reads `constant`, `index` bytes further on (RZ or URZ if none). The sum wraps at 64 KB. `MemSize`.
+    /// `LDC`, `ULDC`: reads `constant`, `index` bytes further on (RZ or URZ if none). The sum wraps at 64 KB.
+    /// `MemSize`.
     LoadConstant(d; constant, index),
     /// `STG`. As `LoadGlobal`.
     StoreGlobal(; base, uniform, offset, data),
@@ -243,8 +245,8 @@ ops! {
     DoubleMatrixMulAdd(d; a, b, c),
     /// `BMMA`: adds to `c` the count of ones in the `BoolOp` (And, Xor) of rows and columns. `MatrixShape`.
     BitMatrixMulAdd(d; a, b, c),
-    /// `HMMA.884`: one `MatrixStep` of PTX's `mma.m8n8k4`, on pairs of registers. `FloatType` of `d`, `Source(FloatType)`
-    /// of `c`; `TransposeA` if `a` is column-major, and `TransposeB` if `b` is row-major.
+    /// `HMMA.884`: one `MatrixStep` of PTX's `mma.m8n8k4`, on pairs of registers. `FloatType` of `d`,
+    /// `Source(FloatType)` of `c`; `TransposeA` if `a` is column-major, and `TransposeB` if `b` is row-major.
     QuadMatrixMulAdd(d; a, b, c),
     /// `HGMMA`, `QGMMA`: starts PTX's `wgmma`. `descriptors` is four uniform registers, a pair for A and a pair for B.
     /// A is in the four registers `a` unless that is RZ. `c` is added if the uniform predicate `accumulate` holds.
@@ -305,7 +307,8 @@ ops! {
     /// `UBLKPF`.
     BulkPrefetch(; from, size, policy),
     /// `UTMALDG`: PTX's `cp.async.bulk.tensor` to shared memory. `arguments` is the shared address, the barrier's and
-    /// the `TensorRank` coordinates; `map` is a pair. `extra` holds what `Multicast` and `ImageToColumns` need, or is URZ.
+    /// the `TensorRank` coordinates; `map` is a pair. `extra` holds what `Multicast` and `ImageToColumns` need, or is
+    /// URZ.
     TensorLoad(; arguments, map, extra, policy),
     /// `UTMASTG`: `arguments` is the shared address and the coordinates.
     TensorStore(; arguments, map, extra, policy),

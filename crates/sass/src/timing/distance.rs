@@ -26,7 +26,13 @@ impl Timing {
         let guarded = u8::from(self.guarded);
         u32::from(match written.file {
             _ if self.is_unpipelined() => 1,
-            RegisterFile::Gpr => self.gpr_rewrite(written, writer, rewritten, guarded),
+            RegisterFile::Gpr => {
+                let (distance, extra) = match self.generation {
+                    Generation::Turing => self.turing_gpr_rewrite(written, writer, rewritten),
+                    _ => self.gpr_rewrite(written, writer, rewritten),
+                };
+                distance + guarded * extra
+            }
             RegisterFile::Predicate => self.predicate_rewrite(writer, guarded),
             RegisterFile::UniformGpr | RegisterFile::UniformPredicate => match (self.class, writer.class) {
                 (Class::ToUniform, Class::ToUniform) => 2,
@@ -138,9 +144,11 @@ impl Timing {
             (Address, Turing) => latency.max(8),
             (Tensor, Turing) => latency.max(if reader.writes_late && reader.depth == 10 { 8 } else { 6 }),
             (Double, _) | (Half | Unit | Branch, Turing) => latency.max(6),
+            // An f64 product hands on its accumulator early.
             (Tensor, _) if latency == 25 && read.slot == ACCUMULATOR => 20,
             (Tensor, _) if matches!(latency, 16 | 24) => latency,
             (Tensor, _) => latency.max(6) + 1,
+            // These read their sources later than the main pipes do.
             (Unit | Branch | Address, _) => {
                 let early = if self.class == Double { 6 } else { latency.max(6) - 2 };
                 early + u8::from(reader.class == Address)
@@ -149,45 +157,49 @@ impl Timing {
         }
     }
 
-    fn gpr_rewrite(self, written: Access, writer: Timing, rewritten: Access, guarded: u8) -> u8 {
+    /// A second write's distance, and what is added to it if the first is guarded.
+    fn gpr_rewrite(self, written: Access, writer: Timing, rewritten: Access) -> (u8, u8) {
         use Class::*;
-        let turing = self.generation == Generation::Turing;
         let latency = self.gpr_latency(written);
-        let long = latency > 6;
-        let low_half = writer.class == Wide && rewritten.word == 0;
-        match writer.class {
-            Branch if turing => latency.max(9),
-            Unit | Address if turing => 6,
-            Unit | Address | Branch if self.class == Tensor => {
-                latency - 6 + guarded * (5 + u8::from(!latency.is_multiple_of(8)))
-            }
-            Unit | Address | Branch => 1 + guarded * if long { 9 } else { 5 },
-            Tensor if turing => {
-                if self.class == Tensor && self.depth == writer.depth {
-                    1
-                } else {
-                    latency.max(10) - 8 + 4 * guarded
-                }
-            }
-            Tensor => latency.max(10) - 8,
-            Double | Half if turing && self.class == writer.class => 1,
-            Double | Half if turing => latency.max(9) - 7 + guarded * u8::from(self.class == Tensor),
-            Double if self.class != Tensor => 1 + u8::from(long),
-            _ if self.class == Double && !turing => {
-                if writer.class == Wide || writer.class == High {
-                    5 + guarded * if low_half { 3 } else { 1 }
-                } else {
-                    3 + guarded * 3
-                }
-            }
-            _ if long => latency - 5 + guarded * if low_half { 3 } else { 1 },
-            _ if low_half => {
-                let extra = latency - u8::from(self.forwards_to(writer));
-                (1 + u8::from(turing && !self.forwards_to(writer))).max(guarded * (extra.max(3) - 2))
-            }
-            _ if self.class == Pair && writer.class != Pair => 1 + guarded.max(turing.into()),
-            Fma if latency == 5 && matches!(self.class, Wide | High) => 1 + guarded,
-            _ => 1,
+        // The low word of a wide multiply is written two cycles before any other result would be.
+        let early = writer.class == Wide && rewritten.word == 0;
+        match (self.class, writer.class) {
+            (Tensor, Unit | Address | Branch) => (latency - 6, if latency.is_multiple_of(8) { 5 } else { 6 }),
+            (Double, Unit | Address | Branch) => (1, 9),
+            (_, Unit | Address | Branch) => (1, 5),
+            (_, Tensor) => (latency.max(10) - 8, 0),
+            (Tensor, _) => (latency - 5, if early { 3 } else { 1 }),
+            (Double, Double) => (2, 0),
+            (_, Double) => (1, 0),
+            (Double, Wide | High) => (5, if early { 3 } else { 1 }),
+            (Double, _) => (3, 3),
+            _ if early => (1, (latency - u8::from(self.forwards_to(writer))).max(3) - 3),
+            (Pair, Pair) => (1, 0),
+            (Pair, _) => (1, 1),
+            (Wide | High, Fma) if latency == 5 => (1, 1),
+            _ => (1, 0),
+        }
+    }
+
+    /// The same for Volta and Turing.
+    fn turing_gpr_rewrite(self, written: Access, writer: Timing, rewritten: Access) -> (u8, u8) {
+        use Class::*;
+        let latency = self.gpr_latency(written);
+        let early = writer.class == Wide && rewritten.word == 0;
+        match (self.class, writer.class) {
+            (_, Branch) => (latency.max(9), 0),
+            (_, Unit | Address) => (6, 0),
+            (Tensor, Tensor) if self.depth == writer.depth => (1, 0),
+            (_, Tensor) => (latency.max(10) - 8, 4),
+            (Double, Double) | (Half, Half) | (Pair, Pair) => (1, 0),
+            (Tensor, Double | Half) => (latency - 7, 1),
+            (_, Double | Half) => (2, 0),
+            (Tensor | Double | Half, _) => (latency - 5, if early { 3 } else { 1 }),
+            (Pair, _) => (2, if early { 2 } else { 0 }),
+            (Alu | Vote, _) if early => (2, 1),
+            (Fma, _) if early => (1, 1),
+            (Wide | High, Fma) if latency == 5 => (1, 1),
+            _ => (1, 0),
         }
     }
 
@@ -207,6 +219,7 @@ impl Timing {
         match (self.class, reader.class) {
             _ if self.is_unpipelined() => 1,
             _ if read.slot == Access::GUARD => self.guard_latency(),
+            // `R2UR.OR` merges into its predicate at the end.
             (_, ToUniform) => 2,
             (ToUniform, Alu) => 8,
             (ToUniform, _) => self.guard_latency(),

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::Write;
 
 use anyhow::Result;
-use sass::{Spelling, Target};
+use sass::{Instruction, Spelling, Target};
 
 /// The column in which a mnemonic starts, counted from the end of the offset.
 const MNEMONIC_COLUMN: usize = 19;
@@ -23,8 +23,8 @@ pub fn write_listing(target: &Target, code: &[u8], sink: &mut dyn Write) -> Resu
         let start = texts.len();
         write!(texts, "        /*{pc:04x}*/")?;
         texts.extend([&margin[..indent], &text]);
-        texts.push_str(match instruction.map(|instruction| instruction.control) {
-            Ok(control) if control == sass::Control { stall: 0, yields: true, ..Default::default() } => ";",
+        texts.push_str(match instruction {
+            Ok(instruction) if is_idle(target, &instruction) => ";",
             Ok(_) => " ;",
             Err(_) => "UNKNOWN ;",
         });
@@ -39,6 +39,13 @@ pub fn write_listing(target: &Target, code: &[u8], sink: &mut dyn Write) -> Resu
         pieces.into_iter().try_for_each(|piece| out.write_all(piece))?;
     }
     Ok(out.flush()?)
+}
+
+/// cuobjdump leaves a space where it would show a control code, unless that asks for nothing.
+fn is_idle(target: &Target, instruction: &Instruction) -> bool {
+    let control = instruction.control;
+    let raises = || control.write_counter.or(control.read_counter).is_some() && target.timing(instruction).writes_late;
+    control.stall == 0 && control.wait_mask == 0 && !raises()
 }
 
 /// Half a word, and the end of its line. Formatting it with `write!` would take a third of a listing's time.
