@@ -9,7 +9,8 @@ use lanes::FloatFormat;
 use super::{Addressing, ArrayShape, ChannelKind, Sampling, Texel};
 use crate::{Result, Status};
 
-const WEIGHT_STEPS: f32 = 256.0;
+/// The steps between two texels that a weight can take.
+const STEPS: i64 = 256;
 const FACES: u32 = 6;
 
 /// One mipmap level, with all its layers.
@@ -52,6 +53,7 @@ impl Plane {
     }
 
     /// A texel's channels as they are stored, zero-extended.
+    #[inline]
     fn stored(&self, texel: [i32; 3]) -> Option<Channels> {
         let format = self.shape.texel;
         let offset = self.row(texel)? + texel[0] as u64 * format.bytes();
@@ -90,12 +92,13 @@ impl Sampler {
         Ok(Sampler { levels, sampling })
     }
 
+    /// Widens a channel of 8 or 16 bits.
     fn convert(&self, texel: Texel, index: usize, stored: u32) -> u32 {
         let unused = 32 - texel.bits();
         let signed = (stored << unused) as i32 >> unused;
         match (texel.kind(), self.sampling.normalized_values) {
-            (ChannelKind::Float, _) if unused > 0 => lanes::convert::widen(stored, FloatFormat::F16),
-            (ChannelKind::Float, _) | (ChannelKind::Unsigned, false) => stored,
+            (ChannelKind::Float, _) => lanes::convert::widen(stored, FloatFormat::F16),
+            (ChannelKind::Unsigned, false) => stored,
             (ChannelKind::Signed, false) => signed as u32,
             (ChannelKind::Signed, true) => (signed as f32 / (i32::MAX >> unused) as f32).max(-1.0).to_bits(),
             (ChannelKind::Unsigned, true) => {
@@ -105,30 +108,40 @@ impl Sampler {
         }
     }
 
+    #[inline]
     fn read(&self, plane: &Plane, texel: [i32; 3]) -> Option<Channels> {
-        let stored = plane.stored(texel)?;
-        Some(std::array::from_fn(|index| self.convert(plane.shape.texel, index, stored[index])))
+        let (mut channels, format) = (plane.stored(texel)?, plane.shape.texel);
+        if format.bits() < 32 {
+            for (index, channel) in channels.iter_mut().enumerate().take(format.channels() as usize) {
+                *channel = self.convert(format, index, *channel);
+            }
+        }
+        Some(channels)
     }
 
     /// With `Addressing::Border` the result may lie outside.
+    #[inline]
     fn span(&self, coordinate: f32, offset: i32, size: i32, addressing: Addressing, linear: bool) -> Span {
         let scaled = if self.sampling.normalized_coordinates { coordinate * size as f32 } else { coordinate };
-        let scaled =
-            if scaled.is_nan() { 0.0 } else { f64::from(scaled).clamp(-1e15, 1e15) } - if linear { 0.5 } else { 0.0 };
-        let (first, size) = (scaled.floor() as i64 + i64::from(offset), i64::from(size));
+        // In 256ths of a texel. A blend starts half a texel earlier, and rounds to the nearest step.
+        let steps = floor(f64::from(scaled).clamp(-1e15, 1e15) * STEPS as f64 + if linear { 0.5 } else { 0.0 });
+        let steps = steps - if linear { STEPS / 2 } else { 0 };
+        let (first, size) = (steps.div_euclid(STEPS) + i64::from(offset), i64::from(size));
         let resolve = |texel: i64| match addressing {
+            _ if (0..size).contains(&texel) => texel,
             Addressing::Wrap if self.sampling.normalized_coordinates => texel.rem_euclid(size),
             Addressing::Mirror if self.sampling.normalized_coordinates => {
                 let folded = texel.rem_euclid(2 * size);
                 folded.min(2 * size - 1 - folded)
             }
-            Addressing::Border => texel.clamp(-1, size),
-            _ => texel.clamp(0, size - 1),
+            Addressing::Border => texel.max(-1).min(size),
+            _ => texel.max(0).min(size - 1),
         };
-        let weight = if linear { quantise((scaled - scaled.floor()) as f32) } else { 0.0 };
+        let weight = if linear { steps.rem_euclid(STEPS) as f32 / STEPS as f32 } else { 0.0 };
         Span { texels: [resolve(first) as i32, resolve(first + 1) as i32], weight }
     }
 
+    #[inline]
     fn spans(&self, plane: &Plane, sample: &Sample, linear: bool) -> [Span; 3] {
         let (mut coordinates, mut addressing, mut layer) = (sample.coordinates, self.sampling.addressing, sample.layer);
         let dimensions = match sample.geometry {
@@ -151,6 +164,7 @@ impl Sampler {
         })
     }
 
+    #[inline]
     fn corner(&self, plane: &Plane, spans: &[Span; 3], corner: usize) -> Channels {
         let texel = std::array::from_fn(|axis| spans[axis].texels[corner >> axis & 1]);
         self.read(plane, texel).unwrap_or(self.sampling.border)
@@ -159,16 +173,13 @@ impl Sampler {
     fn sample_level(&self, level: usize, sample: &Sample) -> Channels {
         let plane = &self.levels[level.min(self.levels.len() - 1)];
         let spans = self.spans(plane, sample, self.sampling.linear);
-        if !self.sampling.linear {
+        let blended_axes = (0..3).fold(0, |axes, axis| axes | usize::from(spans[axis].weight > 0.0) << axis);
+        if blended_axes == 0 {
             return self.corner(plane, &spans, 0);
         }
         let share = |corner: usize, axis: usize| [1.0 - spans[axis].weight, spans[axis].weight][corner >> axis & 1];
-        let weights = (0..8).map(|corner| (corner, (0..3).map(|axis| share(corner, axis)).product()));
-        blend(
-            weights
-                .filter(|&(_, weight)| weight > 0.0)
-                .map(|(corner, weight)| (self.corner(plane, &spans, corner), weight)),
-        )
+        let corners = (0..=blended_axes).filter(|corner| corner & !blended_axes == 0);
+        blend(corners.map(|at| (self.corner(plane, &spans, at), share(at, 0) * share(at, 1) * share(at, 2))))
     }
 
     fn level_of(&self, sample: &Sample) -> f32 {
@@ -185,8 +196,10 @@ impl Sampler {
     }
 }
 
-fn quantise(weight: f32) -> f32 {
-    (weight * WEIGHT_STEPS).round() / WEIGHT_STEPS
+/// Rounds down without a call to the C library. NaN gives 0.
+fn floor(value: f64) -> i64 {
+    let truncated = value as i64;
+    truncated - i64::from(truncated as f64 > value)
 }
 
 fn blend(parts: impl Iterator<Item = (Channels, f32)>) -> Channels {
@@ -221,8 +234,11 @@ impl Texture for Sampler {
     }
 
     fn sample(&self, sample: &Sample) -> Channels {
-        let level = if self.levels.len() == 1 { 0.0 } else { self.level_of(sample) };
-        let weight = quantise(level.fract());
+        if self.levels.len() == 1 {
+            return self.sample_level(0, sample);
+        }
+        let level = self.level_of(sample);
+        let weight = (level.fract() * STEPS as f32).round() / STEPS as f32;
         if !self.sampling.linear_between_levels || weight == 0.0 {
             return self.sample_level(level.round() as usize, sample);
         }
