@@ -53,7 +53,7 @@ impl Plane {
     }
 
     /// A texel's channels as they are stored, zero-extended.
-    #[inline]
+    #[inline(always)]
     fn stored(&self, texel: [i32; 3]) -> Option<Channels> {
         let format = self.shape.texel;
         let offset = self.row(texel)? + texel[0] as u64 * format.bytes();
@@ -108,7 +108,7 @@ impl Sampler {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&self, plane: &Plane, texel: [i32; 3]) -> Option<Channels> {
         let (mut channels, format) = (plane.stored(texel)?, plane.shape.texel);
         if format.bits() < 32 {
@@ -120,7 +120,7 @@ impl Sampler {
     }
 
     /// With `Addressing::Border` the result may lie outside.
-    #[inline]
+    #[inline(always)]
     fn span(&self, coordinate: f32, offset: i32, size: i32, addressing: Addressing, linear: bool) -> Span {
         let scaled = if self.sampling.normalized_coordinates { coordinate * size as f32 } else { coordinate };
         // In 256ths of a texel. A blend starts half a texel earlier, and rounds to the nearest step.
@@ -141,7 +141,7 @@ impl Sampler {
         Span { texels: [resolve(first) as i32, resolve(first + 1) as i32], weight }
     }
 
-    #[inline]
+    #[inline(always)]
     fn spans(&self, plane: &Plane, sample: &Sample, linear: bool) -> [Span; 3] {
         let (mut coordinates, mut addressing, mut layer) = (sample.coordinates, self.sampling.addressing, sample.layer);
         let dimensions = match sample.geometry {
@@ -156,15 +156,18 @@ impl Sampler {
                 2
             }
         };
-        std::array::from_fn(|axis| match axis {
-            2 if plane.is_stack() => Span { texels: [layer.min(plane.size[2] as u32 - 1) as i32; 2], weight: 0.0 },
-            // A dimension that the array lacks has no border: code reads 1-D arrays with 2-D instructions.
-            _ if axis >= dimensions || plane.shape.size[axis] == 0 => Span::default(),
-            _ => self.span(coordinates[axis], sample.offset[axis], plane.size[axis], addressing[axis], linear),
-        })
+        let mut spans = [Span::default(); 3];
+        // A dimension that the array lacks has no border: code reads 1-D arrays with 2-D instructions.
+        for axis in (0..dimensions).filter(|&axis| plane.shape.size[axis] > 0) {
+            spans[axis] = self.span(coordinates[axis], sample.offset[axis], plane.size[axis], addressing[axis], linear);
+        }
+        if plane.is_stack() {
+            spans[2] = Span { texels: [layer.min(plane.size[2] as u32 - 1) as i32; 2], weight: 0.0 };
+        }
+        spans
     }
 
-    #[inline]
+    #[inline(always)]
     fn corner(&self, plane: &Plane, spans: &[Span; 3], corner: usize) -> Channels {
         let texel = std::array::from_fn(|axis| spans[axis].texels[corner >> axis & 1]);
         self.read(plane, texel).unwrap_or(self.sampling.border)

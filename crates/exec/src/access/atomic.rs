@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use lanes::{AtomicOp, AtomicType};
 
 use super::span::{Span, Spans};
-use super::{Lane, Reference};
+use super::{AddressSpace, Lane, Reference};
 use crate::engine::gang::Gang;
 use crate::engine::masks::{Active, Bits, LANES};
 use crate::engine::registers::{At, Row, Slot, Source};
@@ -55,7 +55,7 @@ macro_rules! modify {
 impl Update {
     /// Updates the `WORDS` words at `pointer`, which has passed the checks, and gives what they were.
     #[inline(always)]
-    pub fn apply<const WORDS: usize>(
+    fn apply<const WORDS: usize>(
         self,
         pointer: *mut u8,
         is_global: bool,
@@ -105,6 +105,26 @@ impl Update {
             Self::CompareSwap { .. } => unreachable!("atomics have one, two or four words"),
         }
         old
+    }
+}
+
+impl Lane {
+    /// Combines one or two words with those at a place, with every check.
+    pub fn reduce(
+        self,
+        gang: &mut Gang,
+        context: &mut Context<'_>,
+        place: (AddressSpace, u64),
+        update: Update,
+        words: &[u32],
+    ) -> Outcome {
+        let at = self.resolve(gang, context, place, 4 * words.len() as u32, AccessKind::Atomic)?;
+        let is_global = at.space == Space::Global;
+        match *words {
+            [low, high] => _ = update.apply(at.pointer, is_global, [low, high], [0; 2]),
+            _ => _ = update.apply(at.pointer, is_global, [words[0]], [0]),
+        }
+        Ok(())
     }
 }
 

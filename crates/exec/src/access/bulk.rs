@@ -11,7 +11,7 @@ use crate::engine::grid::RANK_SHIFT;
 use crate::engine::masks::Bits;
 use crate::engine::step::{LaneFault, Outcome};
 use crate::engine::team::Context;
-use crate::fault::{AccessKind, FaultKind, Space};
+use crate::fault::{AccessKind, FaultKind};
 use crate::tensor_map::{TensorElement, TensorMap};
 
 pub(crate) const CHUNK: u32 = 16;
@@ -79,16 +79,15 @@ impl Copier<'_, '_> {
         }
         let wide = matches!(update, Update::Combine(_, AtomicType::U64 | AtomicType::S64 | AtomicType::F64));
         let size = if wide { 8 } else { 4 };
-        for offset in (0..bytes).step_by(size as usize) {
-            let at = lane.resolve(gang, context, (space, address + u64::from(offset)), size, AccessKind::Atomic)?;
-            let (is_global, words) = (at.space == Space::Global, &chunk[offset as usize / 4..]);
-            if wide {
-                update.apply(at.pointer, is_global, [words[0], words[1]], [0; 2]);
-            } else {
-                update.apply(at.pointer, is_global, [words[0]], [0]);
-            }
-        }
-        Ok(())
+        (0..bytes).step_by(size as usize).try_for_each(|offset| {
+            lane.reduce(
+                gang,
+                context,
+                (space, address + u64::from(offset)),
+                update,
+                &chunk[offset as usize / 4..][..size as usize / 4],
+            )
+        })
     }
 
     pub fn copy(&mut self, to: Place, from: Place, bytes: u32, update: Option<Update>) -> Outcome {

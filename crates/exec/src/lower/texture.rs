@@ -20,7 +20,7 @@ use crate::engine::masks::Bits;
 use crate::engine::registers::{At, Condition, Slot, Source};
 use crate::engine::step::{LaneFault, Outcome};
 use crate::engine::team::Context;
-use crate::fault::{AccessKind, FaultKind};
+use crate::fault::FaultKind;
 use crate::texture::{Channels, Geometry, Level, Sample, Texture};
 
 /// The bits above these name a sampler, which in CUDA is part of the texture.
@@ -74,8 +74,9 @@ impl Lowering<'_> {
                         Some((known, texture)) if *known == handle => texture,
                         _ => &last.insert((handle, find(context, handle, lane)?)).1,
                     };
-                    let channels =
-                        function(&**texture, arguments.map(|view| view.lane(at, index)), lane, gang, context)?;
+                    let mut words = [0; N];
+                    words.iter_mut().zip(&arguments).for_each(|(word, view)| *word = view.lane(at, index));
+                    let channels = function(&**texture, words, lane, gang, context)?;
                     for (sink, &(_, channel)) in sinks.iter().zip(&results) {
                         sink.set_lane(at, index, channels[channel]);
                     }
@@ -183,7 +184,7 @@ impl Lowering<'_> {
             None => i.get(),
         };
         let (stores, beyond) = (i.op != Op::SurfaceLoad, i.get::<OutOfRange>());
-        if i.has(Flag::Formatted) || !i.has(Flag::ByteAddress) {
+        if i.has(Flag::Formatted) || i.has(Flag::SignFromSurface) || !i.has(Flag::ByteAddress) {
             return Err(Refused);
         }
         let (coordinates, handle) = (i.sources()[0], i.sources()[i.sources().len() - 1]);
@@ -195,38 +196,24 @@ impl Lowering<'_> {
             SurfaceShape::Array1D => [u, zero, zero, v],
             SurfaceShape::Array2D => [u, v, zero, w],
         };
-        let (data, loaded) = if stores { (i.sources()[1], 0) } else { (Operand::RZ, bytes.div_ceil(4)) };
-        let [d0, d1, d2, d3] =
-            std::array::from_fn(
-                |word| if (word as u32) < bytes.div_ceil(4) { self.word(data, word as u32) } else { zero },
-            );
+        let words = bytes.div_ceil(4);
+        let (data, loaded) = if stores { (i.sources()[1], 0) } else { (Operand::RZ, words) };
+        let [d0, d1, d2, d3] = [0, 1, 2, 3].map(|word| if word < words { self.word(data, word) } else { zero });
         let results = (0..loaded).map(|word| (self.result_word(i.operands[0], word), word as usize)).collect();
-        let handle = self.source(handle);
-        self.each_lane(
-            handle,
-            [x, y, z, layer, d0, d1, d2, d3],
-            results,
-            move |surface, [x, y, z, layer, data @ ..], lane, gang, context| {
-                let position = [x, y, z].map(|coordinate| coordinate as i32);
-                match surface.surface_address(position, layer, bytes, beyond == OutOfRange::Clamp) {
-                    Some(address) if let Some(update) = update => {
-                        let place =
-                            lane.resolve(gang, context, (AddressSpace::Global, address), bytes, AccessKind::Store)?;
-                        match bytes {
-                            4 => _ = update.apply(place.pointer, true, [data[0]], [0]),
-                            _ => _ = update.apply(place.pointer, true, [data[0], data[1]], [0; 2]),
-                        }
-                        Ok(data)
-                    }
-                    Some(address) if stores => {
-                        lane.store(gang, context, (AddressSpace::Global, address), bytes, data).map(|()| data)
-                    }
-                    Some(address) => lane.load(gang, context, AddressSpace::Global, address, bytes),
-                    None if beyond == OutOfRange::Ignore => Ok([0; 4]),
-                    None => Err(LaneFault::new(FaultKind::OutsideSurface { position, layer }, lane.warp, lane.index)),
-                }
-            },
-        );
+        let (handle, arguments) = (self.source(handle), [x, y, z, layer, d0, d1, d2, d3]);
+        self.each_lane(handle, arguments, results, move |surface, [x, y, z, layer, data @ ..], lane, gang, context| {
+            let position = [x as i32, y as i32, z as i32];
+            let Some(address) = surface.surface_address(position, layer, bytes, beyond == OutOfRange::Clamp) else {
+                let fault = || LaneFault::new(FaultKind::OutsideSurface { position, layer }, lane.warp, lane.index);
+                return if beyond == OutOfRange::Ignore { Ok([0; 4]) } else { Err(fault()) };
+            };
+            let place = (AddressSpace::Global, address);
+            match update {
+                Some(update) => lane.reduce(gang, context, place, update, &data[..words as usize]).map(|()| data),
+                None if stores => lane.store(gang, context, place, bytes, data).map(|()| data),
+                None => lane.load(gang, context, AddressSpace::Global, address, bytes),
+            }
+        });
         if !stores {
             self.predicate_logic(flag(i.operands[1]), [Condition::TRUE; 3], A);
             if matches!(size, MemSize::S8 | MemSize::S16) {
