@@ -8,6 +8,7 @@ use crate::program::Program;
 #[derive(Clone, Copy, Debug)]
 pub struct ConstantBank {
     pub index: u8,
+    /// A multiple of 16.
     pub address: u64,
     pub size: u32,
 }

@@ -41,7 +41,7 @@ pub(crate) struct Grid<'a> {
     pub blocks_per_team: usize,
     /// All of a block's shared memory.
     pub shared_bytes: u32,
-    _bank_owners: (Vec<u8>, Vec<Arc<Allocation>>),
+    _bank_owners: (Vec<Row>, Vec<Arc<Allocation>>),
 }
 
 // SAFETY: the pointers in `banks` are to memory that the grid owns and only reads.
@@ -69,7 +69,7 @@ impl<'a> Grid<'a> {
         let windows = launch.memory.windows();
         let bank0 = bank0(launch, windows);
         let mut banks = [Bank { start: std::ptr::null(), size: 0 }; CONSTANT_BANKS];
-        banks[0] = Bank { start: bank0.as_ptr(), size: bank0.len() as u32 };
+        banks[0] = Bank { start: bank0.as_ptr().cast(), size: size_of_val(&bank0[..]) as u32 };
         let mut owners = Vec::new();
         for bank in launch.constant_banks.iter().filter(|bank| bank.size > 0) {
             let range = launch.memory.range(bank.address, bank.size.into());
@@ -122,6 +122,8 @@ impl<'a> Grid<'a> {
             refuse(format!("a grid of {:?} blocks in clusters of {cluster:?}", launch.grid))
         } else if shared >= 1 << RANK_SHIFT || launch.local_bytes > STACK_TOP {
             refuse(format!("with {shared} bytes of shared memory and {} of local memory", launch.local_bytes))
+        } else if let Some(bank) = launch.constant_banks.iter().find(|bank| !bank.address.is_multiple_of(16)) {
+            refuse(format!("with constant bank {} at {:#x}, which is not a multiple of 16", bank.index, bank.address))
         } else {
             Ok(shared)
         }
@@ -178,10 +180,12 @@ fn thread_indices(block: [u32; 3], warps: usize) -> Vec<[Row; 3]> {
 }
 
 /// Constant bank 0, as NVIDIA's driver fills it.
-fn bank0(launch: &Launch<'_>, windows: Windows) -> Vec<u8> {
+fn bank0(launch: &Launch<'_>, windows: Windows) -> Vec<Row> {
     let places = launch.program.arch.driver_constants();
-    let mut bank = vec![0; places.parameters as usize];
-    bank.extend_from_slice(launch.parameters);
+    let size = places.parameters as usize + launch.parameters.len();
+    let mut rows = vec![Row::splat(0); size.div_ceil(size_of::<Row>())];
+    let bank: &mut [u8] = bytemuck::cast_slice_mut(&mut rows);
+    bank[places.parameters as usize..size].copy_from_slice(launch.parameters);
     let mut put = |offset: Option<u32>, words: &[u32]| {
         if let Some(offset) = offset {
             bank[offset as usize..][..size_of_val(words)].copy_from_slice(bytemuck::cast_slice(words));
@@ -210,5 +214,5 @@ fn bank0(launch: &Launch<'_>, windows: Windows) -> Vec<u8> {
     put(places.cluster_size_reciprocal, &cluster.map(reciprocal));
     put(places.cluster_count, &[0, 1, 2].map(|axis| launch.grid[axis] / cluster[axis]));
     put(places.cluster_blocks, &[volume(cluster) as u32]);
-    bank
+    rows
 }

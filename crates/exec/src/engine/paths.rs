@@ -94,6 +94,7 @@ impl Paths {
         self.convergence.reset();
         for warp in &mut self.warps {
             (warp.fruitless_yields, warp.scattered) = (0, false);
+            warp.returns.clear();
         }
     }
 
@@ -179,13 +180,19 @@ impl Paths {
 
     /// Ends a collective. If it had gathered several paths, sends each back to its own end and says so.
     pub fn disperse(&mut self, warp: usize) -> bool {
-        let state = &mut self.warps[warp];
-        if state.returns.len() <= 1 {
-            state.returns.clear();
-            return false;
+        let (state, running) = (&mut self.warps[warp], self.lanes[warp]);
+        let mut rest = running;
+        for path in state.returns.extract_if(.., |path| path.lanes & running != 0) {
+            let lanes = path.lanes & rest;
+            if lanes != 0 && lanes != running {
+                state.ready.push(Path { lanes, ..path });
+                rest &= !lanes;
+            }
         }
-        state.ready.append(&mut state.returns);
-        self.resume(warp)
+        rest != running && {
+            self.set_aside(warp, Path { pc: self.pc[warp], lanes: rest });
+            self.resume(warp)
+        }
     }
 
     /// `BREAK`: nobody waits for `lanes` at this barrier any more.

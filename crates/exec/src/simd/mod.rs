@@ -53,7 +53,7 @@ impl SimdLevel {
         [(Self::Scalar, "scalar"), (Self::Neon, "neon"), (Self::Avx2, "avx2"), (Self::Avx512, "avx512")];
 
     /// The levels that this host has, slowest first.
-    pub fn available() -> impl Iterator<Item = Self> {
+    pub fn available() -> impl Iterator<Item = Self> + Clone {
         Self::NAMES.into_iter().map(|(level, _)| level).filter(|level| level.is_available())
     }
 

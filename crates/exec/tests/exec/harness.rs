@@ -23,7 +23,11 @@ pub const BODY_ADDRESS: u64 = KERNEL_ADDRESS + 8 * 16;
 
 /// Lines hold one instruction each, or a label such as `.L0:`.
 pub fn assemble(text: &str) -> Vec<u8> {
-    let (target, mut labels, mut lines) = (Target::of(Arch::SM90A), HashMap::new(), Vec::new());
+    assemble_for(Arch::SM90A, text)
+}
+
+pub fn assemble_for(arch: Arch, text: &str) -> Vec<u8> {
+    let (target, mut labels, mut lines) = (Target::of(arch), HashMap::new(), Vec::new());
     for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
         match line.strip_suffix(':') {
             Some(label) => _ = labels.insert(label, 16 * lines.len() as u32),
@@ -60,6 +64,7 @@ pub type Outcome = Result<(Vec<u32>, Counts), Box<Fault>>;
 
 #[derive(Clone)]
 pub struct Kernel {
+    pub sm: u32,
     pub code: Vec<u8>,
     pub functions: Vec<Section>,
     pub blocks: u32,
@@ -75,6 +80,7 @@ impl Kernel {
     pub fn new(blocks: u32, threads: u32, body: &str) -> Self {
         let (code, buffer) = (assemble(&format!("{PROLOGUE}\n{body}")), vec![0; (blocks * threads) as usize]);
         Self {
+            sm: 90,
             code,
             functions: vec![],
             blocks,
@@ -93,7 +99,7 @@ impl Kernel {
     /// Gives the launch to `driver`.
     pub fn launch(&self, level: SimdLevel, driver: impl FnOnce(&Launch<'_>) -> Result<Counts, Box<Fault>>) -> Outcome {
         let program =
-            Program::with_level(level, 90, &section(KERNEL_ADDRESS, self.code.clone()), &self.functions).unwrap();
+            Program::with_level(level, self.sm, &section(KERNEL_ADDRESS, self.code.clone()), &self.functions).unwrap();
         let memory = Memory::new().unwrap();
         let address = memory.allocate(4 * self.buffer.len() as u64, "buffer").unwrap().info().address;
         memory.write(address, bytemuck::cast_slice(&self.buffer)).unwrap();

@@ -4,6 +4,7 @@ mod barriers;
 mod divergence;
 mod drivers;
 mod faults;
+mod fuzz;
 mod harness;
 mod levels;
 mod matrices;

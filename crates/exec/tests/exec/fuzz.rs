@@ -1,0 +1,68 @@
+//! Any code that decodes either runs or faults. Nothing in it can crash the host.
+
+use sass::{Arch, OperandKind, Target};
+use warpsmith_exec::{Counts, SimdLevel, SteppedLaunch};
+
+use crate::harness::*;
+
+const LENGTH: u32 = 6;
+
+#[test]
+fn random_instructions_never_crash_the_host() {
+    [Arch::SM70, Arch::SM75, Arch::SM89, Arch::SM90A].into_iter().for_each(fuzz);
+}
+
+fn fuzz(arch: Arch) {
+    // R8 to R15 get addresses that are valid in global, shared and local memory, and a lane mask.
+    let setup = format!(
+        "LDC R1, c[0x0][0x28]
+        S2R R4, SR_TID.X
+        LDC.64 R8, c[0x0][{:#x}]
+        IMAD.WIDE.U32 R8, R4, 0x10, R8
+        IMAD.SHL.U32 R10, R4, 0x10, RZ
+        IADD3 R12, R1, -0x40, RZ
+        MOV R14, 0xffffffff
+        R2P PR, R4, 0x7f",
+        arch.driver_constants().parameters
+    );
+    let (target, mut random) = (Target::of(arch), Random(11));
+    let forms = target.sample_words(8, 13);
+    let blank =
+        Kernel { sm: arch.number(), code: assemble_for(arch, &setup), ..Kernel::new(2, 70, "") }.with_buffer([1; 512]);
+    let (start, mut steps, mut faults) = (blank.code.len() as u32, 0, 0);
+    // Each sample comes first once, since most programs fault early.
+    for &first in forms.iter().flatten() {
+        let mut kernel = blank.clone();
+        for pc in (start..).step_by(16).take(LENGTH as usize) {
+            let form = &forms[random.next() as usize % forms.len()];
+            let word = form.get(random.next() as usize % 8).copied().filter(|_| pc > start).unwrap_or(first);
+            let mut instruction = target.decode(word, pc).unwrap();
+            for operand in instruction.operands.iter_mut().filter(|_| !random.next().is_multiple_of(8)) {
+                match operand.kind {
+                    OperandKind::Gpr => operand.value = 8 + operand.value % 4 * 2,
+                    OperandKind::Immediate => operand.value &= 0x10,
+                    OperandKind::Target => operand.value = start + operand.value / 16 % LENGTH * 16,
+                    _ => {}
+                }
+            }
+            kernel.code.extend(target.encode(&instruction, pc).unwrap_or(word).to_le_bytes());
+        }
+        kernel.code.extend(assemble_for(arch, "EXIT"));
+        let level = SimdLevel::available().cycle().nth(random.next() as usize % 6).unwrap();
+        let outcome = kernel.launch(level, |launch| {
+            let launch = SteppedLaunch::new(launch)?;
+            let mut block = launch.start(1);
+            for turn in 0..90 {
+                block.step(turn % 3)?;
+                steps += u32::from(block.next(turn % 3).is_some_and(|issue| issue.accesses().count() > 0));
+            }
+            Ok(Counts::default())
+        });
+        faults += usize::from(outcome.is_err());
+    }
+    let programs = forms.iter().flatten().count();
+    assert!(
+        steps > 1000 && (programs / 10..programs * 9 / 10).contains(&faults),
+        "{steps} accesses, {faults} of {programs} fault"
+    );
+}
