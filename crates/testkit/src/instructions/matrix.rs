@@ -133,7 +133,7 @@ fn product(table: &mut Table, rows: u32, depth: u32, [a, b, c]: [Elements; 3], o
         [Some(packed as u64), (sums * c.bits() > 64).then_some((packed >> 64) as u64)]
     };
     let case = table.collective(text, &[B64; 4], [B64; 2], meaning).since(since);
-    if matches!(a, Float(E4M3 | E5M2)) {
+    if matches!(a, Float(E4M3 | E5M2 | F16)) {
         case.without_constants();
     }
 }
