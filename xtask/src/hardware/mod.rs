@@ -84,20 +84,20 @@ fn pack_workload(warpsmith: &Path, source: &Path, pack: &Path) -> Result<()> {
 
 /// Goes through the whole loop without a GPU: records on the virtual one, replays that, and replays a falsified copy.
 pub fn rehearse(warpsmith: &Path, pack: &Path) -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    process::run(Command::new(warpsmith).args(["run", "--"]).arg(pack.join("run")).arg(folder.path()))?;
+    let folder = &pack.with_file_name("hardware-rehearsal");
+    process::run(Command::new(warpsmith).args(["run", "--"]).arg(pack.join("run")).arg(folder))?;
     let replay = || {
         let mut test = crate::cargo();
         test.args(["test", "--workspace", "--locked", "--test", "kernels", "hardware"]);
-        process::output(test.env("WARPSMITH_TEST_RECORDING", folder.path()))
+        process::output(test.env("WARPSMITH_TEST_RECORDING", folder))
     };
     replay()?;
     // The first line's last field, and its third, which is the cosine of zero.
     for (file, field) in [(recording::ANSWERS, 3), (recording::PROBE, 2)] {
-        let text = fs::read_to_string(folder.path().join(file))?;
+        let text = fs::read_to_string(folder.join(file))?;
         let mut rows: Vec<_> = recording::rows(&text).collect();
         rows[0][field] = "12345678";
-        fs::write(folder.path().join(file), rows.iter().map(|row| row.join("\t") + "\n").collect::<String>())?;
+        fs::write(folder.join(file), rows.iter().map(|row| row.join("\t") + "\n").collect::<String>())?;
     }
     let complaints = replay().err().map(|error| error.to_string()).unwrap_or_default();
     for expected in ["gave 12345678 on the GPU", "is 12345678 on the GPU"] {

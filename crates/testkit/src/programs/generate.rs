@@ -183,8 +183,12 @@ impl Generator<'_> {
             self.recent.push((class, operand));
             operands.push(operand);
         }
-        // ptxas 12.9 loses the guard of a `set` that gives a float.
-        let guard = if case.collective || case.text.starts_with("set.") { None } else { self.guard() };
+        // ptxas 12.9 loses the guard of a `set` that gives a float, and of `testp`.
+        let guard = if case.collective || ["set.", "testp."].iter().any(|start| case.text.starts_with(start)) {
+            None
+        } else {
+            self.guard()
+        };
         Statement::Compute { guard, case, operands, results: self.destinations(&case.results, uniform) }
     }
 
