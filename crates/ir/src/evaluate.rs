@@ -10,11 +10,7 @@ use crate::{Clamp, DotShape, FloatFormat, FloatMode, IntFormat, Op, Type};
 pub(crate) fn evaluate(op: Op, ty: Type, operands: &[u64]) -> Option<u64> {
     let [a, b, c] = std::array::from_fn(|index| operands.get(index).copied().unwrap_or(0));
     let [x, y, z] = [a, b, c].map(|bits| bits as u32);
-    let wide = |bits: u64, signed: bool| match ty {
-        Type::B32 if signed => i128::from(bits as i32),
-        Type::B64 if signed => i128::from(bits as i64),
-        _ => i128::from(bits),
-    };
+    let wide = |bits, signed| extended(bits, ty, signed);
     Some(match op {
         Op::Add => a.wrapping_add(b),
         Op::Sub => a.wrapping_sub(b),
@@ -59,6 +55,15 @@ pub(crate) fn evaluate(op: Op, ty: Type, operands: &[u64]) -> Option<u64> {
         }
         _ => return arithmetic(op, [a, b, c]),
     })
+}
+
+/// The number that some bits stand for.
+pub(crate) fn extended(bits: u64, ty: Type, signed: bool) -> i128 {
+    match ty {
+        Type::B32 if signed => i128::from(bits as i32),
+        Type::B64 if signed => i128::from(bits as i64),
+        _ => i128::from(bits),
+    }
 }
 
 /// The sign bit of each number in a word of that format.

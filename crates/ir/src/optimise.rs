@@ -59,7 +59,7 @@ impl Optimiser {
             }
             clean(&mut function);
         }
-        if passes::narrow(&mut function) {
+        if passes::narrow(&mut function) | passes::rejoin_halves(&mut function) {
             clean(&mut function);
         }
         if self.options.optimise && passes::promote_slots(&mut function) {

@@ -50,6 +50,16 @@ pub enum Special {
     DynamicSharedSize,
     /// `%total_smem_size`
     TotalSharedSize,
+    /// `%aggr_smem_size`
+    AggregateSharedSize,
+    /// `%reserved_smem_offset_begin` and `_0`: where the driver's part of shared memory starts.
+    ReservedSharedStart,
+    /// `%reserved_smem_offset_end`
+    ReservedSharedEnd,
+    /// `%reserved_smem_offset_cap`
+    ReservedSharedLimit,
+    /// `%reserved_smem_offset_1`: scratch space in that part, which cooperative groups use.
+    ReservedSharedScratch,
     /// `%clusterid`
     ClusterId(Axis),
     /// `%nclusterid`

@@ -1,7 +1,7 @@
 //! Builds SSA from registers that may be assigned many times.
 //!
 //! A read that its own block does not answer gets a placeholder. When the control flow is complete, each placeholder is
-//! traced up the dominator tree. A block parameter is added only where one is met on a register's iterated dominance
+//! traced to the nearest dominator that assigns or merges its register. A block parameter is added only where one is met on a register's iterated dominance
 //! frontier, so none is dead or redundant from the start.
 
 use crate::analysis::{Cfg, Dominators, Lists};
@@ -125,7 +125,7 @@ impl SsaBuilder {
 #[derive(Clone, Copy)]
 struct Facts {
     merges: u32,
-    on_entry: (u32, Value),
+    parameter: (u32, Value),
     on_exit: (u32, Value),
 }
 
@@ -139,83 +139,88 @@ struct Tracer<'a> {
     ty: Type,
     /// Blocks with a new parameter that their incoming edges do not pass yet.
     unfilled: Vec<Block>,
-    work: Vec<Block>,
+    /// The blocks that assign or merge the register.
+    sources: Vec<Block>,
+    /// From each of these places in the dominator tree's preorder on, the nearest of those blocks above.
+    nearest: Vec<(u32, Option<Block>)>,
+    enclosing: Vec<Block>,
 }
 
 impl<'a> Tracer<'a> {
     fn new(function: &Function, cfg: &Cfg, dominators: &'a Dominators) -> Self {
         let count = function.blocks.len();
-        let (mut frontiers, mut last) = (Vec::new(), vec![None; count]);
-        for &block in cfg.reverse_postorder().iter().filter(|&&block| cfg.predecessors(block).len() > 1) {
-            for &from in cfg.predecessors(block) {
-                let mut runner = Some(from);
-                while let Some(below) = runner.filter(|_| runner != dominators.immediate(block))
-                    && last[below.index()].replace(block) != Some(block)
-                {
-                    frontiers.push((below.as_u32(), block));
-                    runner = dominators.immediate(below);
-                }
-            }
-        }
         let unknown = (NONE, Value::new(0));
         Self {
             dominators,
-            frontiers: Lists::new(count, &frontiers),
+            frontiers: dominators.frontiers(cfg),
             incoming: cfg.incoming_edges(function),
-            facts: vec![Facts { merges: NONE, on_entry: unknown, on_exit: unknown }; count],
+            facts: vec![Facts { merges: NONE, parameter: unknown, on_exit: unknown }; count],
             register: NONE,
             ty: Type::Pred,
             unfilled: Vec::new(),
-            work: Vec::new(),
+            sources: Vec::new(),
+            nearest: Vec::new(),
+            enclosing: Vec::new(),
         }
     }
 
     fn start<'w>(&mut self, register: u32, ty: Type, writes: impl Iterator<Item = &'w Write>) {
         (self.register, self.ty) = (register, ty);
+        self.sources.clear();
         for write in writes {
             self.facts[write.block.index()].on_exit = (register, write.value);
-            self.work.push(write.block);
+            self.sources.extend(self.dominators.dominates(Function::ENTRY, write.block).then_some(write.block));
         }
-        while let Some(block) = self.work.pop() {
+        let mut next = 0;
+        while let Some(block) = self.sources.get(next) {
             for &merge in self.frontiers.get(block.as_u32()) {
-                if std::mem::replace(&mut self.facts[merge.index()].merges, register) != register {
-                    self.work.push(merge);
+                let facts = &mut self.facts[merge.index()];
+                if std::mem::replace(&mut facts.merges, register) != register && facts.on_exit.0 != register {
+                    self.sources.push(merge);
                 }
             }
+            next += 1;
+        }
+        self.sources.sort_unstable_by_key(|&block| self.dominators.span(block).start);
+        self.nearest.clear();
+        self.nearest.push((0, None));
+        for source in self.sources.iter().copied().map(Some).chain([None]) {
+            let start = source.map_or(u32::MAX, |block| self.dominators.span(block).start);
+            while let Some(left) = self.enclosing.pop_if(|&mut block| self.dominators.span(block).end <= start) {
+                self.nearest.push((self.dominators.span(left).end, self.enclosing.last().copied()));
+            }
+            self.nearest.push((start, source));
+            self.enclosing.extend(source);
         }
     }
 
-    fn on_entry(&mut self, function: &mut Function, mut block: Block) -> Value {
-        let value = loop {
-            let facts = self.facts[block.index()];
-            if facts.on_entry.0 == self.register {
-                break facts.on_entry.1;
-            }
-            self.work.push(block);
-            if facts.merges == self.register {
-                self.unfilled.push(block);
-                break function.add_parameter(block, self.ty);
-            }
-            let Some(above) = self.dominators.immediate(block) else { break function.add_undefined(self.ty) };
-            match self.facts[above.index()].on_exit {
-                (register, value) if register == self.register => break value,
-                _ => block = above,
-            }
-        };
-        for passed in self.work.drain(..) {
-            self.facts[passed.index()].on_entry = (self.register, value);
+    fn on_entry(&mut self, function: &mut Function, block: Block) -> Value {
+        let facts = &mut self.facts[block.index()];
+        if facts.merges != self.register {
+            return self.on_exit(function, self.dominators.immediate(block));
         }
-        value
+        if facts.parameter.0 != self.register {
+            facts.parameter = (self.register, function.add_parameter(block, self.ty));
+            self.unfilled.push(block);
+        }
+        facts.parameter.1
+    }
+
+    fn on_exit(&mut self, function: &mut Function, block: Option<Block>) -> Value {
+        let place = block.map(|block| self.dominators.span(block).start);
+        let source = place.and_then(|place| self.nearest[self.nearest.partition_point(|from| from.0 <= place) - 1].1);
+        let Some(source) = source else { return function.add_undefined(self.ty) };
+        match self.facts[source.index()].on_exit {
+            (register, value) if register == self.register => value,
+            _ => self.on_entry(function, source),
+        }
     }
 
     fn add_arguments(&mut self, function: &mut Function) {
         while let Some(block) = self.unfilled.pop() {
             for index in 0..self.incoming.get(block.as_u32()).len() {
                 let (from, edge) = self.incoming.get(block.as_u32())[index];
-                let value = match self.facts[from.index()].on_exit {
-                    (register, value) if register == self.register => value,
-                    _ => self.on_entry(function, from),
-                };
+                let value = self.on_exit(function, Some(from));
                 function.blocks[from].terminator.edges_mut()[edge as usize].arguments.push(value);
             }
         }

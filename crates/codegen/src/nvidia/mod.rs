@@ -52,6 +52,8 @@ struct Needs {
     /// The entry must load [`abi::DESCRIPTOR`], or [`abi::OWN_SHARED`].
     descriptor: bool,
     own_shared: bool,
+    /// It uses the driver's part of shared memory.
+    reserved_shared: bool,
     /// One more than the highest named barrier.
     barriers: u32,
     calls: Vec<FunctionId>,

@@ -13,6 +13,9 @@ use super::costs::Costs;
 use super::{Compiled, Context, abi};
 use crate::{Error, Options, Output};
 
+/// `EIATTR_RESERVED_SMEM_USED`
+const RESERVED_SHARED_USED: object::Attribute = object::Attribute { id: 0x41, value: object::AttributeValue::None };
+
 /// Below this many IR instructions, starting threads costs more than it saves.
 const WORTH_THREADS: usize = 4000;
 
@@ -229,6 +232,7 @@ impl<'a> Gatherer<'a> {
             exits: assembled.exits,
             warp_syncs: assembled.warp_syncs,
             calls_through_pointers: needs.calls_through_pointers,
+            attributes: Vec::from_iter(needs.reserved_shared.then_some(RESERVED_SHARED_USED)),
             ..object::Function::default()
         };
         for (offset, kind, address) in assembled.relocations {

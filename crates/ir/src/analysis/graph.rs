@@ -110,10 +110,14 @@ impl Tree {
         Some(self.parents[node as usize]).filter(|&parent| parent != NONE)
     }
 
+    #[inline]
+    pub fn span(&self, node: u32) -> std::ops::Range<u32> {
+        self.spans[node as usize].0..self.spans[node as usize].1
+    }
+
     /// Whether `a` is `b` or an ancestor of it.
     #[inline]
     pub fn contains(&self, a: u32, b: u32) -> bool {
-        let (start, end) = self.spans[a as usize];
-        (start..end).contains(&self.spans[b as usize].0)
+        self.span(a).contains(&self.spans[b as usize].0)
     }
 }

@@ -5,7 +5,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::Cfg;
-use crate::evaluate::evaluate;
+use crate::evaluate::{evaluate, extended};
 use crate::{Block, BlockData, Definition, Function, Op, Terminator, Value, Values};
 
 /// The most instructions that a wholly unrolled loop may have, and a partly unrolled one.
@@ -13,8 +13,6 @@ const WHOLE: usize = 640;
 const PARTIAL: usize = 64;
 /// Any function may grow by this many instructions, and a large one by half its size.
 const GROWTH: usize = 1500;
-/// Rounds are counted by stepping through them, up to this many.
-const MAX_ROUNDS: usize = 4096;
 
 /// A loop that ends each round by stepping a counter and comparing it with a constant.
 struct Counted {
@@ -47,12 +45,17 @@ impl Counted {
         let entry = function.successors(before).position(|target| target == self.header)?;
         let position = function.blocks[self.header].parameters.iter().position(|&value| value == self.counter)?;
         let passed = |block, edge: usize| function.edge((block, edge as u32)).arguments[position];
-        let (ty, mut counter) = (function.ty(self.counter), function.constant(passed(before, entry))?);
-        let is_last = |_: &usize| {
-            counter = counter.wrapping_add(self.step) & ty.mask();
+        let (ty, start) = (function.ty(self.counter), function.constant(passed(before, entry))?);
+        let is_last = |&round: &usize| {
+            let counter = start.wrapping_add(self.step.wrapping_mul(round as u64)) & ty.mask();
             evaluate(self.compare, ty, &[counter, self.bound]) == Some(self.again as u64)
         };
-        let rounds = (1..=MAX_ROUNDS).find(is_last).filter(|_| passed(self.latch, self.again) == self.stepped)?;
+        // The answer cannot change until the counter comes within a step of the bound.
+        let signed = matches!(self.compare, Op::Compare { signed: true, .. });
+        let distance = extended(self.bound, ty, signed) - extended(start, ty, signed);
+        let near = u32::try_from(distance.checked_div(extended(self.step, ty, true))?).ok()? as usize;
+        let rounds = [1, near.max(1), near + 1].into_iter().find(is_last);
+        let rounds = rounds.filter(|_| passed(self.latch, self.again) == self.stepped)?;
         Some(((before, entry), rounds))
     }
 
@@ -121,7 +124,7 @@ pub(crate) fn unroll(function: &mut Function) -> bool {
     for counted in loops {
         let Some((body, size)) = counted.body(function, &cfg) else { continue };
         let Some(((before, entry), rounds)) = counted.rounds(function, &cfg) else { continue };
-        let is_whole = rounds * size <= WHOLE;
+        let is_whole = rounds.saturating_mul(size) <= WHOLE;
         let partial = [8, 4, 2].into_iter().find(|&factor| rounds % factor == 0 && factor * size <= PARTIAL);
         let Some(factor) = if is_whole { Some(rounds) } else { partial }.filter(|factor| (factor - 1) * size <= budget)
         else {

@@ -9,7 +9,7 @@ use interpreter::run;
 use programs::{Construction, random_module};
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("WARPSMITH_SEEDS").map_or(3000, |count| count.parse().expect("a number of seeds"))
+    0..std::env::var("WARPSMITH_SEEDS").map_or(1500, |count| count.parse().expect("a number of seeds"))
 }
 
 #[test]

@@ -205,7 +205,10 @@ impl Generator<'_> {
         self.write(0, counter);
         (0..self.rng.u8(1..3)).for_each(|_| if rounds < 48 { self.statement() } else { self.show(counter) });
         let stepped = self.b.add(counter, step as u64);
-        let more = self.b.compare(IntCompare::Ne, false, stepped, (7 + rounds * step) as u64);
+        let ordered = if step > 0 { [IntCompare::Lt, IntCompare::Le] } else { [IntCompare::Gt, IntCompare::Ge] };
+        let compare = self.rng.choice([IntCompare::Ne, ordered[0], ordered[1]]).unwrap();
+        let bound = 7 + rounds * step - if compare == IntCompare::Ne { 0 } else { self.rng.i32(0..2) };
+        let more = self.b.compare(compare, compare != IntCompare::Ne, stepped, bound as u64);
         self.b.branch(more, counting(self, stepped), self.edge(after));
         self.enter(after);
     }

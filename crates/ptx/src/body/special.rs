@@ -39,6 +39,11 @@ fn scalar(name: &str) -> Option<Special> {
         "%globaltimer" | "%globaltimer_lo" | "%globaltimer_hi" => Special::GlobalTimer,
         "%dynamic_smem_size" => Special::DynamicSharedSize,
         "%total_smem_size" => Special::TotalSharedSize,
+        "%aggr_smem_size" => Special::AggregateSharedSize,
+        "%reserved_smem_offset_begin" | "%reserved_smem_offset_0" => Special::ReservedSharedStart,
+        "%reserved_smem_offset_end" => Special::ReservedSharedEnd,
+        "%reserved_smem_offset_cap" => Special::ReservedSharedLimit,
+        "%reserved_smem_offset_1" => Special::ReservedSharedScratch,
         "%cluster_ctarank" => Special::RankInCluster,
         "%cluster_nctarank" => Special::ClusterRanks,
         "%is_explicit_cluster" => Special::ExplicitCluster,
@@ -55,7 +60,7 @@ impl Lowering<'_, '_> {
                 Some(axis @ 0..3) => special([Axis::X, Axis::Y, Axis::Z][axis as usize]),
                 _ => fail!(at, "`{name}` needs `.x`, `.y` or `.z`"),
             },
-            None if ["%pm", "%reserved_smem", "%aggr_smem", "%current_graph"].iter().any(|x| name.starts_with(x)) => {
+            None if ["%pm", "%current_graph_exec"].iter().any(|x| name.starts_with(x)) => {
                 fail!(at, "`{name}` is not declared, or is a special register that is not supported")
             }
             None => scalar(name).ok_or_else(|| Self::undeclared(name, at))?,

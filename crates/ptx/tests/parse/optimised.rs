@@ -72,6 +72,14 @@ fn counted_loops_unroll_unless_told_not_to() {
 }
 
 #[test]
+fn a_word_carried_as_two_halves_stays_whole() {
+    let text = "ld.global.u32 %r1, [%rd0]; mov.b32 {%h0, %h1}, %r1;
+        again: mov.b32 %r2, {%h0, %h1}; atom.global.add.u32 %r1, [%rd0], %r2; mov.b32 {%h0, %h1}, %r1;
+        setp.ne.u32 %p1, %r1, 0; @%p1 bra again;";
+    assert_eq!(count(text, |op| matches!(op, Op::Permute | Op::Shr { .. })), 0);
+}
+
+#[test]
 fn volatile_reads_are_neither_merged_nor_dropped() {
     let text = "ld.volatile.global.u32 %r1, [%rd0]; ld.volatile.global.u32 %r2, [%rd0]; ld.global.u32 %r3, [%rd0];";
     assert_eq!(count(text, |op| matches!(op, Op::Load(_))), 2);

@@ -1,7 +1,7 @@
 //! Special registers. Some are hardware's, and the rest are words that the driver puts in constant bank 0.
 
 use ir::{Axis, Special};
-use sass::{Flag, IntType, Op, Operand, Rounding, SpecialRegister};
+use sass::{Arch, Flag, IntType, Op, Operand, Rounding, SpecialRegister};
 
 use super::address::driver_pair;
 use super::wide::Pair;
@@ -11,11 +11,35 @@ use crate::machine::Traits;
 
 /// `SR_VIRTCFG`, which holds `%nwarpid` in bits 8 to 15.
 const CONFIGURATION: SpecialRegister = SpecialRegister(2);
-/// Words of constant bank 0 on sm_90, read from the output of ptxas 12.9.
+/// Words of constant bank 0, read from the output of ptxas 12.9.
 const RESERVED_SHARED_SIZE: u32 = 0x114;
+const RESERVED_SHARED_END_SM80: u32 = 0x120;
+const RESERVED_SHARED_END_SM90: u32 = 0x68;
+const MOST_SHARED_SIZE: u32 = 0x13c;
 const IS_EXPLICIT_CLUSTER: u32 = 0x140;
 
 impl Selector<'_> {
+    /// The driver's part of shared memory comes first from Hopper on, and last before that.
+    fn reserved_shared(&mut self, special: Special) -> Word {
+        self.needs.reserved_shared = true;
+        let end = if self.has_clusters() { RESERVED_SHARED_END_SM90 } else { RESERVED_SHARED_END_SM80 };
+        match special {
+            Special::ReservedSharedEnd => Word::Driver(end),
+            Special::ReservedSharedScratch => Word::Driver(end + 4),
+            Special::ReservedSharedStart if self.has_clusters() => Word::ZERO,
+            _ if self.has_clusters() => Word::Immediate(object::Arch { sm: 90, specific: false }.reserved_shared()),
+            _ => {
+                let total = self.read_special(SpecialRegister::SHARED_SIZE, 0);
+                let below = if special == Special::ReservedSharedStart {
+                    Word::Driver(RESERVED_SHARED_SIZE)
+                } else {
+                    Word::ZERO
+                };
+                self.add_words(&[total.into(), Source::from(below).minus()])
+            }
+        }
+    }
+
     pub(super) fn read_special(&mut self, register: SpecialRegister, flags: u16) -> Word {
         let word = self.compute(Op::ReadSpecial, PLAIN, args![Operand::special(register)]);
         self.last_traits().flags |= flags;
@@ -48,6 +72,18 @@ impl Selector<'_> {
                 let total = self.read_special(SpecialRegister::SHARED_SIZE, 0);
                 let reserved = if self.has_clusters() { Word::Driver(RESERVED_SHARED_SIZE) } else { Word::ZERO };
                 self.add_words(&[total.into(), Source::from(reserved).minus()])
+            }
+            Special::AggregateSharedSize if self.has_clusters() => {
+                let operands = [self.read_special(SpecialRegister::SHARED_SIZE, 0), Word::Driver(MOST_SHARED_SIZE)];
+                self.compute(Op::IntMinMax, PLAIN.with(IntType::U32), args![operands[0], operands[1], Operand::PT])
+            }
+            Special::ReservedSharedStart
+            | Special::ReservedSharedEnd
+            | Special::ReservedSharedLimit
+            | Special::ReservedSharedScratch
+                if self.target.arch() >= Arch::SM80 =>
+            {
+                self.reserved_shared(special)
             }
             Special::Clock | Special::Clock64 | Special::GlobalTimer => return Ok(self.read_timer(special)),
             _ => self
