@@ -68,6 +68,13 @@ impl Arch {
             cluster_size_reciprocal: if hopper { Some(0x150) } else { None },
             cluster_count: if hopper { Some(0x15c) } else { None },
             cluster_blocks: if hopper { Some(0x188) } else { None },
+            reserved_shared_size: if self.number >= 80 { Some(0x114) } else { None },
+            reserved_shared_places: match self.number {
+                90.. => Some([0x6c, 0x68]),
+                80.. => Some([0x124, 0x120]),
+                _ => None,
+            },
+            shared_size_bound: if hopper { Some(0x13c) } else { None },
             memory_descriptor: match self.number {
                 90.. => Some(0x208),
                 80.. => Some(0x118),
@@ -142,6 +149,12 @@ pub struct DriverConstants {
     pub cluster_count: Option<u32>,
     /// `%cluster_nctarank`.
     pub cluster_blocks: Option<u32>,
+    /// The size of the driver's part of a block's shared memory, which comes first from sm_90 on, and last before.
+    pub reserved_shared_size: Option<u32>,
+    /// Where in shared memory the scratch of cooperative groups starts, and where the driver's part ends.
+    pub reserved_shared_places: Option<[u32; 2]>,
+    /// A bound on `%aggr_smem_size`.
+    pub shared_size_bound: Option<u32>,
     /// The 64-bit descriptor that global accesses name.
     pub memory_descriptor: Option<u32>,
     pub parameters: u32,

@@ -1,5 +1,6 @@
 //! What every worker of one launch shares: the launch's shape, its constant banks, and how blocks form teams.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::masks::{LANES, WARPS};
@@ -14,6 +15,7 @@ pub(crate) const CONSTANT_BANKS: usize = 32;
 pub(crate) const BANK_BYTES: u32 = 0x1_0000;
 /// A shared address has the block's rank in its cluster above this bit.
 pub(crate) const RANK_SHIFT: u32 = 24;
+const RESERVED_SHARED_BYTES: u32 = 1024;
 const MAX_THREADS: u64 = 1024;
 const MAX_CLUSTER_BLOCKS: u64 = 16;
 /// Smaller grids keep one block to a team, to leave work for every thread.
@@ -65,9 +67,11 @@ impl<'a> Grid<'a> {
     }
 
     fn lay_out(launch: &Launch<'a>, pack: bool) -> Result<Self, FaultKind> {
-        let shared_bytes = Self::check(launch)?;
+        let own_bytes = Self::check(launch)?;
+        let reserved = reserved_shared(launch, own_bytes);
+        let shared_bytes = own_bytes.max(reserved.end);
         let windows = launch.memory.windows();
-        let bank0 = bank0(launch, windows);
+        let bank0 = bank0(launch, windows, reserved, shared_bytes);
         let mut banks = [Bank { start: std::ptr::null(), size: 0 }; CONSTANT_BANKS];
         banks[0] = Bank { start: bank0.as_ptr().cast(), size: size_of_val(&bank0[..]) as u32 };
         let mut owners = Vec::new();
@@ -120,7 +124,7 @@ impl<'a> Grid<'a> {
             || (0..3).any(|axis| !launch.grid[axis].is_multiple_of(cluster[axis]))
         {
             refuse(format!("a grid of {:?} blocks in clusters of {cluster:?}", launch.grid))
-        } else if shared >= 1 << RANK_SHIFT || launch.local_bytes > STACK_TOP {
+        } else if shared >= 1 << (RANK_SHIFT - 1) || launch.local_bytes > STACK_TOP {
             refuse(format!("with {shared} bytes of shared memory and {} of local memory", launch.local_bytes))
         } else if let Some(bank) = launch.constant_banks.iter().find(|bank| !bank.address.is_multiple_of(16)) {
             refuse(format!("with constant bank {} at {:#x}, which is not a multiple of 16", bank.index, bank.address))
@@ -179,8 +183,22 @@ fn thread_indices(block: [u32; 3], warps: usize) -> Vec<[Row; 3]> {
     rows
 }
 
+/// The driver's part of a block's shared memory. Where that comes last, only a kernel that asks where it is gets one,
+/// so that the others fault as soon as they overrun their own.
+fn reserved_shared(launch: &Launch<'_>, own_bytes: u32) -> Range<u32> {
+    let places = launch.program.arch.driver_constants().reserved_shared_places;
+    if launch.reserved_shared_bytes > 0 {
+        0..launch.reserved_shared_bytes
+    } else if places.into_iter().flatten().any(|offset| launch.program.layout.reads_constant(0, offset)) {
+        let start = own_bytes.next_multiple_of(size_of::<Row>() as u32);
+        start..start + RESERVED_SHARED_BYTES
+    } else {
+        own_bytes..own_bytes
+    }
+}
+
 /// Constant bank 0, as NVIDIA's driver fills it.
-fn bank0(launch: &Launch<'_>, windows: Windows) -> Vec<Row> {
+fn bank0(launch: &Launch<'_>, windows: Windows, reserved: Range<u32>, shared_bytes: u32) -> Vec<Row> {
     let places = launch.program.arch.driver_constants();
     let size = places.parameters as usize + launch.parameters.len();
     let mut rows = vec![Row::splat(0); size.div_ceil(size_of::<Row>())];
@@ -207,6 +225,10 @@ fn bank0(launch: &Launch<'_>, windows: Windows) -> Vec<Row> {
     put(Some(places.bank3_address), &pair(bank3));
     put(places.parameters_address, &pair(windows.parameters + u64::from(places.parameters)));
     put(Some(places.sm_count), &[launch.multiprocessors]);
+    put(places.reserved_shared_size, &[reserved.len() as u32]);
+    put(places.reserved_shared_places.map(|[scratch, _]| scratch), &[reserved.start]);
+    put(places.reserved_shared_places.map(|[_, end]| end), &[reserved.end]);
+    put(places.shared_size_bound, &[shared_bytes]);
     put(places.is_explicit_cluster, &[launch.cluster.is_some().into()]);
     put(places.cluster_size, &cluster);
     // Code truncates the product with the block's index, so the reciprocal must not be too small.

@@ -213,6 +213,10 @@ impl Layout {
         })
     }
 
+    pub fn reads_constant(&self, bank: u8, offset: u32) -> bool {
+        self.pooled.contains_key(&(Some(bank), offset))
+    }
+
     /// The value of a source that is an immediate.
     pub fn known(&self, source: Source) -> Option<u32> {
         (source.slot == IMMEDIATES).then(|| self.immediates[source.offset as usize / ROW_BYTES].0[0])
