@@ -37,6 +37,6 @@ pub use matrix::*;
 pub use memory::*;
 pub use module::*;
 pub use op::*;
-pub use optimise::{Optimiser, Options, optimise};
+pub use optimise::{Options, optimise};
 pub use special::*;
 pub use terminator::*;

@@ -21,28 +21,14 @@ impl Default for Options {
     }
 }
 
-/// Optimises the functions of one module, each on its own and on any thread.
-pub struct Optimiser {
+struct Optimiser {
     options: Options,
     calls: CallGraph,
 }
 
 impl Optimiser {
-    /// Simplifies the device functions, callees first, so that they are ready to be inlined.
-    pub fn new(module: &mut Module, options: Options) -> Self {
-        if options.optimise {
-            passes::align_shared_variables(module);
-        }
-        let optimiser = Self { options, calls: CallGraph::new(module) };
-        for level in optimiser.calls.levels().iter().filter(|_| options.optimise) {
-            let bodies = for_each_function(module, level, |id| passes::compact(&optimiser.simplified(module, id)));
-            level.iter().zip(bodies).for_each(|(&id, body)| module.functions[id].body = Some(body));
-        }
-        optimiser
-    }
-
-    fn simplified(&self, module: &Module, id: FunctionId) -> Function {
-        let mut function = module.functions[id].body.clone().expect("only a function with a body is optimised");
+    /// The passes that a function goes through before it is inlined.
+    fn simplified(&self, module: &Module, id: FunctionId, mut function: Function) -> Function {
         if self.options.optimise {
             passes::inline(&mut function, id, module, &self.calls);
         }
@@ -69,11 +55,9 @@ impl Optimiser {
         function
     }
 
-    /// A function's final code. Its ids are dense, its blocks are in reverse postorder, nothing in it is dead or
-    /// unreachable, and it holds none of the ops that the optimiser expands.
-    pub fn function(&self, module: &Module, id: FunctionId) -> Function {
+    fn finished(&self, module: &Module, id: FunctionId, function: Function) -> Function {
         let Options { optimise, contract, selects } = self.options;
-        let mut function = self.simplified(module, id);
+        let mut function = self.simplified(module, id, function);
         if contract {
             passes::contract(&mut function);
         }
@@ -97,18 +81,18 @@ impl Optimiser {
     }
 }
 
-/// Runs `work` on each function, in parallel where there is enough to repay starting threads.
-fn for_each_function(
-    module: &Module,
-    ids: &[FunctionId],
-    work: impl Fn(FunctionId) -> Function + Sync,
-) -> Vec<Function> {
+/// Runs `work` on each body, in parallel where there is enough to repay starting threads.
+fn for_each_body(
+    bodies: Vec<(FunctionId, Function)>,
+    work: impl Fn(FunctionId, Function) -> Function + Sync,
+) -> Vec<(FunctionId, Function)> {
     const PARALLEL_INSTS: usize = 3000;
-    let insts: usize = ids.iter().flat_map(|&id| &module.functions[id].body).map(Function::inst_count).sum();
-    if ids.len() < 2 || insts < PARALLEL_INSTS {
-        ids.iter().map(|&id| work(id)).collect()
+    let work = |(id, body)| (id, work(id, body));
+    let insts: usize = bodies.iter().map(|(_, body)| body.inst_count()).sum();
+    if bodies.len() < 2 || insts < PARALLEL_INSTS {
+        bodies.into_iter().map(work).collect()
     } else {
-        ids.par_iter().map(|&id| work(id)).collect()
+        bodies.into_par_iter().map(work).collect()
     }
 }
 
@@ -122,8 +106,21 @@ fn check(function: &Function, module: &Module, after: &str) {
 }
 
 /// Optimises every function that a kernel or another module can reach, and drops the bodies of the rest.
+///
+/// In what is left, ids are dense, blocks are in reverse postorder, nothing is dead or unreachable, and the ops that the
+/// optimiser expands are gone.
 pub fn optimise(module: &mut Module, options: &Options) {
-    let optimiser = Optimiser::new(module, *options);
+    let optimiser = Optimiser { options: *options, calls: CallGraph::new(module) };
+    if options.optimise {
+        passes::align_shared_variables(module);
+        for level in optimiser.calls.levels() {
+            let bodies = level.iter().filter_map(|&id| Some((id, module.functions[id].body.take()?))).collect();
+            for (id, body) in for_each_body(bodies, |id, body| passes::compact(&optimiser.simplified(module, id, body)))
+            {
+                module.functions[id].body = Some(body);
+            }
+        }
+    }
     let exported = module.functions.iter().filter(|(_, data)| data.is_kernel || data.linkage != Linkage::Internal);
     let in_tables =
         module.variables.values().flat_map(|data| &data.relocations).filter_map(|entry| match entry.symbol {
@@ -134,9 +131,13 @@ pub fn optimise(module: &mut Module, options: &Options) {
     let mut seen = SecondaryMap::<FunctionId, bool>::new();
     let mut bodies = SecondaryMap::<FunctionId, Option<Function>>::new();
     while !wave.is_empty() {
-        wave.retain(|&id| module.functions[id].body.is_some() && !std::mem::replace(&mut seen[id], true));
-        let done = for_each_function(module, &wave, |id| optimiser.function(module, id));
-        for (id, body) in std::mem::take(&mut wave).into_iter().zip(done) {
+        let unseen = wave.drain(..).filter(|&id| !std::mem::replace(&mut seen[id], true));
+        let start = |id| {
+            let body = &mut module.functions[id].body;
+            Some((id, if optimiser.calls.is_called(id) { body.clone() } else { body.take() }?))
+        };
+        let started = unseen.filter_map(start).collect();
+        for (id, body) in for_each_body(started, |id, body| optimiser.finished(module, id, body)) {
             wave.extend(body.callees());
             bodies[id] = Some(body);
         }

@@ -90,7 +90,7 @@ impl SsaBuilder {
         for (_, data) in function.blocks.iter_mut().filter(|&(block, _)| !cfg.is_reachable(block)) {
             *data = Default::default();
         }
-        let mut substitution = Substitution::new(function);
+        let mut substitution = Substitution::default();
         let mut open = Vec::new();
         for &(register, (block, placeholder)) in self.placeholders.iter().filter(|read| cfg.is_reachable(read.1.0)) {
             match self.writes.get(self.states[register as usize].write as usize) {

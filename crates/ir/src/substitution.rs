@@ -2,21 +2,18 @@
 
 use crate::{EntityRef, Function, Value};
 
+#[derive(Default)]
 pub(crate) struct Substitution {
     /// A value that is not replaced maps to itself, or lies past the end.
     replacements: Vec<Value>,
 }
 
 impl Substitution {
-    pub fn new(function: &Function) -> Self {
-        Self { replacements: (0..function.value_count()).map(Value::new).collect() }
-    }
-
     /// `new` may be replaced in its turn, but must not lead back to `old`.
     #[inline]
     pub fn replace(&mut self, old: Value, new: Value) {
         if old.index() >= self.replacements.len() {
-            self.replacements.extend((self.replacements.len()..=old.index()).map(Value::new));
+            self.replacements.extend((self.replacements.len()..old.index() + 256).map(Value::new));
         }
         self.replacements[old.index()] = new;
     }
@@ -40,8 +37,12 @@ impl Substitution {
         }
     }
 
-    /// Rewrites every use in the function.
-    pub fn apply(&mut self, function: &mut Function) {
-        function.map_uses(|value| self.resolve(value));
+    /// Rewrites every use in the function, and tells whether anything was replaced.
+    pub fn apply(&mut self, function: &mut Function) -> bool {
+        let any = !self.replacements.is_empty();
+        if any {
+            function.map_uses(|value| self.resolve(value));
+        }
+        any
     }
 }

@@ -26,7 +26,7 @@ pub(crate) fn simplify_control_flow(function: &mut Function, selects: bool) -> b
     }
     let cfg = Cfg::new(function);
     let incoming = function.blocks.keys().map(|block| cfg.predecessors(block).len() as u32).collect();
-    let (followers, substitution) = (vec![None; function.blocks.len()], Substitution::new(function));
+    let (followers, substitution) = (vec![None; function.blocks.len()], Substitution::default());
     let mut cleaner = Cleaner { function, cfg, incoming, followers, substitution, unfinished: false };
 
     // From the end backwards, so that inner branches become selects before outer ones are looked at.

@@ -10,7 +10,7 @@ pub(crate) fn expand_insts(
     wanted: impl Fn(Op) -> bool,
     mut expand: impl FnMut(&mut Builder, Op, &[Value], &[Type]) -> Option<Values>,
 ) -> bool {
-    let mut substitution = None;
+    let (mut substitution, mut changed) = (Substitution::default(), false);
     for block in function.blocks.keys() {
         if !function.blocks[block].insts.iter().any(|&inst| wanted(function.op(inst))) {
             continue;
@@ -31,14 +31,15 @@ pub(crate) fn expand_insts(
                 b.function.blocks[b.block].insts.push(inst);
                 continue;
             };
-            let substitution = substitution.get_or_insert_with(|| Substitution::new(b.function));
+            changed = true;
             b.function.results(inst).iter().zip(results).for_each(|(&old, new)| substitution.replace(old, new));
             b.function.blocks[b.block].cold = cold;
         }
         b.location = location;
         b.terminate(terminator);
     }
-    substitution.map(|mut substitution| substitution.apply(function)).is_some()
+    substitution.apply(function);
+    changed
 }
 
 fn expand_builtins(function: &mut Function, wanted: impl Fn(Op) -> bool) -> bool {

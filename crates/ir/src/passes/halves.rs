@@ -30,7 +30,7 @@ pub(crate) fn rejoin_halves(function: &mut Function) -> bool {
     if !function.blocks.values().flat_map(|block| block.terminator.edges()).any(passes_half) {
         return false;
     }
-    let (cfg, mut substitution) = (Cfg::new(function), None);
+    let (cfg, mut substitution) = (Cfg::new(function), Substitution::default());
     let incoming = cfg.incoming_edges(function);
     for &block in cfg.reverse_postorder() {
         let edges: Vec<_> = incoming.get(block.as_u32()).iter().map(|&edge| &function.edge(edge).arguments).collect();
@@ -55,10 +55,10 @@ pub(crate) fn rejoin_halves(function: &mut Function) -> bool {
             let (amount, data) = (function.add_constant(Type::B32, 16), &function.blocks[block]);
             let (half, word, location) = (data.parameters[half], data.parameters[word], data.location);
             let inst = function.add_inst(UPPER, &[word, amount], &[Type::B32], location);
-            substitution.get_or_insert_with(|| Substitution::new(function)).replace(half, function.result(inst));
+            substitution.replace(half, function.result(inst));
             insts.push(inst);
         }
         function.blocks[block].insts.splice(..0, insts);
     }
-    substitution.map(|mut substitution| substitution.apply(function)).is_some()
+    substitution.apply(function)
 }

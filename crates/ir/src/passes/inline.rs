@@ -73,6 +73,10 @@ impl CallGraph {
         Self { nodes, levels }
     }
 
+    pub fn is_called(&self, id: FunctionId) -> bool {
+        self.nodes[id].call_sites > 0
+    }
+
     /// The functions that are called, in groups that inline only from earlier groups.
     pub fn levels(&self) -> &[Vec<FunctionId>] {
         &self.levels

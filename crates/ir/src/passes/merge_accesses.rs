@@ -184,7 +184,7 @@ pub(crate) fn merge_accesses(function: &mut Function, module: &Module) {
 }
 
 fn merge_in(function: &mut Function, module: &Module, space: Space) {
-    let (mut residues, mut substitution, mut found) = (None, None, Vec::new());
+    let (mut residues, mut substitution, mut found) = (None, Substitution::default(), Vec::new());
     for block in function.blocks.keys() {
         candidates(function, &function.blocks[block].insts, space, &mut found);
         let mut dropped = Vec::new();
@@ -194,9 +194,8 @@ fn merge_in(function: &mut Function, module: &Module, space: Space) {
             while !row.is_empty() {
                 let (group, rest) = row.split_at(group_length(row, base));
                 if group.len() > 1 {
-                    let substitution = substitution.get_or_insert_with(|| Substitution::new(function));
                     let mut insts = std::mem::take(&mut function.blocks[block].insts);
-                    merge(function, &mut insts, space, group, substitution, &mut dropped);
+                    merge(function, &mut insts, space, group, &mut substitution, &mut dropped);
                     function.blocks[block].insts = insts;
                 }
                 row = rest;
@@ -206,9 +205,7 @@ fn merge_in(function: &mut Function, module: &Module, space: Space) {
         let (mut dropped, mut positions) = (dropped.into_iter().peekable(), 0..);
         function.blocks[block].insts.retain(|_| positions.next().and_then(|at| dropped.next_if_eq(&at)).is_none());
     }
-    if let Some(mut substitution) = substitution {
-        substitution.apply(function);
-    }
+    substitution.apply(function);
 }
 
 /// How many accesses at the start of a row make one aligned vector; 1 if none do.

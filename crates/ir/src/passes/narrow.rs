@@ -2,6 +2,7 @@
 //! addresses.
 
 use crate::analysis::Cfg;
+use crate::substitution::Substitution;
 use crate::{Builder, Definition, EntityRef, Function, Op, Type, Value, Values};
 
 /// Whether the low half of its result depends only on the low halves of its operands.
@@ -67,7 +68,7 @@ pub(crate) fn narrow(function: &mut Function) -> bool {
             }
         }
     }
-    let mut substitution = crate::substitution::Substitution::new(function);
+    let mut substitution = Substitution::default();
     for &block in cfg.reverse_postorder() {
         let mut b = Builder::new(function, block);
         let low = |b: &mut Builder, value| if b.ty(value) == Type::B64 { b.low(value) } else { value };

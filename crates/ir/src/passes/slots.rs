@@ -41,7 +41,7 @@ pub(crate) fn promote_slots(function: &mut Function) -> bool {
     if words.is_empty() {
         return false;
     }
-    let mut substitution = Substitution::new(function);
+    let mut substitution = Substitution::default();
     for &block in cfg.reverse_postorder() {
         let mut b = Builder::new(function, block);
         for inst in std::mem::take(&mut b.function.blocks[block].insts) {

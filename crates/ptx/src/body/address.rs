@@ -109,7 +109,7 @@ impl Lowering<'_, '_> {
         let (name, meaning) = if self.cursor.at_name() { Some(self.declared()?) } else { None }.unzip();
         let name = name.unwrap_or_default();
         let register = match meaning {
-            Some(Meaning::Registers(held)) if held.ty.is_float() || !matches!(held.ty.bits(), 32 | 64) => {
+            Some(Meaning::Registers(held)) if held.ty.is_float() || !matches!(held.ty.bits(), 16 | 32 | 64) => {
                 fail!(at, "`{name}` is {}, which cannot hold an address", held.ty)
             }
             Some(Meaning::Registers(held)) => Some(self.scalar_address(held, name, at)?),
@@ -158,7 +158,8 @@ impl Lowering<'_, '_> {
 
     fn scalar_address(&mut self, held: super::Registers, name: &str, at: usize) -> Result<Value> {
         let register = self.scalar(held, name, at, held.ty, super::operands::Fit::Exact)?;
-        Ok(self.read(register))
+        let value = self.read(register);
+        Ok(self.b.extend(value, held.ty.bytes(), false))
     }
 
     /// The address as one value.

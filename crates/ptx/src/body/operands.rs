@@ -280,6 +280,9 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub fn vector_value(&mut self, ty: Ty, count: u32) -> Result<Values> {
+        if let Some(values) = self.special_vector(ty, count) {
+            return Ok(values);
+        }
         if let Some(held) = self.whole_vector(ty, count)? {
             return Ok((0..count * ty.bits().div_ceil(64)).map(|part| self.read(held.first.nth(part))).collect());
         }

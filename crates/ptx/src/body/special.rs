@@ -1,6 +1,6 @@
 //! Special registers, such as `%tid.x`.
 
-use ir::{Axis, IntCompare, Op, Special, Type, Value};
+use ir::{Axis, IntCompare, Op, Special, Type, Value, Values};
 
 use super::Lowering;
 use super::operands::lane_number;
@@ -52,6 +52,17 @@ fn scalar(name: &str) -> Option<Special> {
 }
 
 impl Lowering<'_, '_> {
+    /// Reads a register such as `%tid` as a whole, if that is what comes next.
+    #[inline]
+    pub(super) fn special_vector(&mut self, ty: Ty, count: u32) -> Option<Values> {
+        let mut after = self.cursor;
+        let special =
+            (count == 4 && ty.holder() == Type::B32 && after.at_name()).then(|| by_axis(after.name().ok()?))??;
+        self.cursor = after;
+        let axes = [Axis::X, Axis::Y, Axis::Z].map(|axis| self.b.emit(Op::Special(special(axis)), &[]));
+        Some(axes.into_iter().chain([self.b.b32(0)]).collect())
+    }
+
     /// The value of a name that nothing declares.
     pub(super) fn special(&mut self, name: &str, at: usize, ty: Ty) -> Result<Value> {
         let special = match by_axis(name) {

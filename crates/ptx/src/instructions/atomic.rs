@@ -186,6 +186,9 @@ fn proxy_fence(l: &mut Lowering) -> Result<()> {
         l.immediate(128)?;
         return l.act(Op::Async(AsyncOp::ForgetTensorMap), &[map]);
     }
+    if l.mnemonic.flag("async::generic") {
+        return fence(l).and_then(|()| l.act(Op::Async(AsyncOp::ProxyFence(Space::Shared)), &[]));
+    }
     l.mnemonic.required(&[("async", ())])?;
     let (scope, space) = match take_wide_space(l) {
         (Space::Global, _) => (None, Space::Global),

@@ -33,7 +33,8 @@ pub(super) fn cnot(l: &mut Lowering) -> Result<()> {
 pub(super) fn lop3(l: &mut Lowering) -> Result<()> {
     let (combine, ty) = (l.mnemonic.choice(&[("and", Op::And), ("or", Op::Or)]), l.mnemonic.ty_in(&[Ty::B32])?);
     let (destination, predicate) = (l.destination(ty)?, l.second_destination()?);
-    let (sources, table) = (l.sources::<3>(ty)?, l.immediate(255)?);
+    // A table that is written with `~` has higher bits set too.
+    let (sources, table) = (l.sources::<3>(ty)?, l.next_operand().and_then(|()| l.cursor.integer())?);
     let value = l.b.emit(Op::Logic3(table as u8), &sources);
     if let Some(combine) = combine {
         let (other, non_zero) = (l.source(Ty::Pred)?, l.b.compare(IntCompare::Ne, false, value, 0));

@@ -110,6 +110,12 @@ fn vector_registers_have_lanes() {
 }
 
 #[test]
+fn a_special_register_can_be_read_whole() {
+    let module = crate::optimised(&kernel("mov.v4.u32 {%r0, %r1, %r2, %r3}, %ntid; st.global.u32 [%rd0], %r2;"));
+    assert!(crate::body(&module).ops().any(|op| op == ir::Op::Special(ir::Special::BlockSize(ir::Axis::Z))));
+}
+
+#[test]
 fn jump_tables_reach_every_entry() {
     for index in 0..5 {
         let cases: String = (0..5).map(|case| format!("c{case}: st.global.u32 [%rd0], {case}; ret;\n")).collect();

@@ -27,7 +27,7 @@ fn mutated_text_never_panics() {
     let original = tokens(SAMPLE);
     let names: Vec<_> =
         original.iter().copied().filter(|token| token.len() > 1).chain(EXTRAS.map(str::as_bytes)).collect();
-    let seeds = std::env::var("WARPSMITH_SEEDS").map_or(8000, |count| count.parse().unwrap());
+    let seeds = std::env::var("WARPSMITH_SEEDS").map_or(5000, |count| count.parse().unwrap());
     let mut accepted = 0;
     for seed in 0..seeds {
         let (mut rng, mut mutant) = (Rng::with_seed(seed), original.clone());

@@ -41,7 +41,7 @@ pub(crate) fn simplify(function: &mut Function) {
     let mut simplifier = Simplifier {
         dominators: Dominators::new(&cfg),
         cfg,
-        substitution: Substitution::new(function),
+        substitution: Substitution::default(),
         available: FxHashMap::with_capacity_and_hasher(function.size(), Default::default()),
         zeros: vec![0; function.value_count()],
         reached: vec![false; function.blocks.len()],
