@@ -23,6 +23,8 @@ impl RelocationKind {
     pub const ADDRESS: Self = Self(2);
     /// `R_CUDA_G64`: eight bytes of data that hold the generic address.
     pub const GENERIC_ADDRESS: Self = Self(4);
+    /// `R_CUDA_FUNC_DESC_64`: eight bytes of data that identify a kernel, for launches from the device.
+    pub const KERNEL_HANDLE: Self = Self(35);
     /// `R_CUDA_ABS32_32`: the 32-bit immediate of a 128-bit instruction, for a shared address.
     pub const IMMEDIATE: Self = Self(55);
     /// `R_CUDA_ABS32_LO_32`: the same immediate, for the low half of an address.
@@ -52,7 +54,7 @@ impl RelocationKind {
     fn pieces(self) -> Option<&'static [(u32, u32, u32)]> {
         Some(match self {
             Self::ADDRESS_32 => &[(0, 32, 0)],
-            Self::ADDRESS | Self::GENERIC_ADDRESS => &[(0, 64, 0)],
+            Self::ADDRESS | Self::GENERIC_ADDRESS | Self::KERNEL_HANDLE => &[(0, 64, 0)],
             Self::IMMEDIATE | Self::IMMEDIATE_LOW => &[(0, 32, 32)],
             Self::IMMEDIATE_HIGH => &[(32, 32, 32)],
             Self::IMMEDIATE_16 => &[(0, 16, 32)],

@@ -114,12 +114,14 @@ impl Symbols {
         for wanted in [STB_LOCAL, STB_WEAK, STB_GLOBAL] {
             symbols.add_definitions(cubin, loaded, first_loaded, wanted, &mut table);
             symbols.add_undefined(cubin, wanted, &mut table);
-            if let Some(part) = loaded.reserved_shared.filter(|_| wanted == STB_WEAK) {
+            if wanted == STB_WEAK && cubin.arch.reserved_shared() != 0 {
                 if cubin.undefined.iter().all(|undefined| undefined.name != symbol::RESERVED_SHARED_OFFSET) {
                     table.add(ElfSymbol { size: 4, ..named(symbol::RESERVED_SHARED_OFFSET, STB_WEAK, STT_OBJECT) });
                 }
-                let alias = named("__nv_reservedSMEM_offset_0_alias", STB_WEAK, STT_NOTYPE);
-                table.add(ElfSymbol { other: symbol::RESERVED_SHARED, place: place(part), ..alias });
+                if let Some(part) = loaded.reserved_shared {
+                    let alias = named("__nv_reservedSMEM_offset_0_alias", STB_WEAK, STT_NOTYPE);
+                    table.add(ElfSymbol { other: symbol::RESERVED_SHARED, place: place(part), ..alias });
+                }
             }
         }
         (symbols, table.0)
