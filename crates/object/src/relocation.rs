@@ -37,14 +37,12 @@ impl RelocationKind {
     pub const IMMEDIATE_16: Self = Self(59);
     /// `R_CUDA_CONST_FIELD19_40`: the bank and word offset of a constant operand.
     pub const CONSTANT_WORD: Self = Self(64);
-    /// `R_CUDA_CONST_FIELD21_38`: the bank and byte offset of a constant load.
+    /// `R_CUDA_CONST_FIELD21_38`: the bank and byte offset of a constant load, uniform or not.
     pub const CONSTANT_BYTE: Self = Self(66);
     /// `R_CUDA_ABS24_40`: the offset of a memory operand, for a shared address.
     pub const MEMORY_OFFSET: Self = Self(74);
     /// `R_CUDA_ABS55_16_34`: the target of an absolute call from sm_90 on.
     pub const CALL_SM90: Self = Self(75);
-    /// `R_CUDA_CONST_FIELD22_37`: the bank and byte offset of a uniform constant load.
-    pub const CONSTANT_BYTE_UNIFORM: Self = Self(115);
 
     pub fn is_call(self) -> bool {
         matches!(self, Self::CALL_SM70 | Self::CALL_SM90)
@@ -61,7 +59,7 @@ impl RelocationKind {
             Self::CALL_SM70 => &[(2, 47, 34)],
             Self::CALL_SM90 => &[(2, 8, 16), (10, 47, 34)],
             Self::CONSTANT_WORD => &[(2, 14, 40)],
-            Self::CONSTANT_BYTE | Self::CONSTANT_BYTE_UNIFORM => &[(0, 16, 38)],
+            Self::CONSTANT_BYTE => &[(0, 16, 38)],
             Self::MEMORY_OFFSET => &[(0, 24, 40)],
             _ => return None,
         })
@@ -83,7 +81,7 @@ impl RelocationKind {
 
     /// Whether the instruction names a constant bank beside the offset.
     fn names_bank(self) -> bool {
-        matches!(self, Self::CONSTANT_WORD | Self::CONSTANT_BYTE | Self::CONSTANT_BYTE_UNIFORM)
+        matches!(self, Self::CONSTANT_WORD | Self::CONSTANT_BYTE)
     }
 }
 

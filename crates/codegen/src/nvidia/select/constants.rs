@@ -116,7 +116,7 @@ impl Selector<'_> {
             Word::Driver(_) | Word::Constant(_) => {
                 let constant = self.spelt_out(words[0], &mut note);
                 if let Note::Relocate(kind, _) = &mut note {
-                    *kind = if uniform { RelocationKind::CONSTANT_BYTE_UNIFORM } else { RelocationKind::CONSTANT_BYTE };
+                    *kind = RelocationKind::CONSTANT_BYTE;
                 }
                 let size = PLAIN.with_if(words.len() == 2, MemSize::B64);
                 self.emit(
