@@ -253,6 +253,8 @@ pub enum Op {
     FirstActive,
     /// `(nanoseconds: B32) -> ()`
     Sleep,
+    /// `() -> ()`: a hint that from here on the warp has this many registers for each thread, more or fewer than before.
+    SetRegisterCount { count: u16, grows: bool },
 
     Matrix(MatrixOp),
     Async(AsyncOp),
@@ -314,6 +316,7 @@ impl Op {
             self,
             Self::Barrier { .. }
                 | Self::WarpSync
+                | Self::SetRegisterCount { .. }
                 | Self::ActiveMask
                 | Self::Shuffle(_)
                 | Self::Vote(_)

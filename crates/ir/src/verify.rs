@@ -118,6 +118,7 @@ impl Function {
                 &[atomic.space.address_type(), B64, B64, B64, B64][..if atomic.op.is_some() { 3 } else { 5 }],
                 &[B64; 2],
             ),
+            SetRegisterCount { .. } => is(&[], &[]),
             WarpSync | Sleep | CallBelow => is(&[B32], &[]),
             ActiveMask | FrameBottom => is(&[], &[B32]),
             Shuffle(_) => is(&[B32; 4], &[B32, Pred]),

@@ -120,7 +120,7 @@ fn waiting() -> Vec<Scenario> {
             "retry_then_barrier",
             "",
             &format!(
-                "{clear} ld.shared.b32 %r3, [words];
+                "{clear} atom.global.cas.b32 %r3, [%out], 0, 0; ld.shared.b32 %r3, [words];
                 RETRY: mov.b32 %r4, %r3; add.u32 %r5, %r4, %x; atom.shared.cas.b32 %r3, [words], %r4, %r5;
                 setp.ne.u32 %p0, %r3, %r4; @%p0 bra RETRY;
                 barrier.sync 0; ld.shared.b32 %y, [words];"

@@ -10,6 +10,7 @@ impl<O> Allocator<'_, O> {
         let (id, class, live_in) = (self.block, self.file.class, self.live_in);
         self.occupied.iter().for_each(|register| self.release(register));
         self.locked = RegisterSet::EMPTY;
+        self.set_ceiling(self.function.blocks[id].ceiling);
         let blocks = &self.function.blocks;
         let earlier = blocks[id].predecessors.iter().copied().filter(|&from| from < id);
         let Some(from) = earlier.max_by_key(|&from| !blocks[from].cold) else { return };
@@ -19,7 +20,7 @@ impl<O> Allocator<'_, O> {
         for at in 0..self.exits[from].len() {
             let (reg, register) = self.exits[from][at];
             if self.alive_in[reg.index()] == id as u32 {
-                self.occupy(register, reg);
+                if self.present.contains(register) { self.occupy(register, reg) } else { self.spill(reg) }
             }
         }
         let headed = self.function.loop_headed_by(id);
@@ -131,6 +132,7 @@ impl<O> Allocator<'_, O> {
     /// Appends to a block the copies that its single successor expects.
     pub(super) fn settle_edge(&mut self, id: BlockId) {
         let [next] = self.function.blocks[id].successors[..] else { return };
+        self.set_ceiling(self.function.blocks[next].ceiling);
         self.occupied.iter().for_each(|register| self.release(register));
         for at in 0..self.exits[id].len() {
             let (reg, register) = self.exits[id][at];

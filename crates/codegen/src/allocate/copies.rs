@@ -56,7 +56,7 @@ impl<O> Allocator<'_, O> {
         steps.extend_from_slice(stores);
 
         // Nothing goes from memory to memory directly. With no register free, one is lent for the while.
-        let free = (self.used - read).first();
+        let free = ((self.used & self.present) - read).first();
         let scratch = Place::Register(free.or(self.used.first()).expect("some register is in use"));
         let (direct, indirect): (Vec<_>, Vec<_>) = steps.iter().partition(|step| register_in(step.1).is_some());
         let lent = (free.is_none() && !indirect.is_empty()).then(|| self.spills.passing_slot(0));

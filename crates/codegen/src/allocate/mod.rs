@@ -65,6 +65,8 @@ struct Allocator<'a, O> {
     call_clobbered: RegisterSet,
 
     step: usize,
+    /// The registers that the warp has at this point.
+    present: RegisterSet,
     used: RegisterSet,
     block: BlockId,
     /// Counts instructions and block ends, as they were before allocation.
@@ -114,6 +116,7 @@ pub fn run<O>(
         spills: Spills::new(registers),
         next_uses: None,
         step: file.step_for(lifetimes),
+        present: RegisterSet::ALL,
         used: RegisterSet::EMPTY,
         block: 0,
         position: 0,
@@ -185,9 +188,20 @@ impl<O> Allocator<'_, O> {
         self.holder[register as usize] = Reg::UNDEFINED;
     }
 
-    /// All the registers that the class may ever use.
+    fn set_ceiling(&mut self, ceiling: Option<u32>) {
+        if let Some(count) = ceiling.filter(|_| self.file.class == Class::General) {
+            self.present = RegisterSet::range(0..count);
+        }
+    }
+
+    /// The registers of the current step.
+    fn in_reach(&self) -> RegisterSet {
+        self.file.steps[self.step] & self.present
+    }
+
+    /// All the registers that the class may use here.
     fn limit(&self) -> RegisterSet {
-        self.file.steps[self.file.steps.len() - 1]
+        self.file.steps[self.file.steps.len() - 1] & self.present
     }
 
     /// Free registers outside `barred` for a tuple that starts with `reg`. It moves up a step only if neither dropping
@@ -202,7 +216,7 @@ impl<O> Allocator<'_, O> {
             }
         }
         loop {
-            let free = self.file.steps[self.step] - self.occupied - barred;
+            let free = self.in_reach() - self.occupied - barred;
             let avoided = (self.file.costly - self.used) | self.cooling[0] | self.cooling[1];
             let found = self.hints.choose(reg, width, free, avoided, self.used);
             if found.is_some() || (free - self.locked).count() as usize >= width {
@@ -213,7 +227,7 @@ impl<O> Allocator<'_, O> {
                 unread.filter(|&register| self.spills.is_constant(self.holder[register as usize])).collect();
             if let Some((_, register)) = self.idlest(constants) {
                 self.evict(register);
-            } else if self.step + 1 < self.file.steps.len() {
+            } else if self.in_reach() != self.limit() {
                 self.step += 1;
             } else {
                 return None;

@@ -24,10 +24,13 @@ impl<O> Allocator<'_, O> {
         self.place_sources(&inst)?;
         self.release_sources(&inst);
 
-        let mut overwritten = self.function.clobbers[inst.traits.clobbers as usize].registers[class as usize];
+        let clobbers = &self.function.clobbers[inst.traits.clobbers as usize];
+        let mut overwritten = clobbers.registers[class as usize];
+        let leaves = clobbers.leaves;
         (overwritten & self.occupied).iter().for_each(|register| self.displace(register));
         overwritten |= self.place_results(id, &inst)?;
         self.rehouse_displaced(self.locked | overwritten);
+        self.set_ceiling(leaves);
         if inst.traits.has(Traits::READS_LATE) {
             self.cooling[0] |= self.locked;
         }
@@ -163,7 +166,7 @@ impl<O> Allocator<'_, O> {
 
     /// The start for a tuple that disturbs the least. Where nothing is free, that is among the idlest values.
     fn cheapest_start(&mut self, members: &[Reg], barred: RegisterSet) -> Result<u8, TooFewRegisters> {
-        let open = self.file.steps[self.step] - barred;
+        let open = self.in_reach() - barred;
         let must_spill = ((open - self.occupied).count() as usize) < members.len();
         let mut cost = |(&member, register): (&Reg, u8)| match self.holder[register as usize] {
             holder if !holder.is_defined() => u64::from(member.is_defined()),

@@ -204,6 +204,8 @@ pub struct Block {
     /// For the parameters of a single successor.
     pub arguments: Vec<Reg>,
     pub cold: bool,
+    /// How many general registers the warp has on entry, in a function where that varies.
+    pub ceiling: Option<u32>,
     /// This and the fields below hold once [`Function::arrange`] has run. They are in block order.
     pub predecessors: SmallVec<[BlockId; 2]>,
     pub dominator: BlockId,

@@ -88,10 +88,12 @@ impl Traits {
     }
 }
 
-/// What a call overwrites.
+/// What a call, or an instruction like one, overwrites.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Clobbers {
     pub registers: [RegisterSet; Class::COUNT],
     /// Convergence barriers, one bit each.
     pub barriers: u16,
+    /// For an instruction that changes how many general registers the warp has: how many it leaves.
+    pub leaves: Option<u32>,
 }

@@ -36,6 +36,16 @@ pub const CLUSTER_RANK_SHIFT: u32 = 24;
 const OCCUPANCY_STEPS: [u32; 11] = [32, 40, 48, 56, 64, 72, 80, 96, 128, 168, 255];
 /// The lowest limit that is honoured. Calls alone name registers up to R21.
 pub const FEWEST_REGISTERS: u32 = 24;
+pub const MOST_REGISTERS: u32 = sass::Arch::SM90.limits().gprs;
+/// A function declares this many more registers than it names.
+pub const UNNAMED_REGISTERS: u32 = sass::Arch::SM90.limits().reserved_gprs;
+/// Says whether a request for more registers was granted.
+pub const GRANTED: Operand = Operand::predicate(0);
+
+/// How many general registers a function that declares `count` may name.
+pub fn nameable(count: u32) -> u32 {
+    count.min(MOST_REGISTERS) - UNNAMED_REGISTERS
+}
 
 /// The general registers that a callee must restore.
 pub fn preserved() -> RegisterSet {
@@ -51,7 +61,7 @@ pub fn any_clobbers() -> Clobbers {
         RegisterSet::range(0..FIRST_PRESERVED_UNIFORM),
         RegisterSet::EMPTY,
     ];
-    Clobbers { registers, barriers: SCRATCH_BARRIERS }
+    Clobbers { registers, barriers: SCRATCH_BARRIERS, leaves: None }
 }
 
 /// What a call overwrites when the callee calls nothing and uses these registers and barriers.
@@ -62,6 +72,7 @@ pub fn clobbers_of(mut used: [RegisterSet; Class::COUNT], barriers: u16) -> Clob
     Clobbers {
         registers: std::array::from_fn(|class| used[class] & any.registers[class]),
         barriers: barriers & any.barriers,
+        ..any
     }
 }
 
@@ -91,7 +102,7 @@ pub fn files(arch: Arch, is_kernel: bool, limit: u32) -> [File; 3] {
     let stack_pointer = RegisterSet::range(STACK_POINTER.value..STACK_POINTER.value + 1);
     let general = File {
         class: Class::General,
-        steps: counts.map(|count| RegisterSet::range(0..count - limits.reserved_gprs) - stack_pointer).collect(),
+        steps: counts.map(|count| RegisterSet::range(0..nameable(count)) - stack_pointer).collect(),
         costly: if is_kernel { RegisterSet::EMPTY } else { preserved() },
     };
     [plain(Class::Predicate, 0..limits.predicates), plain(Class::Uniform, 4..UNIFORM_SCRATCH.value), general]

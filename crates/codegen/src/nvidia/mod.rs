@@ -8,6 +8,7 @@ mod expand;
 pub mod legalise;
 pub mod module;
 mod op;
+mod resize;
 mod select;
 
 use ir::{FunctionId, SecondaryMap};
@@ -58,6 +59,8 @@ struct Needs {
     barriers: u32,
     calls: Vec<FunctionId>,
     calls_through_pointers: bool,
+    /// It changes the number of its registers as it runs.
+    resizes: bool,
 }
 
 /// One function's code, with the symbols of the IR.
@@ -74,15 +77,16 @@ impl Context<'_> {
     /// `limit` is the most registers that it may declare.
     fn compile(&self, declaration: &ir::Declaration, body: &ir::Function, limit: u32) -> Result<Compiled, Error> {
         let (arch, is_kernel) = (self.target.arch(), declaration.is_kernel);
-        let (mut function, needs) = select::run(self, declaration, body)?;
+        let (mut function, mut needs) = select::run(self, declaration, body)?;
         dead_code::remove(&mut function);
         predicate::run(&mut function, self.options.optimise && self.options.if_conversion);
         function.arrange();
+        let most = resize::follow(&mut function, &mut needs, is_kernel, limit);
         constants::run(&mut function, abi::dedicated_uniforms(arch, is_kernel));
         let convergence = converge::run(&mut function, is_kernel);
 
         let too_few = |_| Error::TooFewRegisters { function: declaration.name.clone(), limit };
-        let used = self.schedule_and_allocate(&mut function, &abi::files(arch, is_kernel, limit)).map_err(too_few)?;
+        let used = self.schedule_and_allocate(&mut function, &abi::files(arch, is_kernel, most)).map_err(too_few)?;
         let frame =
             expand::Frame::new(&function, &needs, is_kernel, used[Class::General as usize], convergence.barriers);
         if frame.size > MOST_FRAME_BYTES {
@@ -102,8 +106,8 @@ impl Context<'_> {
             | frame.borrowed_registers();
         Ok(Compiled {
             assembled,
+            registers: if needs.resizes { limit } else { named.end() + abi::UNNAMED_REGISTERS },
             needs,
-            registers: named.end() + arch.limits().reserved_gprs,
             frame: frame.size,
             spills,
             as_callee: Callee { clobbers, returns_together: convergence.ends_together },
@@ -120,7 +124,7 @@ impl Context<'_> {
         let mut lifetimes = Lifetimes::new(function, &live_in);
         if self.options.optimise {
             let general = &files[files.len() - 1];
-            let is_tight = lifetimes.essential > room(general.steps[general.steps.len() - 1]);
+            let is_tight = lifetimes.essential > schedule::room(general.steps[general.steps.len() - 1].count());
             if is_tight || general.step_for(&lifetimes) > 0 {
                 sink::run(function, &live_in, is_tight);
                 lifetimes = Lifetimes::new(function, &live_in);
@@ -129,7 +133,7 @@ impl Context<'_> {
             let mut budget = [u32::MAX / 2; Class::COUNT];
             for file in files {
                 let step = file.steps[file.step_for(&lifetimes)];
-                budget[file.class as usize] = room(step);
+                budget[file.class as usize] = schedule::room(step.count());
             }
             schedule::run(function, &live_in, &lifetimes, budget);
             lifetimes = Lifetimes::new(function, &live_in);
@@ -147,11 +151,6 @@ impl Context<'_> {
         allocate::check::run(function);
         Ok(used)
     }
-}
-
-/// How many values fit in these registers, with some left to align tuples.
-fn room(registers: RegisterSet) -> u32 {
-    registers.count() - registers.count().div_ceil(10)
 }
 
 impl Needs {

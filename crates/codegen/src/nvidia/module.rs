@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use sass::Target;
 
 use super::costs::Costs;
-use super::{Compiled, Context, abi};
+use super::{Compiled, Context, abi, resize};
 use crate::{Error, Options, Output};
 
 /// `EIATTR_RESERVED_SMEM_USED`
@@ -69,7 +69,7 @@ fn register_limits(
     callees: &SecondaryMap<FunctionId, Vec<Option<FunctionId>>>,
     options: &Options,
 ) -> SecondaryMap<FunctionId, u32> {
-    let most = options.arch.limits().gprs;
+    let most = abi::MOST_REGISTERS;
     let own_limit = |attributes: &ir::Attributes| {
         let stated = abi::register_limit(attributes);
         let overrides = attributes.max_registers.is_some() || attributes.min_blocks.is_some() && stated.is_some();
@@ -225,7 +225,7 @@ impl<'a> Gatherer<'a> {
             is_kernel: declaration.is_kernel,
             code: assembled.code,
             registers,
-            register_limit: Some(limit).filter(|&limit| limit < 255),
+            register_limit: Some(limit).filter(|&limit| limit < abi::MOST_REGISTERS),
             frame_size: frame,
             stack_size: frame,
             barriers: needs.barriers,
@@ -252,6 +252,8 @@ impl<'a> Gatherer<'a> {
             addend: addend.into(),
         };
         function.relocations.extend(assembled.own_relocations.into_iter().map(to_itself));
+        let resizes = object::Attribute { id: resize::ATTRIBUTE, value: object::AttributeValue::None };
+        function.attributes.extend(needs.resizes.then_some(resizes));
         needs.calls.sort_unstable();
         needs.calls.dedup();
         function.calls = needs.calls.into_iter().map(|callee| self.symbol(ir::Symbol::Function(callee))).collect();

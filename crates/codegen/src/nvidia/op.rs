@@ -39,6 +39,8 @@ pub enum Note {
     /// The same, with the callee's frame below the address in the scratch register.
     CallBelow(Option<FunctionId>),
     Return,
+    /// The whole warp gives up registers, or asks for more until it gets them.
+    Resize,
     /// The lanes in the mask must run it together. Unless that is all of them, the mask is its implied source.
     Collective,
     /// A block's barrier that a warp's threads may reach at different instructions. It is collective too.

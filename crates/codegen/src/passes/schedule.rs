@@ -58,6 +58,11 @@ struct Scheduler<'f, O> {
     peak: Pressure,
 }
 
+/// How many values fit in that many registers, with some left to align tuples.
+pub fn room(registers: u32) -> u32 {
+    registers - registers.div_ceil(10)
+}
+
 pub fn run<O>(function: &mut Function<O>, live_in: &LiveIn, before: &Lifetimes, budget: Pressure) {
     let mut scheduler = Scheduler {
         function,
@@ -75,6 +80,8 @@ pub fn run<O>(function: &mut Function<O>, live_in: &LiveIn, before: &Lifetimes, 
     let mut orders = Vec::new();
     for (id, block) in function.blocks.iter().enumerate().filter(|(_, block)| block.insts.len() > 2 && !block.cold) {
         let mut order = Vec::with_capacity(block.insts.len());
+        let mut budget = budget;
+        budget[Class::General as usize] = budget[Class::General as usize].min(block.ceiling.map_or(u32::MAX, room));
         let mut aim = budget;
         for _ in 0..2 {
             scheduler.schedule_block(id, live_in, aim, &mut order);

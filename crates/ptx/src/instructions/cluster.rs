@@ -70,10 +70,10 @@ pub(super) fn griddepcontrol(l: &mut Lowering) -> Result<()> {
     l.act(Op::Async(op), &[])
 }
 
-/// It is a hint: every warp keeps the registers that the kernel was launched with.
 pub(super) fn setmaxnreg(l: &mut Lowering) -> Result<()> {
     super::matrix::take_sync(l)?;
-    l.mnemonic.required(&[("inc", ()), ("dec", ())])?;
+    let grows = l.mnemonic.required(&[("inc", true), ("dec", false)])?;
     l.mnemonic.ty_in(&[Ty::U32])?;
-    l.immediate(256).map(drop)
+    let count = l.immediate(256)? as u16;
+    l.act(Op::SetRegisterCount { count, grows }, &[])
 }

@@ -5,5 +5,6 @@ mod compiler_api;
 mod launch;
 mod link;
 mod machine_code;
+mod registers;
 mod run;
 mod sandbox;

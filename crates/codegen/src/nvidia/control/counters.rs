@@ -114,6 +114,7 @@ struct Chooser {
 
 impl Chooser {
     fn choose(&mut self, at: usize, line: &mut Line, facts: &Facts) {
+        let holds_back = holds_back_next(line);
         let control = &mut line.instruction.control;
         (0..COUNTERS)
             .filter(|counter| control.wait_mask >> counter & 1 == 1)
@@ -126,12 +127,12 @@ impl Chooser {
         }
         let (timing, needs, now) = (facts.timings[at], self.needs[at], at as u32 * CYCLES_PER_LINE);
         let load = |latency: u32, needed: u32| Load { done: now + latency, due: needed * CYCLES_PER_LINE };
-        if timing.writes_late && !facts.writes(at).is_empty() {
+        if timing.writes_late && (holds_back || !facts.writes(at).is_empty()) {
             control.write_counter = Some(self.take(load(timing.latency.into(), needs[WRITES])));
         }
         // The write counter covers the reads too, which does unless a source is overwritten first.
         let uncovered = control.write_counter.is_none() || needs[READS] < needs[WRITES];
-        if uncovered && facts.late_reads(at).next().is_some() || is_block_fence(line) {
+        if uncovered && facts.late_reads(at).next().is_some() || holds_back && !timing.writes_late {
             line.instruction.control.read_counter = Some(self.take(load(READ_LATENCY, needs[READS])));
         }
     }
@@ -152,9 +153,10 @@ fn counts_copies(op: Op) -> bool {
     matches!(op, Op::CommitCopies | Op::CommitBulk | Op::WaitCounter)
 }
 
-/// ptxas waits on a counter for this fence. A wider one is followed by `ERRBAR`, which waits by itself.
-fn is_block_fence(line: &Line) -> bool {
-    line.instruction.op == Op::MemoryFence && line.instruction.has(Scope::Cta)
+/// ptxas has the next instruction wait for these. A wider fence is followed by `ERRBAR`, which waits by itself.
+fn holds_back_next(line: &Line) -> bool {
+    let instruction = &line.instruction;
+    instruction.op == Op::ShrinkRegisters || instruction.op == Op::MemoryFence && instruction.has(Scope::Cta)
 }
 
 /// One sweep. Gives whether a backward jump brought its target something new.
@@ -179,7 +181,8 @@ fn place_waits(
         for written in facts.writes(at) {
             state.0[..if reads == READS { 3 } else { 2 }].iter().for_each(|masks| waits |= masks[written.index()]);
         }
-        if leaves_function(line) {
+        // Nothing may still be on its way to or from a register that is given up.
+        if leaves_function(line) || line.instruction.op == Op::ShrinkRegisters {
             waits |= state.beyond(&Outstanding::NOTHING);
         }
         if waits != 0 {
@@ -207,7 +210,7 @@ fn place_waits(
         }
         if let Some(counter) = control.read_counter.or(control.write_counter) {
             facts.late_reads(at).for_each(|read| state.0[reads][read.index()] |= 1 << counter);
-            forced = u8::from(is_block_fence(line) || line.instruction.op == Op::AsyncFence) << counter;
+            forced = u8::from(holds_back_next(line) || line.instruction.op == Op::AsyncFence) << counter;
         }
         if ends_path(line) {
             state = Outstanding::NOTHING;

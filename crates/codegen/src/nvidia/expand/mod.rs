@@ -10,7 +10,7 @@ use ir::Location;
 use object::RelocationKind;
 use sass::{Arch, Flag, Instruction, Op, Operand, OperandKind, Target};
 
-use super::op::{Address, Note, Template, inverted_if};
+use super::op::{Address, Note, SOURCE_TABLES, Template, inverted_if, predicate_logic};
 use super::{Needs, abi};
 use crate::Spills;
 use crate::machine::{Class, Function, InstId, Kind, Ref, Traits};
@@ -205,7 +205,7 @@ impl Expander<'_> {
                 (0..2).for_each(|word| self.constant_word(Template { instruction, note }, word, low + word));
             }
             Note::Arrival => {}
-
+            Note::Resize => self.resize(instruction),
             Note::AfterImplied => self.push_marked(instruction, implied_source.map_or(Mark::None, Mark::After)),
             Note::InCallerFrame => {
                 instruction.operands[instruction.op.definitions() + 2].value += self.frame.size;
@@ -253,6 +253,22 @@ impl Expander<'_> {
                     self.push_op(Op::Move, &[register(Class::General, result.physical), abi::UNIFORM_SCRATCH]);
                 }
             }
+        }
+    }
+
+    fn resize(&mut self, instruction: Instruction) {
+        let start = self.lines.len();
+        self.push(warp_sync(None));
+        self.push(instruction);
+        if instruction.op == Op::GrowRegisters {
+            self.lines[start].is_target = true;
+            self.push(predicate_logic(
+                abi::GRANTED,
+                [Operand::PT, Operand::PT, instruction.operands[0]],
+                SOURCE_TABLES[2],
+            ));
+            self.guard = abi::GRANTED.inverted();
+            self.push_op(Op::Branch, &[Operand::target(start as u32), Operand::PT, Operand::URZ]);
         }
     }
 

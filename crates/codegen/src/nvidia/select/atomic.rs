@@ -62,6 +62,10 @@ impl Selector<'_> {
                 _ => Op::AtomicGeneric,
             };
             let old = self.new_tuple(data.len());
+            // Before sm_80, RZ cannot be what a compare-and-swap expects.
+            let is_named = !swap.is_empty() && self.target.arch() < sass::Arch::SM80;
+            let data: super::matrix::Words =
+                data.iter().map(|&word| if is_named { Word::Reg(self.own_register(word)) } else { word }).collect();
             let operands = args![Out(&old), Operand::PT, base, uniform, offset, Arg::Tuple(&data), Arg::Tuple(&swap)];
             self.emit(op, modifiers, operands);
             self.define_all(results, old.into_iter().map(Word::Reg));

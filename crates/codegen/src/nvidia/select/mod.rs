@@ -236,6 +236,7 @@ impl<'a> Selector<'a> {
             | Op::MatchAll
             | Op::Reduce(_)
             | Op::Sleep => self.warp(op, operands, results),
+            Op::SetRegisterCount { count, grows } => self.resize(count.into(), grows)?,
             Op::FirstActive => self.first_active(operands[0], results[0]),
             Op::Matrix(op) => self.matrix(op, operands, results)?,
             Op::Async(op) => self.asynchronous(op, operands, results)?,

@@ -7,7 +7,9 @@ use super::address::driver_pair;
 use super::wide::Pair;
 use super::{PLAIN, Selector, Source, Word};
 use crate::Error;
-use crate::machine::Traits;
+use crate::machine::{Class, Clobbers, RegisterSet, Traits};
+use crate::nvidia::abi;
+use crate::nvidia::op::Note;
 
 /// `SR_VIRTCFG`, which holds `%nwarpid` in bits 8 to 15.
 const CONFIGURATION: SpecialRegister = SpecialRegister(2);
@@ -91,6 +93,28 @@ impl Selector<'_> {
                 .ok_or_else(|| self.unsupported(format_args!("the register {special:?}")))?,
         };
         Ok([word, Word::ZERO])
+    }
+
+    pub(super) fn resize(&mut self, count: u32, grows: bool) -> Result<(), Error> {
+        self.require(Op::GrowRegisters, "`setmaxnreg`")?;
+        if count < abi::FEWEST_REGISTERS || !count.is_multiple_of(8) {
+            return Err(self.unsupported(format_args!("`setmaxnreg` to {count}, which is no multiple of 8 from 24 up")));
+        }
+        let leaves = abi::nameable(count);
+        let mut clobbers = Clobbers { leaves: Some(leaves), ..Clobbers::default() };
+        clobbers.registers[Class::General as usize] = RegisterSet::ALL - RegisterSet::range(0..leaves);
+        if grows {
+            clobbers.registers[Class::Predicate as usize].insert(abi::GRANTED.value as u8);
+            self.emit(Op::GrowRegisters, PLAIN, args![Operand::uniform_predicate(0), count]);
+        } else {
+            self.emit(Op::ShrinkRegisters, PLAIN, args![count]);
+        }
+        self.note(Note::Resize);
+        self.out.clobbers.push(clobbers);
+        *self.last_traits() = Traits { clobbers: self.out.clobbers.len() as u32 - 1, ..Traits::flags(Traits::FENCE) };
+        self.needs.resizes = true;
+        self.recent.clear();
+        Ok(())
     }
 
     fn second_byte(&mut self, register: SpecialRegister, mask: u32) -> Word {
