@@ -71,10 +71,8 @@ fn register_limits(
 ) -> SecondaryMap<FunctionId, u32> {
     let most = abi::MOST_REGISTERS;
     let own_limit = |attributes: &ir::Attributes| {
-        let stated = abi::register_limit(attributes);
-        let overrides = attributes.max_registers.is_some() || attributes.min_blocks.is_some() && stated.is_some();
-        let asked = options.max_registers.filter(|_| !overrides);
-        stated.into_iter().chain(asked).min().unwrap_or(most).clamp(abi::FEWEST_REGISTERS, most)
+        let asked = abi::register_limit(attributes).or(options.max_registers);
+        asked.unwrap_or(most).clamp(abi::FEWEST_REGISTERS, most)
     };
     let mut limits = SecondaryMap::with_default(own_limit(&ir::Attributes::default()));
     let mut work: Vec<_> = module.kernels().map(|(id, kernel)| (own_limit(&kernel.attributes), id)).collect();

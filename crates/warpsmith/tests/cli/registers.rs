@@ -40,7 +40,8 @@ fn keeps_to_the_limit_that_ptxas_derives() {
         let (kernel, sum) = build(directives, flags, &crowd(0, 100));
         assert_eq!((kernel.registers, kernel.frame_size > 0, &*sum), (registers, true, "4950"), "{directives} {flags}");
     }
-    let (kernel, sum) = build("", "", &crowd(0, 100));
+    // Any launch bound sets the flag aside.
+    let (kernel, sum) = build(".maxntid 256", "-maxrregcount 32", &crowd(0, 100));
     assert_eq!((kernel.registers <= 128, kernel.frame_size, &*sum), (true, 0, "4950"));
 }
 
