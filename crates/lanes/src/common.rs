@@ -92,8 +92,8 @@ macro_rules! float_operations {
             host(bits.wrapping_add(grow as $bits).wrapping_sub(shrink as $bits))
         }
 
-        /// Of the neighbours of `near + error`, the one whose last bit is set, or `near` if that is exact. Rounding this
-        /// to a format at least two bits narrower gives what rounding the exact value would.
+        /// Of the neighbours of `near + error`, the one whose last bit is set, or `near` if that is exact.
+        /// Rounding this to a format at least two bits narrower is as good as rounding the exact value.
         #[inline(always)]
         pub(crate) fn round_to_odd<E: PartialOrd + Default + Copy>(near: $float, error: E) -> $float {
             let inexact = (error < E::default()) | (error > E::default());

@@ -140,10 +140,3 @@ pub fn int_to_float(x: u64, from: IntFormat, to: FloatFormat, rounding: Rounding
         _ => narrow_double(double::round_to_odd(near, error), to, rounding),
     }
 }
-
-/// Clamps an integer to the range of another format.
-#[inline(always)]
-pub fn int_to_int_sat(x: u64, from: IntFormat, to: IntFormat) -> u64 {
-    let x = from.extend(x);
-    if from.is_signed() && (x as i64) < 0 { (x as i64).max(to.min()) as u64 } else { x.min(to.max()) }
-}

@@ -1,4 +1,4 @@
-//! f16 and bf16 arithmetic, which always rounds to nearest. `format` is one of those two. Every NaN produced is [`NAN`].
+//! f16 and bf16 arithmetic, which always rounds to nearest. `format` is one of those two. Every NaN is [`NAN`].
 
 use crate::common::two_sum;
 use crate::convert::{narrow, widen};

@@ -23,8 +23,20 @@ const EQUAL: u8 = 2;
 const GREATER: u8 = 4;
 const UNORDERED: u8 = 8;
 
-const fn swap_less_and_greater(outcomes: u8) -> u8 {
-    outcomes & (EQUAL | UNORDERED) | (outcomes & LESS) << 2 | (outcomes & GREATER) >> 2
+/// Methods of an enum whose discriminants are sets of outcomes, and which lists them in `ALL`.
+macro_rules! related_comparisons {
+    () => {
+        /// The comparison that holds exactly when this one does not.
+        pub const fn negated(self) -> Self {
+            Self::ALL[self as usize ^ Self::True as usize]
+        }
+
+        /// The comparison that gives the same answer with its operands exchanged.
+        pub const fn swapped(self) -> Self {
+            let set = self as u8;
+            Self::ALL[(set & (EQUAL | UNORDERED) | (set & LESS) << 2 | (set & GREATER) >> 2) as usize]
+        }
+    };
 }
 
 /// An integer comparison; signedness is given beside it. The discriminant is NVIDIA's field: the set of outcomes
@@ -46,15 +58,7 @@ impl IntCompare {
     /// Indexed by discriminant.
     pub const ALL: [Self; 8] = [Self::False, Self::Lt, Self::Eq, Self::Le, Self::Gt, Self::Ne, Self::Ge, Self::True];
 
-    /// The comparison that holds exactly when this one does not.
-    pub const fn negated(self) -> Self {
-        Self::ALL[self as usize ^ 7]
-    }
-
-    /// The comparison that gives the same answer with its operands exchanged.
-    pub const fn swapped(self) -> Self {
-        Self::ALL[swap_less_and_greater(self as u8) as usize]
-    }
+    related_comparisons!();
 
     /// Compares as `T` does, so the type carries width and signedness.
     #[inline(always)]
@@ -94,15 +98,7 @@ impl FloatCompare {
         [False, Lt, Eq, Le, Gt, Ne, Ge, Num, Nan, Ltu, Equ, Leu, Gtu, Neu, Geu, True]
     };
 
-    /// The comparison that holds exactly when this one does not.
-    pub const fn negated(self) -> Self {
-        Self::ALL[self as usize ^ 15]
-    }
-
-    /// The comparison that gives the same answer with its operands exchanged.
-    pub const fn swapped(self) -> Self {
-        Self::ALL[swap_less_and_greater(self as u8) as usize]
-    }
+    related_comparisons!();
 
     /// Compares two host floats.
     #[inline(always)]

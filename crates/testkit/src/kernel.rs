@@ -70,7 +70,8 @@ pub(crate) fn register_type(bits: u32) -> &'static str {
 pub(crate) fn load(bits: u32, space: &str, register: &str, place: &str) -> String {
     match register_type(bits) {
         "pred" => format!(
-            "{{ .reg .b32 %bit; ld.{space}.b32 %bit, [{place}]; and.b32 %bit, %bit, 1; setp.ne.b32 {register}, %bit, 0; }}\n"
+            "{{ .reg .b32 %bit; ld.{space}.b32 %bit, [{place}]; \
+             and.b32 %bit, %bit, 1; setp.ne.b32 {register}, %bit, 0; }}\n"
         ),
         ty => format!("ld.{space}.{ty} {register}, [{place}];\n"),
     }

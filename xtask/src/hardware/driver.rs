@@ -60,7 +60,9 @@ impl Driver {
 
     pub fn run(&self, module: &Module, kernel: &Kernel) -> Result<Vec<u64>> {
         let (mut function, name) = (null_mut(), CString::new(&*kernel.name)?);
-        call!(self, cuModuleGetFunction(&mut function => *mut Handle, module.0 => Handle, name.as_ptr() => *const c_char));
+        call!(self, cuModuleGetFunction(
+            &mut function => *mut Handle, module.0 => Handle, name.as_ptr() => *const c_char
+        ));
         let mut output = vec![0; kernel.output_len()];
         let buffers = [self.upload(&kernel.input)?, self.upload(&output)?];
         let arguments: Vec<*const u64> = buffers.iter().chain(&kernel.uniforms).map(std::ptr::from_ref).collect();

@@ -1,6 +1,6 @@
 //! The half of the hardware check that runs beside the GPU.
 //!
-//! A fault or a hang spoils the whole process, so kernels run in a child, which is started again after the one at fault.
+//! A fault or a hang spoils the whole process, so kernels run in a child, which restarts after the one at fault.
 
 use std::fmt::Write;
 use std::fs;

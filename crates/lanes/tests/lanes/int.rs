@@ -1,5 +1,5 @@
-use testkit::Type::{self, U32};
-use warpsmith_lanes::{IntFormat, convert, int};
+use testkit::Type::U32;
+use warpsmith_lanes::{IntFormat, int};
 
 use crate::samples;
 
@@ -39,17 +39,5 @@ fn three_way_operations_match_their_definitions() {
 
         let dot: i32 = (0..4).map(|index| i32::from(bytes[index] as i8) * i32::from(bytes[index + 4])).sum();
         assert_eq!(int::dp4a(a, b, c, [true, false]), c.wrapping_add_signed(dot));
-    }
-}
-
-#[test]
-fn saturation_clamps_to_the_target() {
-    for (from_format, from) in IntFormat::ALL.into_iter().zip(Type::INTEGERS) {
-        for (to_format, to) in IntFormat::ALL.into_iter().zip(Type::INTEGERS) {
-            for [x] in samples([from], 200) {
-                let expected = to.integer(to.saturate(from.integer(x))) as u64;
-                assert_eq!(convert::int_to_int_sat(x, from_format, to_format), expected);
-            }
-        }
     }
 }

@@ -110,7 +110,8 @@ fn product(table: &mut Table, rows: u32, depth: u32, [a, b, c]: [Elements; 3], o
         _ => "mov.b64 $x, {%hword0, %hword1}; mov.b64 $y, {%hword2, %hword3};",
     };
     let text = format!(
-        ".reg .b64 %other; not.b64 %other, $d; {first}{second}{third}mma.sync.aligned.m{rows}n8k{depth}.row.col.{types}{operation} \
+        ".reg .b64 %other; not.b64 %other, $d; {first}{second}{third}\
+         mma.sync.aligned.m{rows}n8k{depth}.row.col.{types}{operation} \
          {c_operand}, {a_operand}, {b_operand}, {c_operand}; {results}"
     );
     let meaning = move |lanes: &[[u64; 4]], lane: usize| {
@@ -148,7 +149,8 @@ fn register(lane: usize, transposed: bool, at: impl Fn(usize, usize) -> u64) -> 
 fn moves(table: &mut Table) {
     const SYNC: &str = "bar.warp.sync 0xffffffff;";
     let fill = format!(
-        ".reg .b32 %m<4>; mov.b64 {{%m0, %m1}}, $a; mov.b64 {{%m2, %m3}}, $b; {SYNC} st.shared.v2.b64 [%shared], {{$a, $b}}; {SYNC}"
+        ".reg .b32 %m<4>; mov.b64 {{%m0, %m1}}, $a; mov.b64 {{%m2, %m3}}, $b; \
+         {SYNC} st.shared.v2.b64 [%shared], {{$a, $b}}; {SYNC}"
     );
     for (count, registers) in [(1, "{%m0}"), (2, "{%m0, %m1}"), (4, "{%m0, %m1, %m2, %m3}")] {
         for (modifier, transposed) in optional(".trans") {

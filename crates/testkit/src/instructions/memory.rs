@@ -47,7 +47,8 @@ fn wide_atomics(table: &mut Table) {
     }
     for (operation, ty) in [("add", F32), ("add.noftz", F16x2), ("add.noftz", BF16x2)] {
         let text = format!(
-            "st.global.v2.b32 [%global], {{$a, $b}}; atom.global.{operation}.v2.{ty} {{$x, $z}}, [%global], {{$c, $d}}; \
+            "st.global.v2.b32 [%global], {{$a, $b}}; \
+             atom.global.{operation}.v2.{ty} {{$x, $z}}, [%global], {{$c, $d}}; \
              ld.global.v2.b32 {{$x, $y}}, [%global];"
         );
         let add = if ty == F32 { flushed_add } else { float_add };
@@ -98,7 +99,8 @@ fn accesses(table: &mut Table, Place { space, address, setup }: &Place) {
     }
     for (ty, register) in [(S8, B16), (U16, B16), (U32, B32)] {
         let text = format!(
-            "{setup}st{space}.v4.{ty} [{address}], {{$a, $b, $c, $d}}; {ld}.v2.{ty} {{$x, $y}}, [{address}+{}]; {ld}.{ty} $z, [{address}];",
+            "{setup}st{space}.v4.{ty} [{address}], {{$a, $b, $c, $d}}; \
+             {ld}.v2.{ty} {{$x, $y}}, [{address}+{}]; {ld}.{ty} $z, [{address}];",
             ty.bits() / 4
         );
         table.text(text, [register; 4], [register; 3], move |[a, _, c, d]| [c, d, a].map(|x| ty.integer(x)));

@@ -11,7 +11,7 @@ pub(super) const SM: u32 = 70;
 
 /// Beginnings of a case's text, and how often to choose one that begins so. What compilers combine is common.
 #[rustfmt::skip]
-const WEIGHTS: [(&[&str], u32); 15] = [
+const WEIGHTS: [(&[&str], u32); 16] = [
     (&["add.s32", "add.s64", "sub.s32", "sub.s64", "neg.s", "add.u16"], 20),
     (&["mul.lo", "mad.lo", "mul.wide", "mad.wide"], 10),
     (&["xor.b", "xor.b32", "and.b", "or.b", "not.b", "lop3"], 14),
@@ -25,7 +25,8 @@ const WEIGHTS: [(&[&str], u32); 15] = [
     (&["min", "max", "abs.s", "mul.hi", "mad.hi", "sad", "mul24", "dp", "slct", "set.", "testp"], 4),
     (&["bfe", "bfi", "shf", "prmt", "popc", "clz", "brev", "bfind", "add.cc", "sub.cc", "mad.lo.cc"], 4),
     (&["div.u", "div.s", "rem", "div.rn", "rcp.rn", "sqrt.rn"], 2),
-    (&["add.rn", "mul.rn", "neg.f16", "abs.f16", "cvt.rn.f16", "cvt.f32.f16", "setp.lt.f16", "mov.b32 {", "mov.b32 $x, {"], 5),
+    (&["add.rn", "mul.rn", "neg.f16", "abs.f16", "cvt.rn.f16", "cvt.f32.f16", "setp.lt.f16"], 4),
+    (&["mov.b32 {", "mov.b32 $x, {"], 1),
     (&["add", "mul", "fma", "cvt", "div", "sqrt"], 3),
 ];
 

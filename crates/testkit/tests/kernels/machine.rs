@@ -42,7 +42,7 @@ impl Machine {
         Self { device: Device::new(Config { threads: NonZeroUsize::new(1), ..config }).unwrap() }
     }
 
-    /// Runs `check` on each GPU, or on the one that `WARPSMITH_TEST_GPU` names, and fails with all that it complains of.
+    /// Runs `check` on each GPU, or on the one that `WARPSMITH_TEST_GPU` names, and fails with all its complaints.
     #[track_caller]
     pub fn on_each(check: impl Fn(&Self) -> Vec<String>) {
         let gpus = std::env::var("WARPSMITH_TEST_GPU").map_or(GPUS.map(String::from).into(), |gpu| vec![gpu]);
