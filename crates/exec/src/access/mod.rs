@@ -17,7 +17,7 @@ pub(crate) use lane::Lane;
 use crate::engine::dispatch::POLL_COST;
 use crate::engine::gang::Gang;
 use crate::engine::masks::Active;
-use crate::engine::registers::{At, Registers, Source, View};
+use crate::engine::registers::{At, Registers, Source, View, join};
 use crate::engine::team::Worker;
 use crate::fault::AccessKind;
 
@@ -100,11 +100,6 @@ impl Reference {
         };
         Addresses { low, high, uniform, offset: i64::from(self.offset) as u64, width }
     }
-}
-
-#[inline(always)]
-fn join(low: u32, high: u32) -> u64 {
-    u64::from(low) | u64::from(high) << 32
 }
 
 impl Addresses {

@@ -10,7 +10,7 @@ use super::host_call;
 use super::masks::{Active, Bits, LANES, Masks, WARPS};
 use super::operation::Control;
 use super::paths::{Arrival, IDLE, Path, Settled, Wait};
-use super::registers::{At, Condition, Row, Rows, Source};
+use super::registers::{At, Condition, Row, Rows, Source, join};
 use super::step::{LaneFault, Outcome};
 use super::team::Context;
 use crate::fault::FaultKind;
@@ -176,7 +176,7 @@ pub(super) fn run<S: Simd>(
             Control::Jump { base, offset, is_call } => {
                 withdraw(gang, warp, path.lanes);
                 for ([low, high], lanes) in Row::groups::<S, _>(offset.map(|source| row(gang, source)), path.lanes) {
-                    let address = base.wrapping_add(u64::from(low) | u64::from(high) << 32);
+                    let address = base.wrapping_add(join(low, high));
                     let pc = match context.grid.launch.program.index_of(address) {
                         Some(pc) => pc,
                         None if is_call && (HOST_FUNCTIONS..1 << 32).contains(&address) => {

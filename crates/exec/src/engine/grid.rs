@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::masks::{LANES, WARPS};
-use super::registers::Row;
+use super::registers::{Row, split};
 use crate::fault::{Fault, FaultKind};
 use crate::launch::Launch;
 use crate::memory::{Allocation, Windows};
@@ -209,21 +209,20 @@ fn bank0(launch: &Launch<'_>, windows: Windows, reserved: Range<u32>, shared_byt
             bank[offset as usize..][..size_of_val(words)].copy_from_slice(bytemuck::cast_slice(words));
         }
     };
-    let pair = |value: u64| [value as u32, (value >> 32) as u32];
     let cluster = launch.cluster.unwrap_or([1; 3]);
     let bank3 = launch.constant_banks.iter().find(|bank| bank.index == 3).map_or(0, |bank| bank.address);
-    let [workspace_low, workspace_high] = pair(launch.grid_workspace.unwrap_or(0));
+    let [workspace_low, workspace_high] = split(launch.grid_workspace.unwrap_or(0));
     put(Some(places.block_size), &launch.block);
     put(Some(places.grid_size), &launch.grid);
-    put(places.shared_window, &pair(windows.shared));
-    put(Some(places.local_window), &pair(windows.local));
+    put(places.shared_window, &split(windows.shared));
+    put(Some(places.local_window), &split(windows.local));
     put(Some(places.stack_pointer), &[STACK_TOP]);
     put(Some(places.dynamic_shared_size), &[launch.dynamic_shared_bytes]);
-    put(Some(places.grid_id), &pair(launch.grid_id));
+    put(Some(places.grid_id), &split(launch.grid_id));
     put(Some(places.environment), &[0, workspace_high, workspace_low]);
-    put(places.bank0_address, &pair(windows.parameters));
-    put(Some(places.bank3_address), &pair(bank3));
-    put(places.parameters_address, &pair(windows.parameters + u64::from(places.parameters)));
+    put(places.bank0_address, &split(windows.parameters));
+    put(Some(places.bank3_address), &split(bank3));
+    put(places.parameters_address, &split(windows.parameters + u64::from(places.parameters)));
     put(Some(places.sm_count), &[launch.multiprocessors]);
     put(places.reserved_shared_size, &[reserved.len() as u32]);
     put(places.reserved_shared_places.map(|[scratch, _]| scratch), &[reserved.start]);

@@ -2,7 +2,7 @@
 
 use super::gang::Gang;
 use super::masks::{Active, Bits};
-use super::registers::{At, Name};
+use super::registers::{At, Name, split};
 use super::step::{LaneFault, Outcome};
 use super::team::Context;
 use crate::access::{AddressSpace, Lane};
@@ -50,7 +50,7 @@ pub(super) fn call(gang: &mut Gang, context: &mut Context<'_>, warp: usize, lane
     for lane in Bits(lanes) {
         let mut caller = CallingLane { gang, context, lane: Lane { warp, index: lane } };
         let result = launch.host.call(index, &mut caller).map_err(|kind| LaneFault::new(kind, warp, lane))?;
-        for (register, word) in [(FIRST_ARGUMENT, result as u32), (FIRST_ARGUMENT + 1, (result >> 32) as u32)] {
+        for (register, word) in (FIRST_ARGUMENT..).zip(split(result)) {
             if let Some(slot) = launch.program.layout.existing(Name::Gpr(register)) {
                 gang.registers.sink(slot, &active, false).set_lane(At::warp(warp), lane, word);
             }

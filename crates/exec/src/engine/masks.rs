@@ -47,6 +47,16 @@ impl Masks {
     }
 }
 
+/// For each warp, all its lanes and no others.
+pub(crate) static ONLY: [Masks; WARPS] = {
+    let (mut table, mut warp) = ([Masks::NONE; WARPS], 0);
+    while warp < WARPS {
+        table[warp].0[warp] = !0;
+        warp += 1;
+    }
+    table
+};
+
 impl Index<usize> for Masks {
     type Output = u32;
 

@@ -79,6 +79,17 @@ impl Row {
     }
 }
 
+/// The value of a pair of registers.
+#[inline(always)]
+pub(crate) fn join(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+#[inline(always)]
+pub(crate) fn split(value: u64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
+}
+
 const ROW_BYTES: usize = size_of::<Row>();
 const ROWS_PER_SLOT: usize = WARPS + 1;
 /// The registers of every file, and the temporaries of instructions that take several steps.

@@ -1,7 +1,7 @@
 //! Steps: what instructions are lowered to. A step does one thing for the active lanes of a gang.
 
 use super::gang::Gang;
-use super::masks::{Active, Bits, LANES};
+use super::masks::{Active, Bits, LANES, ONLY, WARPS};
 use super::registers::{At, Condition, Row, Slot, Source};
 use super::team::Context;
 use crate::fault::FaultKind;
@@ -128,7 +128,8 @@ impl<F: LaneFunction<N, P, M, Q>, const N: usize, const P: usize, const M: usize
             common &= view.is_common();
         }
         let sinks = registers.sinks(&self.results, active, common);
-        let partial = active.partial;
+        // Gathered in vectors, because the guard that reads them next would stall on words stored one by one.
+        let (partial, mut flags) = (active.partial, [S::Eight::splat(0); Q]);
         for warp in Bits(if common { 1 } else { active.warps.into() }) {
             let (at, mask) = (At::warp(warp), active.masks[warp]);
             let mut given = [Row::splat(0); P];
@@ -155,16 +156,15 @@ impl<F: LaneFunction<N, P, M, Q>, const N: usize, const P: usize, const M: usize
                 }
             }
             for index in 0..Q {
-                let truths = S::signs(truths[index].wide::<S>());
-                if common {
-                    registers.assign::<S>(self.flags[index], active, S::Eight::splat(truths));
-                } else {
-                    registers.assign_warp(self.flags[index], warp, mask, truths);
-                }
+                let own = if common { S::Eight::splat(!0) } else { ONLY[warp % WARPS].vector::<S>() };
+                flags[index] = flags[index] | S::Eight::splat(S::signs(truths[index].wide::<S>())) & own;
             }
             for index in 0..M {
                 sinks[index].set_row::<S>(at, partial.then_some(mask), &words[index]);
             }
+        }
+        for index in 0..Q {
+            registers.assign::<S>(self.flags[index], active, flags[index]);
         }
         Ok(())
     }

@@ -62,7 +62,7 @@ use crate::access::Observed;
 use crate::engine::gang::Gang;
 use crate::engine::masks::Active;
 use crate::engine::operation::{Action, Operation};
-use crate::engine::registers::{Condition, Layout, Name, Predicate, Slot, Source};
+use crate::engine::registers::{Condition, Layout, Name, Predicate, Slot, Source, join, split};
 use crate::engine::step::{self, Compiled, LaneFault, LaneFunction, Lanewise, Outcome, PredicateLogic, Step};
 use crate::engine::team::Context;
 use crate::fault::FaultKind;
@@ -110,16 +110,6 @@ fn rounding(instruction: &Instruction) -> lanes::Rounding {
 /// All ones if `set`.
 fn ones_if(set: bool) -> u32 {
     u32::from(set).wrapping_neg()
-}
-
-#[inline(always)]
-fn join(low: u32, high: u32) -> u64 {
-    u64::from(low) | u64::from(high) << 32
-}
-
-#[inline(always)]
-fn split(value: u64) -> [u32; 2] {
-    [value as u32, (value >> 32) as u32]
 }
 
 fn is_uniform(operand: &Operand) -> bool {

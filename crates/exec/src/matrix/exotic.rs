@@ -6,7 +6,7 @@ use lanes::convert::{narrow, widen};
 
 use super::require_whole_warps;
 use crate::engine::masks::LANES;
-use crate::engine::registers::{At, Row, Slot, Source};
+use crate::engine::registers::{At, Row, Slot, Source, join, split};
 use crate::engine::step::Compiled;
 use crate::simd::Portable;
 
@@ -42,14 +42,12 @@ fn terms(index: usize, lane: usize, halves: usize, depth: usize) -> impl Iterato
 }
 
 pub(crate) fn doubles(rounding: Rounding, [a, b, c]: [&[Row]; 3], d: &mut [Row]) {
-    let get = |rows: &[Row], (index, lane): (usize, usize)| {
-        u64::from(rows[2 * index].0[lane]) | u64::from(rows[2 * index + 1].0[lane]) << 32
-    };
+    let get = |rows: &[Row], (index, lane): (usize, usize)| join(rows[2 * index].0[lane], rows[2 * index + 1].0[lane]);
     for index in 0..d.len() / 2 {
         for lane in 0..LANES {
             let add = |sum, [of_a, of_b]: [_; 2]| lanes::f64::fma(get(a, of_a), get(b, of_b), sum, rounding);
             let sum = terms(index, lane, d.len() / 4, b.len() / 2).fold(get(c, (index, lane)), add);
-            (d[2 * index].0[lane], d[2 * index + 1].0[lane]) = (sum as u32, (sum >> 32) as u32);
+            [d[2 * index].0[lane], d[2 * index + 1].0[lane]] = split(sum);
         }
     }
 }
