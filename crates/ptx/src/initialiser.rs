@@ -124,7 +124,18 @@ impl Reader<'_, '_> {
             _ => fail!(at, "an address does not fit {}", self.ty),
         };
         let first_byte = byte.unwrap_or(0);
-        self.variable.relocations.push(Relocation { offset, size, first_byte, symbol, addend, generic });
+        let (last, relocations) =
+            (Relocation { offset, size, first_byte, symbol, addend, generic }, &mut self.variable.relocations);
+        relocations.push(last);
+        // nvcc spells a pointer in a packed structure as its eight bytes.
+        if let (Some(first), Some(start)) = (relocations.len().checked_sub(8), offset.checked_sub(7))
+            && (0..8)
+                .map(|byte| Relocation { offset: start + u64::from(byte), size: 1, first_byte: byte, ..last })
+                .eq(relocations[first..].iter().copied())
+        {
+            relocations.truncate(first + 1);
+            relocations[first].size = 8;
+        }
         Ok(0)
     }
 }

@@ -5,6 +5,7 @@ mod assemble;
 mod control;
 mod costs;
 mod expand;
+mod features;
 pub mod legalise;
 pub mod module;
 mod op;
@@ -96,7 +97,7 @@ impl Context<'_> {
         control::run(self.target, &mut lines);
         let assembled = assemble::run(self.target, &lines).map_err(|error| Error::Unsupported {
             function: declaration.name.clone(),
-            what: error,
+            what: features::missing(body, arch).unwrap_or(error),
             arch,
         })?;
 

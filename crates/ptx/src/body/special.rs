@@ -51,6 +51,10 @@ fn scalar(name: &str) -> Option<Special> {
     })
 }
 
+fn is_counter(name: &str) -> bool {
+    matches!(name.strip_suffix("_64").unwrap_or(name).as_bytes(), [b'%', b'p', b'm', b'0'..=b'7'])
+}
+
 impl Lowering<'_, '_> {
     /// Reads a register such as `%tid` as a whole, if that is what comes next.
     #[inline]
@@ -71,9 +75,9 @@ impl Lowering<'_, '_> {
                 Some(axis @ 0..3) => special([Axis::X, Axis::Y, Axis::Z][axis as usize]),
                 _ => fail!(at, "`{name}` needs `.x`, `.y` or `.z`"),
             },
-            None if ["%pm", "%current_graph_exec"].iter().any(|x| name.starts_with(x)) => {
-                fail!(at, "`{name}` is not declared, or is a special register that is not supported")
-            }
+            // PTX leaves what the performance counters count undefined.
+            None if ty != Ty::Pred && is_counter(name) => return Ok(self.b.constant(ty.holder(), 0)),
+            None if name == "%current_graph_exec" => fail!(at, "`{name}` is not supported"),
             None => scalar(name).ok_or_else(|| Self::undeclared(name, at))?,
         };
         let value = self.b.emit(Op::Special(special), &[]);

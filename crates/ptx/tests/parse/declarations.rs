@@ -30,6 +30,14 @@ fn initialisers_give_bytes_and_relocations() {
 }
 
 #[test]
+fn the_eight_bytes_of_an_address_make_one_relocation() {
+    let bytes: String = (0..8).map(|byte| format!(", {:#x}(generic(a))", 0xff_u64 << (8 * byte))).collect();
+    let module = parse(&format!("{HEAD}.global .u32 a; .global .u8 packed[9] = {{1{bytes}}};"));
+    let entries = &module.variables.values().last().unwrap().relocations;
+    assert_eq!(entries.iter().map(|entry| (entry.offset, entry.size)).collect::<Vec<_>>(), [(1, 8)]);
+}
+
+#[test]
 fn parameters_are_laid_out_by_alignment() {
     let module = parse(&format!(
         "{HEAD}.extern .func (.param .align 4 .b8 r[6]) f(.param .b64 a, .reg .u16 b);

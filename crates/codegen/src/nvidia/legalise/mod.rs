@@ -3,11 +3,18 @@
 mod barriers;
 mod products;
 
-use ir::{Arrival, AsyncOp, Builder, Edge, IntCompare, MatrixOp, Op, Special, Type, Value, Values};
+use ir::{
+    Arrival, AsyncOp, Builder, Edge, FloatFormat, FloatMode, IntCompare, MatrixOp, Op, Special, Type, Value, Values,
+};
 use sass::Arch;
 
+const PACK_HALVES: Op = Op::PackFloats { mode: FloatMode::nearest(FloatFormat::F16), finite: false };
+
 pub fn run(module: &mut ir::Module, arch: Arch) {
-    let wanted = |op| matches!(op, Op::Matrix(MatrixOp::Multiply(_)) | Op::Async(_) | Op::Image(_));
+    let wanted = |op| {
+        matches!(op, Op::Matrix(MatrixOp::Multiply(_)) | Op::Async(_) | Op::Image(_))
+            || op == PACK_HALVES && arch < Arch::SM80
+    };
     for function in module.functions.values_mut().filter_map(|declaration| declaration.body.as_mut()) {
         function.legalise(wanted, |b, op, operands, results| expand(b, arch, op, operands, results));
     }
@@ -17,6 +24,7 @@ fn expand(b: &mut Builder, arch: Arch, op: Op, operands: &[Value], results: &[Ty
     use AsyncOp::*;
     let is_hopper = arch >= Arch::SM90;
     let key = match op {
+        PACK_HALVES => return Some(narrow_to_halves(b, &[operands[1], operands[0]])),
         Op::Matrix(MatrixOp::Multiply(product)) => return products::expand(b, arch, product, operands),
         Op::Image(_) if is_hopper && !is_uniform(b.function, operands[0]) => operands[0],
         Op::Async(ArriveAfterCopies { extra }) if extra && !is_hopper => {
@@ -30,6 +38,13 @@ fn expand(b: &mut Builder, arch: Arch, op: Op, operands: &[Value], results: &[Ty
         _ => return None,
     };
     Some(in_turns(b, key, op, operands, results))
+}
+
+/// Rounds f32 values to f16 one by one, and packs them in pairs.
+fn narrow_to_halves(b: &mut Builder, values: &[Value]) -> Values {
+    let narrow = Op::FloatToFloat { from: FloatFormat::F32, mode: FloatMode::nearest(FloatFormat::F16) };
+    let halves: Values = values.iter().map(|&value| b.emit(narrow, &[value])).collect();
+    b.join_words(&halves, 2)
 }
 
 /// Whether every thread plainly has the same value.

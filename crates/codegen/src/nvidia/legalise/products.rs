@@ -134,11 +134,5 @@ fn by_shuffles(b: &mut Builder, product: Product, first: &[Value], second: &[Val
             .zip(&columns[column])
             .fold(*sum, |sum, (&x, &y)| b.emit(Op::Fma(FloatMode::F32), &[x, y, sum]));
     }
-    if !is_narrow {
-        return sums;
-    }
-    let mode = FloatMode::nearest(FloatFormat::F16);
-    let narrow = Op::FloatToFloat { from: FloatFormat::F32, mode };
-    let halves: Values = sums.into_iter().map(|sum| b.emit(narrow, &[sum])).collect();
-    b.join_words(&halves, 2)
+    if is_narrow { super::narrow_to_halves(b, &sums) } else { sums }
 }

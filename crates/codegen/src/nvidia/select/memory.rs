@@ -54,7 +54,11 @@ impl Selector<'_> {
 
     /// With `uniform` unset, the instruction has no room for a uniform register.
     pub(super) fn place(&mut self, space: Space, address: Value, offset: i32, uniform: bool) -> Place {
-        let base = self.words_of(address).collect();
+        let mut base: SmallVec<[Word; 2]> = self.words_of(address).collect();
+        // Some instructions cannot take RZ for a 64-bit address.
+        if base[..] == [Word::ZERO; 2] {
+            base.fill_with(|| Word::Reg(self.own_register(Word::ZERO)));
+        }
         let mut place = Place { base, on_stack: false, uniform: Operand::URZ, held: None, offset, note: Note::None };
         if !OFFSETS.contains(&offset) {
             let bytes = [Word::Immediate(offset as u32), Word::Immediate((offset >> 31) as u32)];

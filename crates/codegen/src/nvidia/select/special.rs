@@ -1,7 +1,7 @@
 //! Special registers. Some are hardware's, and the rest are words that the driver puts in constant bank 0.
 
 use ir::{Axis, Special};
-use sass::{Arch, Flag, IntType, Op, Operand, Rounding, SpecialRegister};
+use sass::{Flag, IntType, Op, Operand, Rounding, SpecialRegister};
 
 use super::address::driver_pair;
 use super::wide::Pair;
@@ -14,29 +14,21 @@ use crate::nvidia::op::Note;
 /// `SR_VIRTCFG`, which holds `%nwarpid` in bits 8 to 15.
 const CONFIGURATION: SpecialRegister = SpecialRegister(2);
 /// Words of constant bank 0, read from the output of ptxas 12.9.
-const RESERVED_SHARED_SIZE: u32 = 0x114;
-const RESERVED_SHARED_END_SM80: u32 = 0x120;
-const RESERVED_SHARED_END_SM90: u32 = 0x68;
-const MOST_SHARED_SIZE: u32 = 0x13c;
 const IS_EXPLICIT_CLUSTER: u32 = 0x140;
 
 impl Selector<'_> {
     /// The driver's part of shared memory comes first from Hopper on, and last before that.
-    fn reserved_shared(&mut self, special: Special) -> Word {
+    fn reserved_shared(&mut self, special: Special, size: u32, [scratch, end]: [u32; 2]) -> Word {
         self.needs.reserved_shared = true;
-        let end = if self.has_clusters() { RESERVED_SHARED_END_SM90 } else { RESERVED_SHARED_END_SM80 };
+
         match special {
             Special::ReservedSharedEnd => Word::Driver(end),
-            Special::ReservedSharedScratch => Word::Driver(end + 4),
+            Special::ReservedSharedScratch => Word::Driver(scratch),
             Special::ReservedSharedStart if self.has_clusters() => Word::ZERO,
-            _ if self.has_clusters() => Word::Immediate(object::Arch { sm: 90, specific: false }.reserved_shared()),
+            _ if self.has_clusters() => Word::Driver(size),
             _ => {
                 let total = self.read_special(SpecialRegister::SHARED_SIZE, 0);
-                let below = if special == Special::ReservedSharedStart {
-                    Word::Driver(RESERVED_SHARED_SIZE)
-                } else {
-                    Word::ZERO
-                };
+                let below = if special == Special::ReservedSharedStart { Word::Driver(size) } else { Word::ZERO };
                 self.add_words(&[total.into(), Source::from(below).minus()])
             }
         }
@@ -72,20 +64,21 @@ impl Selector<'_> {
             Special::DynamicSharedSize => Word::Driver(constants.dynamic_shared_size),
             Special::TotalSharedSize => {
                 let total = self.read_special(SpecialRegister::SHARED_SIZE, 0);
-                let reserved = if self.has_clusters() { Word::Driver(RESERVED_SHARED_SIZE) } else { Word::ZERO };
+                let reserved =
+                    constants.reserved_shared_size.filter(|_| self.has_clusters()).map_or(Word::ZERO, Word::Driver);
                 self.add_words(&[total.into(), Source::from(reserved).minus()])
             }
-            Special::AggregateSharedSize if self.has_clusters() => {
-                let operands = [self.read_special(SpecialRegister::SHARED_SIZE, 0), Word::Driver(MOST_SHARED_SIZE)];
+            Special::AggregateSharedSize if let Some(bound) = constants.shared_size_bound => {
+                let operands = [self.read_special(SpecialRegister::SHARED_SIZE, 0), Word::Driver(bound)];
                 self.compute(Op::IntMinMax, PLAIN.with(IntType::U32), args![operands[0], operands[1], Operand::PT])
             }
             Special::ReservedSharedStart
             | Special::ReservedSharedEnd
             | Special::ReservedSharedLimit
             | Special::ReservedSharedScratch
-                if self.target.arch() >= Arch::SM80 =>
+                if let Some((size, places)) = constants.reserved_shared_size.zip(constants.reserved_shared_places) =>
             {
-                self.reserved_shared(special)
+                self.reserved_shared(special, size, places)
             }
             Special::Clock | Special::Clock64 | Special::GlobalTimer => return Ok(self.read_timer(special)),
             _ => self
