@@ -3,6 +3,9 @@
 /// Threads in a block.
 pub const BLOCK: usize = 64;
 
+/// The stack limit to run with. Through a pointer a call may seem recursive, and then no compiler can bound its stack.
+pub const STACK_BYTES: u64 = 4096;
+
 /// Scalar parameters after the two pointers.
 pub const UNIFORMS: usize = 4;
 

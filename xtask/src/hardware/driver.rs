@@ -5,9 +5,11 @@ use std::ptr::null_mut;
 
 use anyhow::{Result, ensure};
 use libloading::Library;
-use testkit::kernel::{BLOCK, Kernel};
+use testkit::kernel::{BLOCK, Kernel, STACK_BYTES};
 
 type Handle = *mut c_void;
+
+const LIMIT_STACK_SIZE: c_int = 0;
 
 /// Calls a driver function, given each argument's type as `cuda.h` declares it.
 macro_rules! call {
@@ -33,6 +35,7 @@ impl Driver {
         call!(driver, cuInit(0 => c_uint));
         call!(driver, cuDevicePrimaryCtxRetain(&mut context => *mut Handle, 0 => c_int));
         call!(driver, cuCtxSetCurrent(context => Handle));
+        call!(driver, cuCtxSetLimit(LIMIT_STACK_SIZE => c_int, STACK_BYTES as usize => usize));
         Ok(driver)
     }
 

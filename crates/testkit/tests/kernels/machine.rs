@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::Duration;
 
-use device::{Config, Device, MemoryKind, Module, Shape};
+use device::{Config, Device, Limit, MemoryKind, Module, Shape};
 use warpsmith_testkit::kernel::{self, BLOCK, Kernel};
 use warpsmith_testkit::programs::Program;
 use warpsmith_testkit::suite::{self, Subject, Test};
@@ -75,6 +75,7 @@ impl Machine {
         // A fault spoils a context, so each run has its own.
         let context = self.device.create_context();
         let output = attempt(|| {
+            context.set_limit(Limit::Stack, kernel::STACK_BYTES)?;
             let mut output = vec![0; kernel.output_len()];
             let mut arguments = Vec::new();
             for (name, words) in [("input", &kernel.input), ("output", &output)] {
