@@ -114,8 +114,6 @@ pub struct Attributes {
     pub max_cluster_rank: Option<u32>,
     /// `.explicitcluster`
     pub explicit_cluster: bool,
-    /// `.noreturn`
-    pub no_return: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -112,7 +112,7 @@ impl<'a> Cursor<'a> {
                 Some("minnctapersm" | "maxnctapersm") => attributes.min_blocks = Some(self.count()?),
                 Some("maxclusterrank") => attributes.max_cluster_rank = Some(self.count()?),
                 Some("explicitcluster") => attributes.explicit_cluster = true,
-                Some("noreturn") => attributes.no_return = true,
+                Some("noreturn") => {}
                 Some("pragma") => drop(self.pragma()?),
                 _ => {
                     *self = before;

@@ -61,6 +61,8 @@ pub(crate) struct Lowering<'a, 'f> {
     header: &'f Header<'a>,
     /// Where a device function keeps its results.
     results: Vec<Meaning>,
+    /// The size of the `.param` variables that it has declared.
+    parameter_bytes: u64,
     pub in_memory: &'f mut InMemory,
     /// The lowest address in use on the stack, if the function allocates there.
     pub stack_top: Register,
@@ -101,6 +103,7 @@ fn lower_once<'a>(
         scopes: scope::Scopes::new(bytes),
         header: &globals.headers[id],
         results: Vec::new(),
+        parameter_bytes: 0,
         in_memory,
         element_sizes: FxHashMap::default(),
         variables: Vec::new(),

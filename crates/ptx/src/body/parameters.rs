@@ -9,6 +9,9 @@ use crate::error::{Result, fail};
 use crate::header::{Formal, MAX_PARAMETER_BYTES};
 use crate::types::Ty;
 
+/// Each word of a `.param` variable takes a register, however little text declares it.
+const MAX_CALL_BYTES: u64 = 16 << 20;
+
 impl<'a> Lowering<'a, '_> {
     pub(super) fn declare_formals(&mut self, layout: &[ir::Parameter]) -> Result<()> {
         let header = self.header;
@@ -42,6 +45,10 @@ impl<'a> Lowering<'a, '_> {
         let Declarator { name, at, size, .. } = *declarator;
         if size > MAX_PARAMETER_BYTES {
             fail!(at, "`{name}` is larger than the limit of {MAX_PARAMETER_BYTES} bytes");
+        }
+        self.parameter_bytes += size;
+        if self.parameter_bytes > MAX_CALL_BYTES {
+            fail!(at, "this function's `.param` variables add up to more than the limit of 16 MiB");
         }
         let (size, words) = (size as u32, size.div_ceil(4) as u32);
         let meaning = if self.in_memory.parameters.contains(&at) {

@@ -60,20 +60,24 @@ struct Form {
     lanes: u32,
     has_policy: bool,
     in_cluster: bool,
+    /// In a device function, a pointer to one of its parameters leads to a copy on the stack.
+    on_stack: bool,
 }
 
 impl Form {
     #[inline]
     fn take(l: &mut Lowering, one_way: (&str, Ordering)) -> Result<Self> {
         let ty = l.mnemonic.ty(|ty| ty != Ty::Pred)?;
-        let (space, in_cluster) = take_wide_space(l);
+        let of_kernel = !l.is_kernel && l.mnemonic.flag("param::entry");
+        let (space, in_cluster) = if of_kernel { (Space::Param, false) } else { take_wide_space(l) };
+        let on_stack = space == Space::Param && !l.is_kernel && !of_kernel;
         let (mut access, lanes) = (Access::new(space, 4), l.mnemonic.pick(vector_length).unwrap_or(1));
         if ty.bytes() * lanes > 16 {
             fail!(l.mnemonic.at, "accesses of more than 16 bytes are not supported");
         }
         access.non_coherent = one_way.1 == Ordering::Acquire && access.space == Space::Global && l.mnemonic.flag("nc");
         if l.mnemonic.is_spent() {
-            return Ok(Self { access, ty, lanes, in_cluster, has_policy: false });
+            return Ok(Self { access, ty, lanes, in_cluster, on_stack, has_policy: false });
         }
         let orderings =
             [("weak", Ordering::Weak), ("volatile", Ordering::Volatile), ("relaxed", Ordering::Relaxed), one_way];
@@ -96,7 +100,7 @@ impl Form {
             _ => None,
         });
         access.cache = cache.unwrap_or(Cache::Default);
-        Ok(Self { access, ty, lanes, in_cluster, has_policy: take_l2_hints(l) })
+        Ok(Self { access, ty, lanes, in_cluster, on_stack, has_policy: take_l2_hints(l) })
     }
 
     /// The type and number of the values that are moved, counting a `.b128` as two.
@@ -112,12 +116,11 @@ impl Form {
         Access { space, offset, size: size as u8, count: (bytes / size) as u8, ..self.access }
     }
 
-    /// Reads the address. In a device function, a pointer to a parameter leads to its copy on the stack.
     fn base(&self, l: &mut Lowering) -> Result<Base> {
         let (at, mut base) = (l.cursor.offset, l.base(self.access.space, self.ty.bytes() * self.lanes)?);
         match &mut base {
             Base::Memory(address) if self.in_cluster => *address = through_cluster(l, *address),
-            Base::Memory(address) if address.space == Space::Param && !l.is_kernel => address.space = Space::Local,
+            Base::Memory(address) if self.on_stack => address.space = Space::Local,
             Base::Words(_, offset) if *offset % self.parts().0.bytes().min(4) != 0 => {
                 fail!(at, "this access to a parameter is misaligned")
             }

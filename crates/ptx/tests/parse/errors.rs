@@ -58,6 +58,11 @@ fn faulty_modules_are_named() {
 }
 
 #[test]
+fn many_large_call_parameters_are_refused() {
+    assert!(error(&kernel(&"{ .param .b8 a[32000]; }".repeat(600))).message.contains("limit of 16 MiB"));
+}
+
+#[test]
 fn deep_nesting_is_refused() {
     let (braces, parentheses) = ("{".repeat(100_000) + &"}".repeat(100_000), "(".repeat(100_000));
     for statement in [braces, format!("mov.u32 %r1, {parentheses};"), format!("mov.u32 %r1, {}1;", "-".repeat(100_000))]

@@ -80,6 +80,13 @@ fn a_word_carried_as_two_halves_stays_whole() {
 }
 
 #[test]
+fn a_device_function_reads_kernel_parameters_through_a_pointer() {
+    let callee = ".func f(.reg .u64 p) { .reg .u32 x; ld.param::entry.u32 x, [p+4]; st.global.u32 [p], x; }";
+    let module = optimised(&(kernel("mov.u64 %rd1, out; call f, (%rd1);") + callee));
+    assert!(body(&module).ops().any(|op| matches!(op, Op::Parameter { offset: 4, .. })));
+}
+
+#[test]
 fn volatile_reads_are_neither_merged_nor_dropped() {
     let text = "ld.volatile.global.u32 %r1, [%rd0]; ld.volatile.global.u32 %r2, [%rd0]; ld.global.u32 %r3, [%rd0];";
     assert_eq!(count(text, |op| matches!(op, Op::Load(_))), 2);
