@@ -1,4 +1,4 @@
-//! Tensor-core instructions. Sparse ones are refused.
+//! Tensor-core instructions.
 
 use lanes::FloatFormat;
 use sass::{BoolOp, Columns, Flag, FloatType, Instruction, IntType, MatrixStep, Op};
@@ -58,7 +58,6 @@ impl Lowering<'_> {
     pub(super) fn multiply_matrices(&mut self, i: &Instruction) -> Lowered {
         let (d, [a, b, c]) = (self.result_fragment(i), [1, 2, 3].map(|slot| self.signed_fragment(i, slot)));
         let step = match i.op {
-            _ if i.has(Flag::Sparse) => return Err(Refused),
             Op::DoubleMatrixMulAdd => {
                 let rounding = rounding(i);
                 exotic::step(d, [a, b, c], move |inputs, d| exotic::doubles(rounding, inputs, d))
@@ -76,12 +75,26 @@ impl Lowering<'_> {
             }
             _ => {
                 let (elements, accumulator) = types(i);
+                let a = if i.has(Flag::Sparse) { self.densified(i, a, elements[0])? } else { a };
                 self.push(Product { elements, accumulator, a, b, tile: Tile { c, d } });
                 return Ok(());
             }
         };
         self.steps.push(step);
         Ok(())
+    }
+
+    fn densified(&mut self, i: &Instruction, a: Vec<Source>, element: Element) -> Result<Vec<Source>, Refused> {
+        let (bits, selector) = (element.bits().min(16) as usize, i.operands[5].value as usize);
+        if bits < 8 || !matches!(a.len(), 2 | 4) {
+            return Err(Refused);
+        }
+        let dense: Vec<Slot> = (0..2 * a.len()).map(|_| self.temporary()).collect();
+        let sources = [a, vec![self.source(i.operands[4])], Vec::new()];
+        self.steps.push(exotic::step(dense.clone(), sources, move |inputs, dense| {
+            exotic::densify(bits, selector, inputs, dense)
+        }));
+        Ok(dense.into_iter().map(Source::from).collect())
     }
 
     pub(super) fn multiply_in_group(&mut self, i: &Instruction) -> Lowered {

@@ -1,4 +1,4 @@
-//! The products that do not fit the single-precision kernel: doubles, bits, and Volta's quads.
+//! The products that do not fit the single-precision kernel: doubles, bits, and Volta's quads. Also sparsity.
 
 use lanes::FloatFormat::F16;
 use lanes::Rounding;
@@ -105,6 +105,27 @@ impl QuadStep {
                     sum((lane & 1) + (index & 2), (index & 4) + (lane & 2) + (index & 1), c[word].0[lane])
                 };
             }
+        }
+    }
+}
+
+/// Spreads a sparse A, which has two of every four elements, into the fragment of the dense one. Two bits of metadata
+/// give each element's place. A 32-bit element moves as two 16-bit ones.
+pub(crate) fn densify(bits: usize, selector: usize, [a, metadata, _]: [&[Row]; 3], dense: &mut [Row]) {
+    let per_word = 32 / bits;
+    dense.fill(Row::splat(0));
+    for (register, row) in a.iter().enumerate() {
+        for (lane, element) in (0..LANES).flat_map(|lane| (0..per_word).map(move |element| (lane, element))) {
+            let (quad, half) = (lane & !3, register % 2);
+            let chunk = ((register / 2 * 4 + lane % 4) * per_word + element) / 2;
+            // A word of metadata has four chunks of both rows of 16-bit elements, or eight of one row of bytes.
+            let (holder, nibble) = match bits {
+                16 => (selector * a.len() / 2 + chunk / 4, 4 * half + chunk % 4),
+                _ => (2 * (selector + chunk / 8) + half, chunk % 8),
+            };
+            let k = 4 * chunk + (metadata[0].0[quad + holder % 4] >> (4 * nibble + 2 * (element % 2)) & 3) as usize;
+            let value = row.0[lane] >> (element * bits) & ((1 << bits) - 1);
+            dense[k / (4 * per_word) * 2 + half].0[quad + k / per_word % 4] |= value << (k % per_word * bits);
         }
     }
 }

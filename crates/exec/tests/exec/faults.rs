@@ -80,10 +80,10 @@ fn control_flow_that_goes_nowhere_fails() {
 
 #[test]
 fn what_has_no_semantics_is_refused_by_name_when_reached() {
-    let sparse = "HMMA.SP.16832.F32 R4, R12, R16, R4, R9, 0x0";
-    let message = Kernel::new(1, 32, &format!("{sparse}\nEXIT")).fault().to_string();
-    assert!(message.ends_with(&format!("the instruction `{sparse}` is not supported")), "{message}");
-    Kernel::new(1, 32, &format!("EXIT\n{sparse}")).expect(|_| 0);
+    let unknown = "S2R R8, SR_SMEMBANKS";
+    let message = Kernel::new(1, 32, &format!("{unknown}\nEXIT")).fault().to_string();
+    assert!(message.ends_with(&format!("the instruction `{unknown}` is not supported")), "{message}");
+    Kernel::new(1, 32, &format!("EXIT\n{unknown}")).expect(|_| 0);
 
     let mut garbage = Kernel::new(1, 32, "");
     garbage.code.extend([0xff; 16]);
