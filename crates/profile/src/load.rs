@@ -20,7 +20,7 @@ const ARCHITECTURES: &[u32] = &[70, 72, 75, 80, 86, 87, 89, 90];
 /// Why a profile was refused.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("there is no GPU profile `{0}`; choose one of {names}, or a .toml file", names = built_in_names().collect::<Vec<_>>().join(", "))]
+    #[error("there is no GPU profile `{0}`; choose one of {names}, or a .toml file", names = listed_names())]
     Unknown(String),
     #[error("cannot read {path}: {cause}")]
     Unreadable { path: String, cause: std::io::Error },
@@ -31,6 +31,10 @@ pub enum Error {
 /// The names of the profiles that come with warpsmith.
 pub fn built_in_names() -> impl Iterator<Item = &'static str> {
     BUILT_IN.iter().map(|&(name, _)| name)
+}
+
+fn listed_names() -> String {
+    built_in_names().collect::<Vec<_>>().join(", ")
 }
 
 /// The commented TOML of a built-in profile.

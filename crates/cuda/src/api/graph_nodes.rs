@@ -19,18 +19,18 @@ use crate::library::FUNCTIONS;
 
 /// Registers the calls that add a kind of node, and optionally the two that change it.
 macro_rules! kind {
-    ($registry:ident, $work:ident($($argument:ident),*), $add:literal $(, $set:literal, $set_in_executable:literal)?) => {
+    ($registry:ident, $work:ident($($argument:ident),*), $add:literal $(, $set:literal, $set_later:literal)?) => {
         $registry.add($add, |call, out, graph, after, count $(, $argument)*| {
             add(out, graph, after, count, $work(call $(, $argument)*)?)
         });
-        kind!(@change $registry, $work($($argument),*) $(, $set, $set_in_executable)?);
+        kind!(@change $registry, $work($($argument),*) $(, $set, $set_later)?);
     };
     (@change $registry:ident, $work:ident($($argument:ident),*)) => {};
-    (@change $registry:ident, $work:ident($($argument:ident),*), $set:literal, $set_in_executable:literal) => {
+    (@change $registry:ident, $work:ident($($argument:ident),*), $set:literal, $set_later:literal) => {
         $registry.add($set, |call, handle $(, $argument)*| {
             graphs::owner(handle)?.graph.set_work(node(handle), $work(call $(, $argument)*)?)
         });
-        $registry.add($set_in_executable, |call, executable, handle $(, $argument)*| {
+        $registry.add($set_later, |call, executable, handle $(, $argument)*| {
             set_in_executable(executable, handle, $work(call $(, $argument)*)?)
         });
     };

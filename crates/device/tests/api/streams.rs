@@ -55,11 +55,15 @@ fn a_panic_in_work_ends_only_its_own_context() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
 
     /// Stream 0 is the default one, 1 and 2 are blocking, and 3 is not. A model tracks what each step must follow.
     #[test]
-    fn any_program_runs_in_an_order_that_cuda_allows(steps in prop::collection::vec((0..4_u8, 0..4_usize, 0..2_usize), 1..60)) {
+    fn any_program_runs_in_an_order_that_cuda_allows(
+        steps in prop::collection::vec((0..4_u8, 0..4_usize, 0..2_usize), 1..60),
+    ) {
         let (context, log, events) = (context(), Log::default(), [Event::default(), Event::default()]);
         let created = [true, true, false].map(|blocking| context.create_stream(blocking));
         let streams: Vec<_> = [context.default_stream()].into_iter().chain(created).collect();
