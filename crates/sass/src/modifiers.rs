@@ -311,6 +311,9 @@ pub enum Flag {
     FilledGap,
     /// Reuse bits on an instruction that has no operand cache, which change nothing. cuBLAS has them.
     IdleReuse,
+    /// In the reuse bits, the first and the last of a run of texture fetches that are issued together.
+    BatchStart,
+    BatchEnd,
     /// Before sm_90, a descriptor that is not the kernel's default one.
     ExplicitDescriptor,
     /// `LDS.U`: a hint that the lanes may share addresses.

@@ -52,8 +52,13 @@ fn is_legal(instruction: &Instruction, word: u128) -> bool {
         && counter(control.write_counter)
         && counter(control.read_counter)
         && control.wait_mask < 64
-        && !(control.yields && word >> REUSE_AT != 0 && (control.stall == 0 || !instruction.has(Flag::IdleReuse)))
+        && !(control.yields
+            && word >> REUSE_AT != 0
+            && (control.stall == 0 || !NOT_REUSE.iter().any(|&flag| instruction.has(flag))))
 }
+
+/// What the reuse bits hold on instructions that have no operand cache.
+const NOT_REUSE: [Flag; 3] = [Flag::IdleReuse, Flag::BatchStart, Flag::BatchEnd];
 
 fn encode_control(control: Control) -> u128 {
     let code = u32::from(control.stall)

@@ -67,7 +67,7 @@ impl Queue {
 
     /// Whether a queue's instructions write their results in the order of issue too.
     pub const fn returns_in_order(self) -> bool {
-        !matches!(self, Queue::Global | Queue::Texture)
+        !matches!(self, Queue::Global)
     }
 }
 

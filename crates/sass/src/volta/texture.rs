@@ -62,6 +62,10 @@ fn offsets(f: &mut Builder) -> &mut Builder {
     f.flag(76, "AOFFI", Flag::Offsets)
 }
 
+fn batch(f: &mut Builder) -> &mut Builder {
+    f.exact_only(|f| f.flag(122, "FIRST", Flag::BatchStart).flag(124, "LAST", Flag::BatchEnd))
+}
+
 fn results(f: &mut Builder) -> &mut Builder {
     f.operand("e", gpr(64)).d().operand("a", real(gpr(24)))
 }
@@ -72,7 +76,7 @@ fn channels(f: &mut Builder) -> &mut Builder {
 
 /// Everything from `.NODEP` on.
 fn fetch<'a>(f: &'a mut Builder, in_register: bool, dimensions: &[(u64, &'static str, Dimension)]) -> &'a mut Builder {
-    results(f.flag(90, "NODEP", Flag::NoDependence).optional_p());
+    results(batch(f).flag(90, "NODEP", Flag::NoDependence).optional_p());
     if in_register || f.op() == TextureGradient {
         f.operand("b", real(gpr(32)))
     } else {
@@ -110,7 +114,9 @@ fn gradient(f: &mut Builder, in_register: bool) -> &mut Builder {
 
 fn info(f: &mut Builder, in_register: bool) -> &mut Builder {
     use TextureQuery::*;
-    results(bindless(f.name("TXQ"), in_register).flag(90, "NODEP", Flag::NoDependence)).next().text("TEX_HEADER_");
+    results(batch(bindless(f.name("TXQ"), in_register)).flag(90, "NODEP", Flag::NoDependence))
+        .next()
+        .text("TEX_HEADER_");
     f.bare_choice(
         62..64,
         [(0, "DIMENSION", Dimensions), (1, "TEXTURE_TYPE", Format), (2, "SAMPLER_POS", SamplePosition)],
