@@ -46,6 +46,12 @@ pub trait Texture: Send + Sync {
     /// Width, height, depth or layers, and the number of levels.
     fn size(&self, level: u32) -> [u32; 4];
 
+    /// The size of a texel, and whether its channels are signed integers.
+    fn texel(&self) -> (u32, bool);
+
+    /// The bytes of the texel whose channels are nearest to these 32-bit floats or integers.
+    fn pack(&self, channels: Channels) -> Channels;
+
     /// The global address of a surface access of `bytes` bytes, whose x counts bytes too. Outside the surface, it is
     /// the nearest place inside with `clamp`, and otherwise `None`.
     fn surface_address(&self, position: [i32; 3], layer: u32, bytes: u32, clamp: bool) -> Option<u64>;

@@ -53,6 +53,6 @@ pub enum ImageOp {
     Load { geometry: Geometry, size: u8, outside: Outside },
     /// `(handle, place, words) -> ()`. With `formatted`, each word is a channel to convert.
     Store { geometry: Geometry, size: u8, outside: Outside, formatted: bool },
-    /// `(handle, place, 1 or 2 words) -> ()`
-    Reduce { geometry: Geometry, op: AtomicOp, ty: AtomicType, outside: Outside },
+    /// `(handle, place, 1 or 2 words) -> ()`. With `formatted`, the surface says whether they are signed.
+    Reduce { geometry: Geometry, op: AtomicOp, ty: AtomicType, outside: Outside, formatted: bool },
 }

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use exec::{Allocation, Channels, Geometry, Level, Memory, Sample, Texture};
-use lanes::FloatFormat;
+use lanes::convert::{narrow, widen};
+use lanes::{FloatFormat, Rounding};
 
 use super::{Addressing, ArrayShape, ChannelKind, Sampling, Texel};
 use crate::{Result, Status};
@@ -97,7 +98,7 @@ impl Sampler {
         let unused = 32 - texel.bits();
         let signed = (stored << unused) as i32 >> unused;
         match (texel.kind(), self.sampling.normalized_values) {
-            (ChannelKind::Float, _) => lanes::convert::widen(stored, FloatFormat::F16),
+            (ChannelKind::Float, _) => widen(stored, FloatFormat::F16),
             (ChannelKind::Unsigned, false) => stored,
             (ChannelKind::Signed, false) => signed as u32,
             (ChannelKind::Signed, true) => (signed as f32 / (i32::MAX >> unused) as f32).max(-1.0).to_bits(),
@@ -259,6 +260,26 @@ impl Texture for Sampler {
         let [width, height, depth] =
             self.levels.get(level as usize).map_or([0; 3], |plane| plane.size.map(|size| size as u32));
         [width, height, if self.levels[0].shape.cubemap { depth / FACES } else { depth }, self.levels.len() as u32]
+    }
+
+    fn texel(&self) -> (u32, bool) {
+        let texel = self.levels[0].shape.texel;
+        (texel.bytes() as u32, texel.kind() == ChannelKind::Signed)
+    }
+
+    fn pack(&self, channels: Channels) -> Channels {
+        let (texel, mut words) = (self.levels[0].shape.texel, [0; 4]);
+        let unused = 32 - texel.bits();
+        for (channel, index) in channels.into_iter().zip(0..texel.channels()) {
+            let stored = match texel.kind() {
+                ChannelKind::Float if unused > 0 => narrow(channel, FloatFormat::F16, Rounding::Nearest, false),
+                ChannelKind::Signed => (channel as i32).clamp(i32::MIN >> unused, i32::MAX >> unused) as u32,
+                ChannelKind::Float | ChannelKind::Unsigned => channel.min(u32::MAX >> unused),
+            };
+            let bit = index * texel.bits();
+            words[bit as usize / 32] |= (stored & u32::MAX >> unused) << (bit % 32);
+        }
+        words
     }
 
     fn surface_address(&self, [x, y, z]: [i32; 3], layer: u32, bytes: u32, clamp: bool) -> Option<u64> {

@@ -14,6 +14,7 @@ use sass::{
 use super::bits::A;
 use super::memory::update_of;
 use super::{Lowered, Lowering, Refused, flag};
+use crate::access::atomic::Update;
 use crate::access::{AddressSpace, Lane};
 use crate::engine::gang::Gang;
 use crate::engine::masks::Bits;
@@ -184,9 +185,16 @@ impl Lowering<'_> {
             None => i.get(),
         };
         let (stores, beyond) = (i.op != Op::SurfaceLoad, i.get::<OutOfRange>());
-        if i.has(Flag::Formatted) || i.has(Flag::SignFromSurface) || !i.has(Flag::ByteAddress) {
-            return Err(Refused);
-        }
+        let (formatted, counts_bytes) = (i.has(Flag::Formatted), i.has(Flag::ByteAddress));
+        let signed_update = update.map(|update| match update {
+            Update::Combine(op, lanes::AtomicType::U32) if i.has(Flag::SignFromSurface) => {
+                Update::Combine(op, lanes::AtomicType::S32)
+            }
+            Update::Combine(op, lanes::AtomicType::U64) if i.has(Flag::SignFromSurface) => {
+                Update::Combine(op, lanes::AtomicType::S64)
+            }
+            _ => update,
+        });
         let (coordinates, handle) = (i.sources()[0], i.sources()[i.sources().len() - 1]);
         let ([u, v, w], zero, bytes) = (self.words(coordinates), self.immediate(0), size.bytes());
         let [x, y, z, layer] = match i.get() {
@@ -202,13 +210,16 @@ impl Lowering<'_> {
         let results = (0..loaded).map(|word| (self.result_word(i.operands[0], word), word as usize)).collect();
         let (handle, arguments) = (self.source(handle), [x, y, z, layer, d0, d1, d2, d3]);
         self.each_lane(handle, arguments, results, move |surface, [x, y, z, layer, data @ ..], lane, gang, context| {
-            let position = [x as i32, y as i32, z as i32];
+            let (texel_bytes, signed) = surface.texel();
+            let (bytes, data) = if formatted { (texel_bytes, surface.pack(data)) } else { (bytes, data) };
+            let position =
+                [(x as i32).saturating_mul(if counts_bytes { 1 } else { texel_bytes as i32 }), y as i32, z as i32];
             let Some(address) = surface.surface_address(position, layer, bytes, beyond == OutOfRange::Clamp) else {
                 let fault = || LaneFault::new(FaultKind::OutsideSurface { position, layer }, lane.warp, lane.index);
                 return if beyond == OutOfRange::Ignore { Ok([0; 4]) } else { Err(fault()) };
             };
             let place = (AddressSpace::Global, address);
-            match update {
+            match if signed { signed_update } else { update } {
                 Some(update) => lane.reduce(gang, context, place, update, &data[..words as usize]).map(|()| data),
                 None if stores => lane.store(gang, context, place, bytes, data).map(|()| data),
                 None => lane.load(gang, context, AddressSpace::Global, address, bytes),

@@ -198,12 +198,12 @@ pub(super) fn sust(l: &mut Lowering) -> Result<()> {
 }
 
 pub(super) fn sured(l: &mut Lowering) -> Result<()> {
-    l.mnemonic.required(&[("b", ())])?;
+    let formatted = l.mnemonic.required(&[("b", false), ("p", true)])?;
     let op = l.mnemonic.required(&OPS[..8])?.ok_or_else(|| l.mnemonic.needs("an operation"))?;
     let (geometry, ty, 1, outside) = take_surface_form(l)? else { return Err(l.mnemonic.needs("a single value")) };
     if ty.bytes() < 4 {
         return Err(l.mnemonic.refuse(ty));
     }
     let operands = surface_operands(l, geometry, Some((ty, 1)))?;
-    l.act(Op::Image(ImageOp::Reduce { geometry, op, ty: atomic_type(ty), outside }), &operands)
+    l.act(Op::Image(ImageOp::Reduce { geometry, op, ty: atomic_type(ty), outside, formatted }), &operands)
 }

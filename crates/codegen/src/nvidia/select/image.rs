@@ -84,17 +84,14 @@ impl Selector<'_> {
                 let modifiers = self.strong(ir::Scope::Block).with(memory_size(size.into(), false)).with(addressing);
                 self.surface(Op::SurfaceStore, modifiers, (geometry, outside), handle, words, &[]);
             }
-            ImageOp::Reduce { geometry, op, ty, outside } => {
-                let modifiers =
-                    self.strong(ir::Scope::System).with(operation(Some(op))).with(operand_type(Some(op), ty));
-                self.surface(
-                    Op::SurfaceReduce,
-                    modifiers.with(Flag::ByteAddress),
-                    (geometry, outside),
-                    handle,
-                    words,
-                    &[],
-                );
+            ImageOp::Reduce { geometry, op, ty, outside, formatted } => {
+                let modifiers = self
+                    .strong(ir::Scope::System)
+                    .with(operation(Some(op)))
+                    .with(operand_type(Some(op), ty))
+                    .with_if(!formatted, Flag::ByteAddress)
+                    .with_if(formatted && matches!(op, ir::AtomicOp::Min | ir::AtomicOp::Max), Flag::SignFromSurface);
+                self.surface(Op::SurfaceReduce, modifiers, (geometry, outside), handle, words, &[]);
             }
         }
     }
