@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use device::{Config, Device, Limit, MemoryKind, Module, Shape};
 use warpsmith_testkit::kernel::{self, BLOCK, Kernel};
@@ -18,6 +18,8 @@ const GPUS: [&str; 5] = ["h100", "rtx4090", "a100", "t4", "v100"];
 
 /// A kernel takes milliseconds. One that is still running after this long is left behind, and reported.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long one report may spend on shrinking. What has been reached by then is kept.
+const SHRINKING: Duration = Duration::from_secs(30);
 const HANG: &str = "hang";
 
 #[derive(Clone)]
@@ -115,7 +117,7 @@ impl Machine {
         assert!(!tests.is_empty(), "there is nothing to check");
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{label}-sm_{}", self.sm()));
         std::fs::create_dir_all(&folder).unwrap();
-        let mut lines = Vec::new();
+        let (mut lines, start) = (Vec::new(), Instant::now());
         for (test, mut error) in tests.iter().zip(outcomes).filter_map(|(test, outcome)| Some((test, outcome.err()?))) {
             let text = match &test.subject {
                 Subject::Program(program) if lines.len() < 3 && error != HANG => {
@@ -123,11 +125,12 @@ impl Machine {
                         |error: &str| error.split_whitespace().next().map(|word| word.replace(char::is_numeric, ""));
                     let first = kind(&error);
                     let fails = |program: &Program| {
-                        retry(&program.clone().into())
-                            .err()
-                            .filter(|new| kind(new) == first)
-                            .map(|new| error = new)
-                            .is_some()
+                        start.elapsed() < SHRINKING
+                            && retry(&program.clone().into())
+                                .err()
+                                .filter(|new| kind(new) == first)
+                                .map(|new| error = new)
+                                .is_some()
                     };
                     program.clone().shrunk(fails).to_file()
                 }
