@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use crate::kernel::{BLOCK, Kernel};
-use crate::suite::{self, Test};
+use crate::suite::{self, Subject, Test};
 use crate::{Rng, Type, operands};
 
 /// The GPU that the check is for.
@@ -22,6 +22,9 @@ pub const PROBE_CODE: &str = "probe.cubin";
 pub const WORKLOADS: &str = "workloads.tsv";
 /// In words, each way in which the GPU departed from the host reference.
 pub const DIFFERENCES: &str = "differences.txt";
+
+/// The same for random programs from ptxas. It miscompiles some, so these fail nothing.
+pub const VENDOR_NOTES: &str = "ptxas-programs.txt";
 
 pub fn tests() -> Vec<Test> {
     let mut tests = suite::instructions(SM, suite::THREADS, 0);
@@ -53,9 +56,10 @@ pub fn replay_answers(recorded: &str, run: impl FnOnce(&[Test]) -> Vec<Result<u6
         )];
     }
     let mut differences = Vec::new();
-    for (Test { kernel, .. }, answer) in tests.iter().zip(run(&tests)) {
+    for (Test { kernel, subject }, answer) in tests.iter().zip(run(&tests)) {
         let answer = answer.map_or_else(|error| error, |answer| format!("{answer:016x}"));
-        for (compiler, recorded) in ["our", "ptxas's"].iter().zip(&recorded[&*kernel.name][2..]) {
+        let compilers: &[&str] = if matches!(subject, Subject::Program(_)) { &["our"] } else { &["our", "ptxas's"] };
+        for (compiler, recorded) in compilers.iter().zip(&recorded[&*kernel.name][2..]) {
             if *recorded != answer {
                 differences.push(format!("{}: {compiler} code gave {recorded} on the GPU, not {answer}", kernel.name));
             }

@@ -85,7 +85,11 @@ fn pack_workload(warpsmith: &Path, source: &Path, pack: &Path) -> Result<()> {
 /// Goes through the whole loop without a GPU: records on the virtual one, replays that, and replays a falsified copy.
 pub fn rehearse(warpsmith: &Path, pack: &Path) -> Result<()> {
     let folder = &pack.with_file_name("hardware-rehearsal");
-    process::run(Command::new(warpsmith).args(["run", "--"]).arg(pack.join("run")).arg(folder))?;
+    if folder.exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    // The replay judges the recording. A fault in one of ptxas's random programs would fail `run`, but is excused.
+    Command::new(warpsmith).args(["run", "--"]).arg(pack.join("run")).arg(folder).status()?;
     let replay = || {
         let mut test = crate::cargo();
         test.args(["test", "--workspace", "--locked", "--test", "kernels", "hardware"]);

@@ -41,7 +41,7 @@ impl Lowering<'_> {
         match format.bits() {
             64 => self.double_source(operand),
             32 => [self.float_source(i, operand), self.immediate(0)],
-            _ => [self.half_source(i, operand), self.immediate(0)],
+            _ => [self.half_source(i, operand, format), self.immediate(0)],
         }
     }
 

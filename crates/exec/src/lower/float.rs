@@ -115,7 +115,8 @@ impl Lowering<'_> {
         let (d, function) =
             (self.result(d), [Cos, Sin, Ex2, Lg2, Rcp, Rsq, Rcp64H, Rsq64H, Sqrt, Tanh][i.get::<Function>() as usize]);
         if !i.has(FloatType::F32) {
-            let (format, a) = (float_format(i.get()), self.half_source(i, a));
+            let format = float_format(i.get());
+            let a = self.half_source(i, a, format);
             return compute!(self, rare d = |a| lanes::approx::evaluate_half(function, format, a as u16).into());
         }
         let a = self.float_source(i, a);

@@ -32,13 +32,19 @@ fn flushes(i: &Instruction) -> bool {
 }
 
 impl Lowering<'_> {
-    /// The 16-bit float that `Part` names, in the low half, with its sign modifiers applied.
-    pub(super) fn half_source(&mut self, i: &Instruction, operand: Operand) -> Source {
+    /// The 16-bit float that `Part` names, in the low half, with its modifiers applied.
+    pub(super) fn half_source(&mut self, i: &Instruction, operand: Operand, format: FloatFormat) -> Source {
         let a = self.source(operand);
         let high = !i.has(Part::First) || operand.swizzle == Swizzle::High;
         let (keep, flip) = sign_masks(operand, SIGNS);
         let a = self.replicated(a, high);
-        self.masked(a, keep & 0xffff, flip & 0xffff)
+        let a = self.masked(a, keep & 0xffff, flip & 0xffff);
+        if !i.has(Flag::FlushToZero) {
+            return a;
+        }
+        let d = self.temporary();
+        compute!(self, rare d = |a| half::ftz(format, a as u16).into());
+        d.into()
     }
 
     /// One half of `a` in both halves.
