@@ -253,7 +253,7 @@ pub enum Op {
     FirstActive,
     /// `(nanoseconds: B32) -> ()`
     Sleep,
-    /// `() -> ()`: a hint that from here on the warp has this many registers for each thread, more or fewer than before.
+    /// `() -> ()`: a hint that from here on each thread of the warp has this many registers.
     SetRegisterCount { count: u16, grows: bool },
 
     Matrix(MatrixOp),

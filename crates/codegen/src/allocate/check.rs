@@ -59,6 +59,7 @@ fn execute<O>(function: &Function<O>, id: InstId, contents: &mut Contents) {
         operands(&function.refs, inst.refs()).map(|words| &function.refs[words]).filter(|words| words.len() > 1)
     {
         let base = words[0].physical;
+        assert!(base >= inst.traits.floor || !words[0].reg.is(Class::General), "instruction {id} has a tuple too low");
         assert!(RegisterSet::ALL.holds_tuple(base.into(), words.len()), "instruction {id} has a misaligned tuple");
         assert!(words.iter().zip(base..).all(|(word, at)| word.physical == at), "instruction {id} has a broken tuple");
     }

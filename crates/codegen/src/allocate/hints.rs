@@ -24,6 +24,8 @@ struct Web {
     first_cell: u32,
     width: u8,
     base: Option<u8>,
+    /// The lowest base that its instructions accept.
+    floor: u8,
     /// Its registers are counted in `wanted`.
     reserving: bool,
     /// It has a block parameter or a fixed operand, so a stray member does not move it.
@@ -79,7 +81,7 @@ impl Hints {
                         let pairs = function.refs[words].iter().zip(results).map(|(old, new)| (old.reg, new.reg));
                         flows.extend(pairs.filter(|(old, new)| old.is(class) && new.is_defined()));
                     } else if first.reg.is(class) && (words.len() > 1 || first.physical != Ref::UNASSIGNED) {
-                        tuples.push(words);
+                        tuples.push((words, function.inst(inst).traits.floor));
                     }
                 }
             }
@@ -90,15 +92,15 @@ impl Hints {
         hints
     }
 
-    fn weave<O>(&mut self, function: &Function<O>, flows: &[(Reg, Reg)], mut tuples: Vec<Range<usize>>) {
+    fn weave<O>(&mut self, function: &Function<O>, flows: &[(Reg, Reg)], mut tuples: Vec<(Range<usize>, u8)>) {
         let mut leaders: Vec<u32> = (0..self.cell_of.len() as u32).collect();
         for &(from, to) in flows {
             let leader = find(&mut leaders, from.index());
             leaders[leader] = find(&mut leaders, to.index()) as u32;
         }
-        tuples.sort_by_key(|words| Reverse(words.len()));
-        for words in tuples {
-            self.add_tuple(&function.refs[words], &mut leaders);
+        tuples.sort_by_key(|(words, _)| Reverse(words.len()));
+        for (words, floor) in tuples {
+            self.add_tuple(&function.refs[words], floor, &mut leaders);
         }
         for &(_, to) in flows {
             let leader = find(&mut leaders, to.index());
@@ -118,12 +120,12 @@ impl Hints {
     fn add_web(&mut self, width: usize) -> u32 {
         let (first_cell, web) = (self.cells.len() as u32, self.webs.len() as u32);
         self.cells.extend((0..width).map(|_| Cell { web, to_come: 0 }));
-        self.webs.push(Web { first_cell, width: width as u8, base: None, reserving: false, anchored: false });
+        self.webs.push(Web { first_cell, width: width as u8, base: None, floor: 0, reserving: false, anchored: false });
         first_cell
     }
 
     /// Lays a tuple over the web of a member that has one, if it fits there aligned, and otherwise over a new web.
-    fn add_tuple(&mut self, words: &[Ref], leaders: &mut [u32]) {
+    fn add_tuple(&mut self, words: &[Ref], floor: u8, leaders: &mut [u32]) {
         let start_from = |(word, member): (usize, &Ref)| {
             let (web, offset) = self.locate(self.cell_of[find(leaders, member.reg.index())])?;
             let start = offset.checked_sub(word)?;
@@ -137,6 +139,7 @@ impl Hints {
             *own = if *own == NONE { cell } else { *own };
         }
         let web = &mut self.webs[self.cells[start as usize].web as usize];
+        web.floor = web.floor.max(floor);
         if words[0].physical != Ref::UNASSIGNED && web.base.is_none() {
             let offset = (start - web.first_cell) as u8;
             web.base = words[0].physical.checked_sub(offset).filter(|base| base.is_multiple_of(web.width.min(4)));
@@ -185,18 +188,21 @@ impl Hints {
             return Some(register);
         }
         let tiers = [free - self.reserved - costly, free - self.reserved, free];
-        let first_of = |width| tiers.iter().find_map(|tier| tier.tuple_starts(width).first());
+        let first_from = |floor: u8, width| {
+            let allowed = if floor == 0 { RegisterSet::ALL } else { RegisterSet::range(floor.into()..256) };
+            tiers.iter().find_map(|&tier| (tier & allowed).tuple_starts(width).first())
+        };
         if let Some((web, offset)) = self.cell_of.get(reg.index()).and_then(|&cell| self.locate(cell))
-            && usize::from(web.width) > width
+            && (usize::from(web.width) > width || web.floor > 0)
             && !(web.anchored && web.reserving)
-            && let Some(base) = first_of(web.width.into())
+            && let Some(base) = first_from(web.floor, web.width.into())
             && free.holds_tuple(base as usize + offset, width)
         {
             return Some(base + offset as u8);
         }
         // What is left of a broken pair or quad is of no use to a wider tuple.
         let leftovers = |of: usize| (tiers[0].outside_tuples(of) & used).tuple_starts(width).first();
-        [2, 4].into_iter().filter(|&of| of > width).find_map(leftovers).or_else(|| first_of(width))
+        [2, 4].into_iter().filter(|&of| of > width).find_map(leftovers).or_else(|| first_from(0, width))
     }
 
     /// Notes that a value has been defined in `register`. With `leads`, the rest of its web is to follow it.
@@ -238,7 +244,9 @@ fn accumulated<O>(function: &Function<O>, inst: InstId, lifetimes: &Lifetimes) -
 
 /// Where a web starts if its cell at `offset` is in `register`.
 fn base_of(web: Web, offset: usize, register: u8) -> Option<u8> {
-    register.checked_sub(offset as u8).filter(|&base| RegisterSet::ALL.holds_tuple(base.into(), web.width.into()))
+    register
+        .checked_sub(offset as u8)
+        .filter(|&base| base >= web.floor && RegisterSet::ALL.holds_tuple(base.into(), web.width.into()))
 }
 
 fn find(leaders: &mut [u32], mut member: usize) -> usize {

@@ -10,7 +10,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::{Allocator, TooFewRegisters};
-use crate::machine::{Inst, InstId, Place, Ref, Reg, RegisterSet, Traits, operands};
+use crate::machine::{Class, Inst, InstId, Place, Ref, Reg, RegisterSet, Traits, operands};
 
 type Operands = SmallVec<[Range<usize>; 4]>;
 
@@ -20,7 +20,7 @@ impl<O> Allocator<'_, O> {
         if inst.traits.clobbers == 0 && !self.function.refs[inst.refs()].iter().any(|word| word.reg.is(class)) {
             return Ok(());
         }
-        self.locked = RegisterSet::EMPTY;
+        self.locked = self.below_floor(&inst);
         self.place_sources(&inst)?;
         self.release_sources(&inst);
 
@@ -46,6 +46,12 @@ impl<O> Allocator<'_, O> {
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn below_floor(&self, inst: &Inst) -> RegisterSet {
+        let applies = inst.traits.floor > 0 && self.file.class == Class::General;
+        if applies { RegisterSet::range(0..inst.traits.floor.into()) } else { RegisterSet::EMPTY }
     }
 
     /// The operands among `range` that belong to this class.
@@ -110,7 +116,7 @@ impl<O> Allocator<'_, O> {
         // A fixed operand may need the registers that a free one is in.
         let has_fixed_operands = inst.traits.clobbers != 0;
         let fits = if first.physical == Ref::UNASSIGNED { !has_fixed_operands } else { first.physical == base }
-            && RegisterSet::ALL.holds_tuple(base.into(), words.len())
+            && (RegisterSet::ALL - self.below_floor(inst)).holds_tuple(base.into(), words.len())
             && words.clone().zip(base as usize..).all(in_place);
         if fits {
             words.zip(base..).for_each(|(at, register)| self.lock(at, register));
@@ -254,7 +260,7 @@ impl<O> Allocator<'_, O> {
             results.sort_by_key(|words| (demanded(refs, words).is_none(), Reverse(words.len())));
         }
 
-        let mut taken = RegisterSet::EMPTY;
+        let mut taken = self.below_floor(inst);
         for words in results {
             let members = &self.function.refs[words.clone()];
             let crosses_call = members.iter().any(|member| self.lifetimes.crosses_call[member.reg.index()]);

@@ -34,7 +34,10 @@ impl<O> Function<O> {
         }
         let dominators = Dominators::new(&cfg);
         let loops = Loops::new(&cfg, &dominators);
-        let order = loop_contiguous_order(&cfg, &loops);
+        let mut order = loop_contiguous_order(&cfg, &loops);
+        if loops.irreducible {
+            self.close_cycles_early(&mut order, &cfg, &loops);
+        }
         let mut number = vec![0; self.blocks.len()];
         for (position, &block) in order.iter().enumerate() {
             number[index(block)] = position;
@@ -92,6 +95,20 @@ impl<O> Function<O> {
             subtrees.push(start..start + sizes[id]);
         }
         subtrees
+    }
+
+    /// Moves each block that only jumps backwards up to its last predecessor, so that what follows a cycle with
+    /// several entries comes after all of it.
+    fn close_cycles_early(&self, order: &mut [ir::Block], cfg: &Cfg, loops: &Loops) {
+        let mut positions = vec![0; self.blocks.len()];
+        order.iter().enumerate().for_each(|(position, &block)| positions[index(block)] = position);
+        order.sort_by_cached_key(|&block| {
+            let own = positions[index(block)];
+            let jumps_back = matches!(self.blocks[index(block)].successors[..], [next] if positions[next] < own);
+            let last = cfg.predecessors(block).iter().max_by_key(|&&from| positions[index(from)]);
+            let after = last.filter(|&&from| jumps_back && loops.innermost(from) == loops.innermost(block));
+            after.map_or((own, false), |&from| (own.min(positions[index(from)]), true))
+        });
     }
 
     fn cfg(&self) -> Cfg {

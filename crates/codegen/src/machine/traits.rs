@@ -34,6 +34,8 @@ pub struct Traits {
     /// The unit that it occupies, and for how many cycles.
     pub pipe: u8,
     pub interval: u8,
+    /// Its tuples of general registers must not start below this one.
+    pub floor: u8,
     /// An index into [`super::Function::clobbers`].
     pub clobbers: u32,
 }
@@ -73,7 +75,7 @@ impl Traits {
     pub const RETRIES: u16 = 1 << 15;
 
     pub const fn flags(flags: u16) -> Self {
-        Self { flags, reads: State::NONE, writes: State::NONE, latency: 1, pipe: 0, interval: 1, clobbers: 0 }
+        Self { flags, reads: State::NONE, writes: State::NONE, latency: 1, pipe: 0, interval: 1, floor: 0, clobbers: 0 }
     }
 
     #[inline]

@@ -7,7 +7,7 @@
 //! The analysis keeps one number for each block: the latest block whose split is still open there. A join is reached
 //! apart if that block is not before its head.
 
-use crate::machine::{BlockId, Function, InstId, Reg, State, Traits};
+use crate::machine::{Block, BlockId, Function, InstId, Reg, State, Traits};
 
 /// Lanes may hold different values.
 const VARYING: u8 = 1;
@@ -42,6 +42,8 @@ pub struct Divergence<'f, O> {
     home_loop: Vec<Option<u32>>,
     /// Threads can leave the loop in different iterations.
     divergent_loop: Vec<bool>,
+    /// For each block, the last block of the cycles with several entries that it is in, or else zero.
+    knot_ends: Vec<BlockId>,
     /// One more than the latest block with an open split, or zero: during each block, and after its branch.
     open: Vec<usize>,
     open_after: Vec<usize>,
@@ -64,6 +66,7 @@ impl<'f, O> Divergence<'f, O> {
             values: vec![0; function.register_count()],
             home_loop: vec![None; function.register_count()],
             divergent_loop: vec![false; function.loops.len()],
+            knot_ends: knot_ends(function),
             open: vec![0; blocks],
             open_after: vec![0; blocks],
             meetings: vec![Meeting::Unneeded; blocks],
@@ -184,10 +187,13 @@ impl<'f, O> Divergence<'f, O> {
     fn head_of(&self, join: BlockId) -> BlockId {
         let (blocks, loops) = (&self.function.blocks, &self.function.loops);
         let mut head = blocks[join].dominator;
-        while let Some(around) = blocks[head].innermost_loop.filter(|&id| !loops[id].contains(join)) {
-            head = blocks[loops[around].header].dominator;
+        loop {
+            head = match blocks[head].innermost_loop.filter(|&id| !loops[id].contains(join)) {
+                Some(around) => blocks[loops[around].header].dominator,
+                None if (1..join).contains(&self.knot_ends[head]) => blocks[head].dominator,
+                None => return head,
+            };
         }
-        head
     }
 
     fn meet(&mut self, head: BlockId, join: BlockId) -> Meeting {
@@ -236,4 +242,14 @@ impl<'f, O> Divergence<'f, O> {
     fn is_join(&self, block: BlockId) -> bool {
         self.function.blocks[block].predecessors.len() > 1 && self.function.loop_headed_by(block).is_none()
     }
+}
+
+fn knot_ends<O>(function: &Function<O>) -> Vec<BlockId> {
+    let mut end = 0;
+    let end_of = |(id, block): (BlockId, &Block)| {
+        let latest = block.predecessors.last().filter(|_| function.loop_headed_by(id).is_none());
+        end = Some(end.max(latest.copied().unwrap_or(0))).filter(|&end| end >= id).unwrap_or(0);
+        end
+    };
+    function.blocks.iter().enumerate().map(end_of).collect()
 }

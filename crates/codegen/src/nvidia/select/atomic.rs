@@ -83,7 +83,10 @@ impl Selector<'_> {
             _ => return false,
         };
         let mut passed = self.source.blocks[failed.target].parameters.iter().zip(&failed.arguments);
-        let is_swap = |expected: Value, found: Value| matches!(self.producer(found), Some((ir::Op::Atomic(Atomic { op: None, .. }), operands)) if operands[1] == expected);
+        let is_swap = |expected: Value, found: Value| match self.producer(found) {
+            Some((ir::Op::Atomic(Atomic { op: None, .. }), operands)) => operands[1] == expected,
+            _ => false,
+        };
         // The other way must lead out, or it could be the one that waits.
         let leaves = edges.iter().filter(|edge| edge.target > self.block).count() == 1;
         leaves

@@ -17,6 +17,9 @@ pub type Regs = SmallVec<[Reg; 8]>;
 
 const WHOLE_WARP: Word = Word::Immediate(u32::MAX);
 
+/// ptxas never gives a warpgroup's product a register below this, so nothing shows that one would work.
+const LOWEST_GROUP_REGISTER: u8 = 24;
+
 fn float_type(element: Element) -> FloatType {
     match element {
         Element::E4M3 => FloatType::E4m3,
@@ -207,6 +210,7 @@ impl Selector<'_> {
         let operands = args![Out(out), Arg::Tuple(a), held, Operand::RZ, accumulate, Arg::Tuple(metadata), selector];
         self.emit_with(op, modifiers, operands, &[], &tied);
         self.note(Note::Accumulates);
+        self.last_traits().floor = LOWEST_GROUP_REGISTER;
         self.mark_access(State::ALL, State::SHARED, Traits::COLLECTIVE | Traits::VARYING);
         Ok(())
     }
