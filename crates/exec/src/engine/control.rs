@@ -4,6 +4,7 @@
 
 use sass::{BarrierMode, BranchMode};
 
+use super::convergence::MIXED;
 use super::dispatch::{Slice, YIELD_COST};
 use super::gang::{Gang, Tally};
 use super::host_call;
@@ -15,7 +16,7 @@ use super::step::{LaneFault, Outcome};
 use super::team::Context;
 use crate::fault::FaultKind;
 use crate::host::HOST_FUNCTIONS;
-use crate::simd::{Simd, Vector};
+use crate::simd::{Portable, Simd, Vector};
 
 /// Takes `lanes` out of the running path, and sets the rest aside.
 #[inline(always)]
@@ -75,7 +76,10 @@ pub(super) fn reconverge(gang: &mut Gang, context: &mut Context<'_>, arrivals: &
     let Arrivals { pc, barrier, .. } = *arrivals;
     for warp in Bits(arrivals.blocked.into()) {
         let (mut lanes, members) = (arrivals.lanes[warp], arrivals.members[warp]);
-        if absorb {
+        if members == MIXED && gang.paths.convergence.is_split(barrier, warp) {
+            reconverge_by_group(gang, context, warp, Path { pc, lanes }, barrier)?;
+            continue;
+        } else if absorb {
             let (more, paths) = gang.paths.absorb(warp, pc, members);
             lanes |= more;
             context.worker.instructions += paths;
@@ -89,6 +93,17 @@ pub(super) fn reconverge(gang: &mut Gang, context: &mut Context<'_>, arrivals: &
         settle(gang, context, warp, lanes)?;
     }
     Ok(())
+}
+
+#[inline(never)]
+fn reconverge_by_group(gang: &mut Gang, context: &mut Context<'_>, warp: usize, path: Path, barrier: u8) -> Outcome {
+    withdraw(gang, warp, path.lanes);
+    for ([members], lanes) in Row::groups::<Portable, _>([gang.paths.convergence.row(barrier, warp)], path.lanes) {
+        // Lanes that have left the barrier wait for nobody.
+        let members = if members & lanes == 0 { lanes } else { members };
+        gang.paths.block(warp, Path { lanes, ..path }, Wait::Convergence { barrier, members }, path.pc + 1);
+    }
+    settle(gang, context, warp, path.lanes)
 }
 
 pub(super) fn wait_all(gang: &mut Gang, context: &mut Context<'_>, pc: u32, active: &Active, on: Wait) -> Outcome {

@@ -8,6 +8,8 @@ use super::registers::Row;
 use crate::simd::{Simd, Vector};
 
 const BARRIERS: usize = 16;
+/// A block barrier can join the lanes of several groups in one path. That can pass as one only if it has every lane.
+pub(super) const MIXED: u32 = !0;
 
 #[derive(Default)]
 pub(crate) struct Convergence {
@@ -24,16 +26,22 @@ impl Convergence {
         (self.agreed, self.split) = Default::default();
     }
 
-    /// What the first of each warp's `lanes` takes the members to be.
+    /// What each warp's `lanes` take the members to be, or [`MIXED`] if they differ.
     #[inline(always)]
     pub fn members<S: Simd>(&self, barrier: u8, lanes: S::Eight) -> S::Eight {
         let barrier = usize::from(barrier) % BARRIERS;
         let mut members = self.agreed[barrier].vector::<S>();
         for warp in Bits((self.split[barrier] & lanes.occupied()).into()) {
-            let own = self.rows[barrier * WARPS + warp].0[Masks::of(lanes)[warp].trailing_zeros() as usize % LANES];
+            let (row, lanes) = (&self.rows[barrier * WARPS + warp], Masks::of(lanes)[warp]);
+            let first = row.0[lanes.trailing_zeros() as usize % LANES];
+            let own = if lanes & !row.lanes_equal::<S>(first) == 0 { first } else { MIXED };
             members = members.merged(S::Eight::of_set(1 << warp), S::Eight::splat(own));
         }
         members
+    }
+
+    pub fn is_split(&self, barrier: u8, warp: usize) -> bool {
+        self.split[usize::from(barrier) % BARRIERS] & 1 << warp != 0
     }
 
     /// What each of a warp's threads takes the members to be.

@@ -99,6 +99,31 @@ fn both_arms_can_use_one_barrier_while_they_interleave() {
 }
 
 #[test]
+fn groups_that_a_block_barrier_has_mixed_still_reconverge() {
+    // The halves set the barrier up apart. Two of the three paths that come to it have lanes of both.
+    let body = format!(
+        "ISETP.LT.AND P0, PT, R4, 0x10, PT
+        IADD3 R9, R4, -0x1, RZ
+        ISETP.LT.U32.AND P1, PT, R9, 0x14, PT
+        ISETP.GE.AND P2, PT, R4, 0x18, PT
+        @P0 BRA .L0
+        NOP
+        .L0:
+        BSSY B0, .L2
+        BAR.SYNC.DEFER_BLOCKING 0x0
+        @P2 BRA .L1
+        @P1 BRA .L1
+        NOP
+        .L1:
+        BSYNC B0
+        .L2:
+        VOTE.ANY R8, PT, PT
+        {STORE_R8}"
+    );
+    Kernel::new(1, 32, &body).expect(|thread| if thread < 16 { 0xffff } else { 0xffff_0000 });
+}
+
+#[test]
 fn a_collective_exchanges_between_copies_that_name_different_registers() {
     let body = format!(
         "IADD3 R10, R4, 0x100, RZ
