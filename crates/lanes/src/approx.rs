@@ -51,7 +51,10 @@ pub fn rcp(x: u32) -> u32 {
 
 #[inline(always)]
 pub fn sqrt(x: u32) -> u32 {
-    canonical(operand(x).sqrt())
+    // LLVM takes a test of the root for NaN to be redundant, and drops it with the hardware's NaN. It keeps this one.
+    let x = ftz(x);
+    let root = f32::from_bits(x & !SIGN).sqrt().to_bits() | x & SIGN;
+    if (x > INFINITY) & (x != SIGN) { NAN } else { root }
 }
 
 #[inline(always)]
