@@ -32,8 +32,8 @@ pub enum Swizzle {
     Low,
     /// `.H1_H1`.
     High,
-    /// `.H0_NH1`: as they are, with the high one negated.
-    NegateHigh,
+    /// `.H0_NH1`: exchanged, with the one that lands in the low lane negated, as a complex product needs.
+    Crossed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -64,7 +64,11 @@ impl Lowering<'_> {
         let (keep, mut flip) = sign_masks(operand, SIGNS);
         match operand.swizzle {
             Swizzle::Both => {}
-            Swizzle::NegateHigh => flip ^= SIGNS & !0xffff,
+            Swizzle::Crossed => {
+                let d = self.temporary();
+                compute!(self, rare d = |a| a.rotate_left(16));
+                (a, flip) = (d.into(), flip ^ SIGNS & 0xffff);
+            }
             Swizzle::Low | Swizzle::High => a = self.replicated(a, operand.swizzle == Swizzle::High),
             Swizzle::F32 => {
                 // It truncates: this is ptxas's `cvt.rz.f16.f32` before sm_80.

@@ -168,7 +168,7 @@ const SWIZZLES: [(Swizzle, &str); 5] = [
     (Swizzle::F32, ".F32"),
     (Swizzle::Low, ".H0_H0"),
     (Swizzle::High, ".H1_H1"),
-    (Swizzle::NegateHigh, ".H0_NH1"),
+    (Swizzle::Crossed, ".H0_NH1"),
 ];
 
 const QUAD_STEPS: [&str; 4] = ["PP", "PN", "NP", "ZP"];

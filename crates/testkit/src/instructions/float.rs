@@ -56,9 +56,6 @@ fn operation<'t, const N: usize>(
         limits.clamp(ty, limits.flush(ty, meaning(ty, operands.map(|x| limits.flush(ty, x)))))
     };
     let case = table.raw(format!("{name}{limits}{rest}.{ty}"), [ty; N], ty, move |raw| each_half(ty, raw, &scalar));
-    if N == 3 && !matches!(ty, F32 | F64) {
-        case.without_constants();
-    }
     case.since(if is_brain(ty) { 80 } else { 0 })
 }
 

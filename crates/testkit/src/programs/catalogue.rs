@@ -25,7 +25,7 @@ const WEIGHTS: [(&[&str], u32); 16] = [
     (&["min", "max", "abs.s", "mul.hi", "mad.hi", "sad", "mul24", "dp", "slct", "set.", "testp"], 4),
     (&["bfe", "bfi", "shf", "prmt", "popc", "clz", "brev", "bfind", "add.cc", "sub.cc", "mad.lo.cc"], 4),
     (&["div.u", "div.s", "rem", "div.rn", "rcp.rn", "sqrt.rn"], 2),
-    (&["add.rn", "mul.rn", "neg.f16", "abs.f16", "cvt.rn.f16", "cvt.f32.f16", "setp.lt.f16"], 4),
+    (&["add.rn", "mul.rn", "fma.rn.f16", "neg.f16", "abs.f16", "cvt.rn.f16", "cvt.f32.f16", "setp.lt.f16"], 4),
     (&["mov.b32 {", "mov.b32 $x, {"], 1),
     (&["add", "mul", "fma", "cvt", "div", "sqrt"], 3),
 ];
