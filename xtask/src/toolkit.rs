@@ -14,13 +14,14 @@ use crate::{process, root, vendor_folder};
 const TOOLKIT_VARIABLE: &str = "WARPSMITH_VENDOR_CUDA";
 
 /// conda-forge packages. CUDA 13 has dropped every architecture before sm_75.
-const TOOLKIT_PACKAGES: [&str; 7] = [
+const TOOLKIT_PACKAGES: [&str; 8] = [
     "cuda-version=12.9",
     "cuda-nvcc-tools=12.9.86",
     "cuda-nvcc-impl=12.9.86",
     "cuda-nvdisasm=12.9.88",
     "cuda-cuobjdump=12.9.82",
     "cuda-cudart-dev=12.9.79",
+    "cuda-driver-dev=12.9.79",
     "cuda-cccl=12.9.27",
 ];
 
