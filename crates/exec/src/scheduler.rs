@@ -100,6 +100,15 @@ struct Job<'a, O> {
     results: Results,
 }
 
+/// What a team seemed to do in a time slice.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Activity {
+    Waiting,
+    /// It may be waiting in a way that does not show, so more teams are started.
+    RunningLong,
+    Working,
+}
+
 /// One thread's share of a job.
 #[derive(Default)]
 struct Share {
@@ -118,7 +127,7 @@ impl<O: Observer> Job<'_, O> {
         let _mode = DefaultFloatMode::enter();
         let (mut share, mut idle_rounds) = (Share::default(), 0);
         let started = recruiter.is_some().then(Instant::now);
-        let mut all_waiting = true;
+        let mut busiest = Activity::Waiting;
         while !self.results.failed.load(Relaxed) {
             if let (Some(recruiter), Some(started)) = (&mut recruiter, started)
                 && !recruiter.has_recruited()
@@ -128,16 +137,17 @@ impl<O: Observer> Job<'_, O> {
             {
                 recruiter.recruit(self.threads as usize - 1);
             }
-            if all_waiting && !self.start_team(&mut share) {
+            if busiest < Activity::Working && !self.start_team(&mut share) {
                 if share.running.is_empty() {
                     break;
                 }
-                idle_rounds += 1;
+                // A team that has only run long is most likely at work, and a nap would slow it many times over.
+                idle_rounds = if busiest == Activity::Waiting { idle_rounds + 1 } else { 0 };
                 if idle_rounds > BUSY_ROUNDS { std::thread::sleep(NAP) } else { std::thread::yield_now() }
             } else {
                 idle_rounds = 0;
             }
-            all_waiting = self.round(&mut share);
+            busiest = self.round(&mut share);
         }
         self.claims.retired.fetch_add(share.retired, Relaxed);
         self.results.instructions.fetch_add(share.worker.instructions, Relaxed);
@@ -165,17 +175,23 @@ impl<O: Observer> Job<'_, O> {
         true
     }
 
-    /// Gives each running team a time slice, and says whether all that are left seem to wait.
-    fn round(&self, share: &mut Share) -> bool {
+    /// Gives each running team a time slice, and says what the busiest of those that are left did.
+    fn round(&self, share: &mut Share) -> Activity {
         let Share { worker, running, spare, retired, .. } = share;
-        let mut all_waiting = true;
+        let mut busiest = Activity::Waiting;
         let finished = running.extract_if(.., |(team, slices)| {
             (worker.polled, worker.wrote) = (false, false);
             match team.run(&self.grid, worker, self.observer) {
                 Ok(Progress::Finished) => return true,
                 Ok(Progress::Paused) => {
                     *slices += 1;
-                    all_waiting &= worker.polled && !worker.wrote || *slices >= SUSPICIOUS_SLICES;
+                    busiest = busiest.max(if worker.polled && !worker.wrote {
+                        Activity::Waiting
+                    } else if *slices >= SUSPICIOUS_SLICES {
+                        Activity::RunningLong
+                    } else {
+                        Activity::Working
+                    });
                 }
                 Err(fault) => self.record(team.blocks[0].serial, fault),
             }
@@ -185,7 +201,7 @@ impl<O: Observer> Job<'_, O> {
             *retired += 1;
             spare.push(team);
         }
-        all_waiting
+        busiest
     }
 
     #[cold]
