@@ -106,6 +106,15 @@ impl Update {
         }
         old
     }
+
+    /// Whether the update changes a place that holds `old`.
+    fn changes<const WORDS: usize>(self, old: [u32; WORDS], data: [u32; WORDS], swap: [u32; WORDS]) -> bool {
+        #[repr(align(16))]
+        struct Aligned<T>(T);
+        let mut place = Aligned(old);
+        self.apply(place.0.as_mut_ptr().cast(), false, data, swap);
+        place.0 != old
+    }
 }
 
 impl Lane {
@@ -252,6 +261,13 @@ impl<const WORDS: usize, const WIDE: bool> Step for Atomic<WORDS, WIDE> {
                 }
             }
             let Some(sinks) = sinks else { continue };
+            if WIDE && !context.worker.wrote {
+                // A loop whose atomics get somewhere, such as a work queue's, is not waiting.
+                context.worker.wrote = Bits(mask).any(|lane| {
+                    let [data, swap] = operands(lane);
+                    self.update.changes(old.each_ref().map(|row| row.0[lane]), data, swap)
+                });
+            }
             if self.update == (Update::CompareSwap { report: true }) {
                 let stored =
                     Row::from_fn(|lane| (0..WORDS).all(|word| old[word].0[lane] == data[word].lane(at, lane)).into());
