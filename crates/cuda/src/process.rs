@@ -64,7 +64,7 @@ impl Recorder for Messenger {
                 false
             }
             Event::Refusal(problem) => !RUN.say_once(&problem.message),
-            Event::Process(_) | Event::Launch(_) => false,
+            Event::Process(_) | Event::Launch(_) | Event::Finding(_) => false,
         };
         RUN.journal.iter().filter(|_| !repeated).for_each(|journal| journal.record(event.clone()));
     }

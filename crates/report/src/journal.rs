@@ -70,7 +70,7 @@ impl Journal {
             processes: statistics.processes.len() as u64,
             launches: self.counters().launches.load(Ordering::Relaxed),
             refusals: statistics.refusals.len() as u64,
-            findings: statistics.faults.len() as u64,
+            findings: (statistics.faults.len() + statistics.findings.len()) as u64,
         };
         Ok((statistics, summary))
     }

@@ -1,5 +1,6 @@
 //! What happened in a run: the events that devices record, and the statistics made from them.
 
+mod finding;
 mod journal;
 mod statistics;
 
@@ -7,6 +8,7 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
+pub use finding::{Finding, FindingKind, Site};
 pub use journal::Journal;
 pub use statistics::{Code, Launch, Problem, Statistics, Summary};
 
@@ -21,6 +23,8 @@ pub enum Event {
     Fault(Problem),
     /// The program asked for something that warpsmith does not provide.
     Refusal(Problem),
+    /// The checker found a bug, or found it again.
+    Finding(Finding),
 }
 
 /// Takes events as they happen, from any thread.

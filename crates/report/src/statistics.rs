@@ -5,7 +5,7 @@ use std::fmt;
 use profile::Profile;
 use serde::{Deserialize, Serialize};
 
-use crate::Event;
+use crate::{Event, Finding};
 
 const FORMAT: u32 = 1;
 
@@ -74,6 +74,8 @@ pub struct Statistics {
     pub launches: Vec<Launch>,
     pub faults: Vec<Problem>,
     pub refusals: Vec<Problem>,
+    /// What `--check` found, with repeats folded.
+    pub findings: Vec<Finding>,
 }
 
 impl Statistics {
@@ -87,6 +89,7 @@ impl Statistics {
             launches: Vec::new(),
             faults: Vec::new(),
             refusals: Vec::new(),
+            findings: Vec::new(),
         };
         for event in events {
             match event {
@@ -94,6 +97,10 @@ impl Statistics {
                 Event::Launch(launch) => statistics.launches.push(launch),
                 Event::Fault(problem) => statistics.faults.push(problem),
                 Event::Refusal(problem) => statistics.refusals.push(problem),
+                Event::Finding(finding) => match statistics.findings.iter_mut().find(|old| finding.repeats(old)) {
+                    Some(old) => old.count += finding.count,
+                    None => statistics.findings.push(finding),
+                },
             }
         }
         statistics
