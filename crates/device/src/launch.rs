@@ -98,6 +98,8 @@ impl Launch {
                 shared_bytes: function.shared_size + shape.dynamic_shared as u32,
                 warp_instructions: outcome.as_ref().map_or(0, |counts| counts.warp_instructions),
                 host_seconds: started.elapsed().as_secs_f64(),
+                cycles: None,
+                timing: None,
             })
         });
         outcome.map(drop).map_err(|fault| self.explain(&fault, &session))

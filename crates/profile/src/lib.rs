@@ -5,11 +5,13 @@
 
 mod load;
 mod occupancy;
+mod pipeline;
 
 use serde::{Deserialize, Serialize};
 
 pub use load::{Error, built_in_names, built_in_text};
 pub use occupancy::BlockNeeds;
+pub use pipeline::{Dependencies, PathOrder, Pipeline, Reconvergence, Scheduler};
 
 /// Threads per warp.
 pub const WARP_SIZE: u32 = 32;
@@ -31,6 +33,8 @@ pub struct Profile {
     pub core: Core,
     pub launch: LaunchLimits,
     pub memory: Memory,
+    #[serde(default)]
+    pub pipeline: Pipeline,
 }
 
 /// A family of machine code, written `sm_90`.
@@ -64,6 +68,17 @@ pub struct Core {
     pub shared_granule: u32,
     /// Single-precision throughput over double-precision throughput.
     pub f32_per_f64: u32,
+    #[serde(default)]
+    pub scheduler: Scheduler,
+    #[serde(default)]
+    pub dependencies: Dependencies,
+    /// Two divergent paths of one warp may issue in the same cycle.
+    #[serde(default)]
+    pub co_issue: bool,
+    #[serde(default)]
+    pub path_order: PathOrder,
+    #[serde(default)]
+    pub reconvergence: Reconvergence,
 }
 
 /// The largest launch that the GPU accepts.

@@ -118,7 +118,7 @@ impl Profile {
         ];
         let grid = launch.grid.map(|size| ("launch.grid", size, 1, INT));
         let block = launch.block.map(|size| ("launch.block", size, 1, 1024));
-        for (key, value, least, most) in ranges.into_iter().chain(grid).chain(block) {
+        for (key, value, least, most) in ranges.into_iter().chain(grid).chain(block).chain(self.pipeline.ranges()) {
             if !(least..=most).contains(&value) {
                 return Err(format!("{key} is {value}, but must be from {least} to {most}"));
             }

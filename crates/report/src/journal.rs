@@ -118,6 +118,8 @@ mod tests {
             shared_bytes: 0,
             warp_instructions: 7,
             host_seconds: 0.5,
+            cycles: None,
+            timing: None,
         })
     }
 

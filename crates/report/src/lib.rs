@@ -3,6 +3,8 @@
 mod finding;
 mod journal;
 mod statistics;
+mod timing;
+mod traffic;
 
 use std::sync::Mutex;
 
@@ -11,6 +13,8 @@ use serde::{Deserialize, Serialize};
 pub use finding::{Finding, FindingKind, Site};
 pub use journal::Journal;
 pub use statistics::{Code, Launch, Problem, Statistics, Summary};
+pub use timing::{Counts, InstructionStatistics, Lookups, Reservations, Span, Stall, Stalls, Timing, Watch};
+pub use traffic::{MemoryTotals, Traffic};
 
 /// Something that happened on a device.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

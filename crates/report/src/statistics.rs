@@ -36,6 +36,11 @@ pub struct Launch {
     pub warp_instructions: u64,
     /// The wall time that the host took to run it.
     pub host_seconds: f64,
+    /// Simulated cycles, if the launch was timed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cycles: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timing: Option<Box<crate::Timing>>,
 }
 
 /// A fault or a refusal.
