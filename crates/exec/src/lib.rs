@@ -29,6 +29,8 @@ pub use observe::{Issue, LaneAccess, Observer};
 pub use program::{Program, ProgramError, Section};
 pub use scheduler::Executor;
 pub use simd::SimdLevel;
-pub use stepping::{SteppedCluster, SteppedLaunch};
+pub use stepping::{
+    BulkCopy, JumpsFirst, Moment, Next, Stepped, SteppedCluster, SteppedLaunch, Stepper, Tracer, WarpAccess,
+};
 pub use tensor_map::{TensorElement, TensorMap};
 pub use texture::{Channels, Geometry, Level, Sample, Texture};

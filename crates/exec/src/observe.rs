@@ -45,18 +45,8 @@ pub struct Issue<'a> {
 
 impl<'a> Issue<'a> {
     pub(crate) fn new(gang: &'a Gang, context: &Context<'a>, warp: usize, index: u32, lanes: u32) -> Self {
-        Self::in_block(context.grid, gang, context.blocks[gang.seats[warp].block].index, warp, index, lanes)
-    }
-
-    pub(crate) fn in_block(
-        grid: &'a Grid<'a>,
-        gang: &'a Gang,
-        block: [u32; 3],
-        warp: usize,
-        index: u32,
-        lanes: u32,
-    ) -> Self {
-        Self { grid, gang, block, warp, index, lanes }
+        let block = context.blocks[gang.seats[warp].block].index;
+        Self { grid: context.grid, gang, block, warp, index, lanes }
     }
 
     pub fn block(&self) -> [u32; 3] {

@@ -148,6 +148,15 @@ impl Program {
         })
     }
 
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// The bound on the indices of its instructions. The kernel's come first.
+    pub fn length(&self) -> u32 {
+        self.operations.len() as u32
+    }
+
     pub(crate) fn index_of(&self, address: u64) -> Option<u32> {
         index_of(&self.sections, address)
     }
@@ -157,12 +166,14 @@ impl Program {
         holder.expect("the kernel starts at 0")
     }
 
-    pub(crate) fn address_of(&self, index: u32) -> u64 {
+    /// The code address of the instruction with this index.
+    pub fn address_of(&self, index: u32) -> u64 {
         let section = self.section_of(index);
         section.address + u64::from(index - section.first) * INSTRUCTION_BYTES
     }
 
-    pub(crate) fn instruction(&self, index: u32) -> Option<&Instruction> {
+    /// `None` for a word that does not decode, and for the index that follows each function.
+    pub fn instruction(&self, index: u32) -> Option<&Instruction> {
         let section = self.section_of(index);
         section.instruction((index - section.first) as usize)
     }

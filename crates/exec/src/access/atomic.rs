@@ -55,7 +55,7 @@ macro_rules! modify {
 impl Update {
     /// Updates the `WORDS` words at `pointer`, which has passed the checks, and gives what they were.
     #[inline(always)]
-    fn apply<const WORDS: usize>(
+    pub fn apply<const WORDS: usize>(
         self,
         pointer: *mut u8,
         is_global: bool,
@@ -128,6 +128,10 @@ impl Lane {
         words: &[u32],
     ) -> Outcome {
         let at = self.resolve(gang, context, place, 4 * words.len() as u32, AccessKind::Atomic)?;
+        if let Some(writes) = context.worker.held_writes(at.space) {
+            writes.update(at.pointer, update, words, &[]);
+            return Ok(());
+        }
         let is_global = at.space == Space::Global;
         match *words {
             [low, high] => _ = update.apply(at.pointer, is_global, [low, high], [0; 2]),
@@ -179,6 +183,11 @@ impl<const WORDS: usize, const WIDE: bool> Atomic<WORDS, WIDE> {
             && !(matches!(self.update, Update::CompareSwap { .. }) && outside(&data) == outside(&swap))
         {
             return Err(lane.fault(context, FaultKind::OutOfBounds, place, bytes, AccessKind::Atomic));
+        }
+        // A timing model runs the atomics that return a value on memory itself.
+        if let Some(writes) = context.worker.held_writes(location.space) {
+            writes.update(location.pointer, self.update, &data, &swap);
+            return Ok([0; WORDS]);
         }
         Ok(self.update.apply(location.pointer, location.space == Space::Global, data, swap))
     }

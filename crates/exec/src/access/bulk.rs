@@ -57,12 +57,24 @@ impl Copier<'_, '_> {
         LaneFault::new(kind, self.lane.warp, self.lane.index)
     }
 
+    /// Tells a timing model of a chunk in global memory.
+    fn note(&mut self, (space, address): Place, stores: bool) {
+        if let (AddressSpace::Global, Some(simulated)) = (space, &mut self.context.worker.simulated) {
+            simulated.bulk.chunks.push(address);
+            simulated.bulk.stores = stores;
+        }
+    }
+
     fn read(&mut self, (space, address): Place) -> Outcome<Chunk> {
+        self.note((space, address), false);
         self.lane.load(self.gang, self.context, space, address, CHUNK)
     }
 
     /// Stores the first `bytes` of a chunk, or combines them with what is there.
     fn write(&mut self, (space, address): Place, mut chunk: Chunk, bytes: u32, update: Option<Update>) -> Outcome {
+        if bytes > 0 {
+            self.note((space, address), true);
+        }
         let Copier { lane, gang, context } = self;
         context.worker.wrote |= space.is_wide();
         let Some(update) = update else {
@@ -106,6 +118,7 @@ impl Copier<'_, '_> {
     }
 
     fn complete(&mut self, barrier: u32, bytes: u32) -> Outcome {
+        self.context.worker.simulated.iter_mut().for_each(|simulated| simulated.bulk.barriers.push(barrier));
         let change = Change::completed(bytes);
         self.lane.update_barrier(self.gang, self.context, barrier, |state| change.applied(state)).map(drop)
     }

@@ -147,8 +147,11 @@ impl Lane {
                 );
             return Ok(bytemuck::cast(value));
         }
-        let Location { pointer, stride, .. } =
+        let Location { pointer, stride, space, .. } =
             self.resolve(gang, context, (space, address), bytes, AccessKind::Load)?;
+        if let Some(writes) = context.worker.held_writes(space) {
+            return Ok(writes.read(pointer, bytes as usize));
+        }
         let mut words = [0; 4];
         // SAFETY: `resolve` has checked the place, and every space's storage is padded to 16 bytes.
         unsafe {
@@ -169,7 +172,11 @@ impl Lane {
         bytes: u32,
         words: [u32; 4],
     ) -> Outcome {
-        let Location { pointer, stride, .. } = self.resolve(gang, context, place, bytes, AccessKind::Store)?;
+        let Location { pointer, stride, space, .. } = self.resolve(gang, context, place, bytes, AccessKind::Store)?;
+        if let Some(writes) = context.worker.held_writes(space) {
+            writes.store(pointer, &bytemuck::bytes_of(&words)[..bytes as usize]);
+            return Ok(());
+        }
         // SAFETY: `resolve` has checked the place.
         unsafe {
             if stride == 4 || bytes <= 4 {

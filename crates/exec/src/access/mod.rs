@@ -16,7 +16,7 @@ pub(crate) use lane::Lane;
 
 use crate::engine::dispatch::POLL_COST;
 use crate::engine::gang::Gang;
-use crate::engine::masks::Active;
+use crate::engine::masks::{Active, LANES};
 use crate::engine::registers::{At, Registers, Source, View, join};
 use crate::engine::team::Worker;
 use crate::fault::AccessKind;
@@ -63,6 +63,18 @@ impl Observed {
         let addresses = self.reference.addresses(registers);
         let scaled = u64::from(addresses.low.lane(at, lane)) * (self.scale - 1);
         addresses.of_lane(at, lane).wrapping_add(scaled) & addresses.width
+    }
+
+    /// That of every lane.
+    #[inline(always)]
+    pub fn addresses(&self, registers: &Registers, at: At) -> [u64; LANES] {
+        let addresses = self.reference.addresses(registers);
+        let (low, high, bias, mut all) =
+            (addresses.low.row(at), addresses.high.row(at), addresses.bias(at), [0; LANES]);
+        for (lane, address) in all.iter_mut().enumerate() {
+            *address = join(low.0[lane] << self.scale.ilog2(), high.0[lane]).wrapping_add(bias) & addresses.width;
+        }
+        all
     }
 }
 

@@ -8,6 +8,7 @@ use crate::engine::registers::{At, Row};
 use crate::engine::team::Context;
 use crate::fault::AccessKind;
 use crate::simd::{Simd, Vector, prefetch};
+use crate::stepping::writes::Writes;
 
 /// Lanes are classified in groups of this many, which also catches the rows of a two-dimensional block.
 pub(super) const GROUP: usize = 8;
@@ -97,8 +98,23 @@ impl<'a, const WIDE: bool> Spans<'a, WIDE> {
         let after = after.min((!low).min(REACH).into()) as u32;
         let host = host.wrapping_add((offset - u64::from(before)) as usize);
         let span = Span { high, first: low - before, range: before + after, host, is_global };
+        if is_global && let Some(simulated) = &context.worker.simulated {
+            return self.passes(&simulated.writes, &span, at, mask).then_some(span);
+        }
         self.last = (is_global && addresses.has_common_bias()).then_some(span);
         Some(span)
+    }
+
+    /// Whether an access can use its span although writes are held back. If not, each lane deals with those.
+    #[inline(always)]
+    fn passes(&self, writes: &Writes, span: &Span, at: At, mask: u32) -> bool {
+        match self.reference.kind {
+            AccessKind::Load if writes.reach(span.host, (span.range + self.bytes) as usize) => {
+                let low = self.addresses.low.row(at);
+                !writes.touch(span.host, &Row::from_fn(|lane| low.0[lane].wrapping_sub(span.first)), mask)
+            }
+            kind => kind != AccessKind::Atomic,
+        }
     }
 
     /// The pattern of a warp's 32 lanes, if every one is valid.

@@ -15,7 +15,7 @@ use crate::simd::{Simd, Vector};
 const SPARSE: u32 = 8;
 
 /// What one lane moves: `WORDS` registers, or part of one.
-pub(crate) trait Element<const WORDS: usize>: Copy + Send + Sync + 'static {
+pub(crate) trait Element<const WORDS: usize>: bytemuck::Pod + Send + Sync + 'static {
     const BYTES: u32 = size_of::<Self>() as u32;
     fn to_words(self) -> [u32; WORDS];
     fn from_words(words: [u32; WORDS]) -> Self;
@@ -257,7 +257,25 @@ impl<T: Element<WORDS>, const WORDS: usize, const WIDE: bool> Step for Store<T, 
         for warp in active.each_warp() {
             let (at, mask) = (At::warp(warp), active.masks[warp]);
             let mut left = mask;
-            if let Some(span) = spans.of_warp(gang, context, warp, at, mask) {
+            let span = spans.of_warp(gang, context, warp, at, mask);
+            if WIDE
+                && let Some(simulated) = &mut context.worker.simulated
+                && let Some(span) = span.filter(|span| span.is_global)
+            {
+                if spans.are_valid::<S>(&span, at, mask) {
+                    let mut elements = [T::from_words([0; WORDS]); LANES];
+                    for lane in 0..LANES {
+                        let mut words = [0; WORDS];
+                        for word in 0..WORDS {
+                            words[word] = data[word].lane(at, lane);
+                        }
+                        elements[lane] = T::from_words(words);
+                    }
+                    let offsets = spans.offsets::<S>(&span, at, mask);
+                    simulated.writes.store_lanes(span.host, &offsets, mask, bytemuck::cast_slice(&elements));
+                    continue;
+                }
+            } else if let Some(span) = span {
                 macro_rules! write_lane {
                     ($lane:expr, $place:expr) => {
                         let mut words = [0; WORDS];

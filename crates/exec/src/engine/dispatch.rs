@@ -30,18 +30,14 @@ pub(crate) struct Slice {
     /// The warps of the running gang that have had their turn.
     pub(super) passed: u8,
     expired: bool,
-    /// Stop after one instruction of the warp in this set, if there is one.
-    single: u8,
+    /// A timing model chooses the warps, and is told of every path.
+    stepped: bool,
 }
 
 impl Slice {
     pub fn new(worker: &mut Worker) -> Self {
         worker.fuel = SLICE;
-        Self { passed: 0, expired: false, single: 0 }
-    }
-
-    pub fn one_instruction(worker: &mut Worker, warp: usize) -> Self {
-        Self { single: 1 << warp, ..Self::new(worker) }
+        Self { passed: 0, expired: false, stepped: false }
     }
 
     pub fn has_expired(&self) -> bool {
@@ -63,6 +59,20 @@ pub(crate) fn run(
     )
 }
 
+/// Runs the `chosen` warps, which are at `pc`, until they come to `stop` or past it, part or block.
+#[inline(always)]
+pub(crate) fn run_stretch<S: Simd>(
+    gang: &mut Gang,
+    context: &mut Context<'_>,
+    chosen: S::Eight,
+    pc: u32,
+    stop: u32,
+) -> Result<(), Box<Fault>> {
+    let (mut slice, mut run) =
+        (Slice { stepped: true, ..Slice::new(context.worker) }, Run { pc, stop, chosen, solo: 0 });
+    advance::<S, ()>(gang, context, &mut slice, &mut run, &()).map_err(|fault| gang.locate(context, run.pc, *fault))
+}
+
 /// The warps that run together.
 struct Run<V> {
     pc: u32,
@@ -81,7 +91,7 @@ fn schedule<S: Simd, O: Observer>(
     slice: &mut Slice,
     observer: &O,
 ) -> Result<(), Box<Fault>> {
-    let mut solo = slice.single;
+    let mut solo = 0;
     slice.passed = 0;
     loop {
         let pcs = gang.paths.pc.vector::<S>() | S::Eight::of_set(slice.passed | if solo == 0 { 0 } else { !solo });
@@ -93,12 +103,9 @@ fn schedule<S: Simd, O: Observer>(
             continue;
         }
         let chosen = pcs.equal(S::Eight::splat(pc));
-        let mut run = Run { pc, stop: if slice.single == 0 { (pcs | chosen).least() } else { 0 }, chosen, solo };
+        let mut run = Run { pc, stop: (pcs | chosen).least(), chosen, solo };
         if let Err(fault) = advance::<S, O>(gang, context, slice, &mut run, observer) {
             return Err(gang.locate(context, run.pc, *fault));
-        }
-        if slice.single != 0 {
-            return Ok(());
         }
         solo = run.solo;
         if context.worker.fuel <= 0 {
@@ -157,7 +164,7 @@ fn advance<S: Simd, O: Observer>(
         issued += 1;
         match &operation.action {
             Action::Plain(step) => attempt!(step(gang, &path, context)),
-            Action::Racy(_) if must_split(&path, guarded!(), context) => {
+            Action::Racy(_) if !slice.stepped && must_split(&path, guarded!(), context) => {
                 issued -= 1;
                 run.solo = path.warps & path.warps.wrapping_neg();
                 leave_for!(splat(pc));
@@ -232,7 +239,7 @@ fn advance<S: Simd, O: Observer>(
                 if blocked != 0 {
                     leave_for!(splat(pc + 1));
                     // Paths that have only this instruction left need not be dispatched one by one.
-                    let absorb = !O::ENABLED && slice.single == 0 && operation.is_unconditional(condition);
+                    let absorb = !O::ENABLED && !slice.stepped && operation.is_unconditional(condition);
                     let arrivals =
                         Arrivals { pc, barrier, lanes: Masks::of(lanes), members: Masks::of(members), blocked };
                     break control::reconverge(gang, context, &arrivals, absorb);

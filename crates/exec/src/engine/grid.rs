@@ -148,6 +148,10 @@ impl<'a> Grid<'a> {
         [0, 1, 2].map(|axis| outer[axis] * cluster[axis] + inner[axis])
     }
 
+    pub fn constant_word(&self, bank: u8, offset: u32) -> u32 {
+        self.banks[usize::from(bank) % CONSTANT_BANKS].word(offset)
+    }
+
     pub fn thread_index(&self, warp: usize, lane: usize) -> [u32; 3] {
         self.thread_indices[warp].each_ref().map(|row| row.0[lane])
     }

@@ -119,6 +119,15 @@ impl Paths {
         next.is_some()
     }
 
+    /// Exchanges the running path with the one that was set aside last, if `wanted` says so of the two.
+    pub fn swap_if(&mut self, warp: usize, wanted: impl FnOnce(Path, Path) -> bool) {
+        let running = Path { pc: self.pc[warp], lanes: self.lanes[warp] };
+        if let Some(other) = self.warps[warp % WARPS].ready.last_mut().filter(|other| wanted(running, **other)) {
+            let other = std::mem::replace(other, running);
+            self.run(warp, other);
+        }
+    }
+
     /// Takes the lanes of the paths next in turn that are among `members` and at `pc` already, and counts those paths.
     #[inline(always)]
     pub fn absorb(&mut self, warp: usize, pc: u32, members: u32) -> (u32, u64) {

@@ -9,10 +9,12 @@ use super::paths::Paths;
 use super::registers::{Registers, Row};
 use super::step::LaneFault;
 use crate::access::copies::PendingCopies;
-use crate::fault::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind, Space};
 use crate::memory::Translations;
 use crate::observe::Observer;
 use crate::simd::{Simd, at_level};
+use crate::stepping::Simulated;
+use crate::stepping::writes::Writes;
 
 /// What shared memory holds at first. A GPU does not clear it, so zeros would hide bugs; this is a NaN in every format.
 const SHARED_POISON: u32 = 0x7ff5_7ff5;
@@ -28,6 +30,15 @@ pub(crate) struct Worker {
     pub polled: bool,
     /// Whether it has changed global memory since then.
     pub wrote: bool,
+    pub simulated: Option<Box<Simulated>>,
+}
+
+impl Worker {
+    /// The writes to a space that are held back for a timing model, if any are.
+    #[inline(always)]
+    pub fn held_writes(&mut self, space: Space) -> Option<&mut Writes> {
+        self.simulated.as_mut().filter(|_| space == Space::Global).map(|simulated| &mut simulated.writes)
+    }
 }
 
 /// What a step can reach besides its gang.
@@ -192,6 +203,14 @@ impl Gang {
         }
     }
 
+    /// Why a parked warp cannot go on.
+    pub fn describe_wait(&self, blocks: &[Block], warp: usize) -> String {
+        match self.parked & 1 << warp {
+            0 => "some threads of the cluster never come to its barrier".into(),
+            _ => blocks[self.seats[warp].block].describe_waits(),
+        }
+    }
+
     /// Completes a lane's fault with the instruction at `pc` and the lane's place in the grid.
     #[cold]
     pub fn locate(&self, context: &Context<'_>, pc: u32, fault: LaneFault) -> Box<Fault> {
@@ -228,9 +247,6 @@ pub(crate) fn deadlock(gangs: &[Gang], context: &Context<'_>) -> Box<Fault> {
         .flat_map(|gang| Bits((gang.parked | gang.parked_for_cluster).into()).map(move |warp| (gang, warp)));
     let (gang, warp) = parked.next().expect("a live warp that cannot run is parked");
     let path = gang.paths.blocked_at(warp).expect("a parked warp has a path to resume");
-    let kind = FaultKind::Deadlock(match gang.parked & 1 << warp {
-        0 => "some threads of the cluster never come to its barrier".into(),
-        _ => context.blocks[gang.seats[warp].block].describe_waits(),
-    });
+    let kind = FaultKind::Deadlock(gang.describe_wait(context.blocks, warp));
     gang.locate(context, path.pc, *LaneFault::of_lanes(kind, warp, path.lanes))
 }

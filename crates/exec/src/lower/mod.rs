@@ -116,7 +116,7 @@ fn is_uniform(operand: &Operand) -> bool {
     matches!(operand.kind, OperandKind::UniformGpr | OperandKind::UniformPredicate)
 }
 
-fn condition(operand: Operand) -> Condition {
+pub(crate) fn condition(operand: Operand) -> Condition {
     Condition::new(Predicate::numbered(operand.value, is_uniform(&operand))).inverted_if(operand.is_inverted())
 }
 

@@ -9,10 +9,10 @@ use super::{Lowered, Lowering, Refused, STAGED, rounding, split};
 use crate::engine::gang::{Gang, Seat};
 use crate::engine::grid::RANK_SHIFT;
 use crate::engine::masks::Active;
-use crate::engine::registers::{Row, Rows, Slot, Source};
+use crate::engine::registers::{At, Row, Rows, Slot, Source};
 use crate::engine::step::{Outcome, Step};
 use crate::engine::team::Context;
-use crate::simd::Simd;
+use crate::simd::{Portable, Simd};
 
 const VIRTUAL_CONFIGURATION: Special = Special(2);
 /// `SR_LMEMHIOFF`, which debug builds compare the stack pointer with.
@@ -21,13 +21,14 @@ const FIRST_COUNTER: u8 = 100;
 const LAST_COUNTER: u8 = 115;
 
 /// Without a timing model, the clock counts the host's nanoseconds.
-fn clock() -> u64 {
+fn clock(context: &Context<'_>) -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_nanos() as u64
+    context.worker.simulated.as_ref().map_or_else(|| START.elapsed().as_nanos() as u64, |model| model.moment.cycle)
 }
 
-fn global_timer() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as u64)
+fn global_timer(context: &Context<'_>) -> u64 {
+    let host = || SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as u64);
+    context.worker.simulated.as_ref().map_or_else(host, |model| model.moment.nanoseconds)
 }
 
 #[derive(Clone, Copy)]
@@ -124,7 +125,15 @@ impl Lowering<'_> {
             Special::CLOCK_LOW | Special::GLOBAL_TIMER_LOW if pair => {
                 let ([low, high], time) =
                     (self.results(d), if register == Special::CLOCK_LOW { clock } else { global_timer });
-                self.warpwise([low, high], move |_| split(time()));
+                self.push_plain(move |gang, active, context| {
+                    let sinks = gang.registers.sinks(&[low, high], active, false);
+                    for (sink, word) in sinks.into_iter().zip(split(time(context))) {
+                        for warp in active.each_warp() {
+                            sink.set_row::<Portable>(At::warp(warp), active.kept(warp), &Row::splat(word));
+                        }
+                    }
+                    Ok(())
+                });
                 return Ok(());
             }
             _ if pair => return Err(Refused),
@@ -153,14 +162,15 @@ impl Lowering<'_> {
             VIRTUAL_CONFIGURATION => of_lane(|_| 64 << 8 | 32),
             Special::VIRTUAL_ID => Value::OfWarp(|_, seat| (seat.warp as u32) << 8),
             Special::SM_ID => Value::OfWarp(|context, seat| {
-                (context.blocks[seat.block].serial % u64::from(context.grid.launch.multiprocessors.max(1))) as u32
+                let in_turn = context.blocks[seat.block].serial % u64::from(context.grid.launch.multiprocessors.max(1));
+                context.worker.simulated.as_ref().map_or(in_turn as u32, |model| model.moment.sm)
             }),
             Special::SHARED_WINDOW_HIGH => Value::OfWarp(|context, _| (context.grid.windows.shared >> 32) as u32),
             Special::SHARED_SIZE => Value::OfWarp(|context, _| context.grid.shared_bytes),
-            Special::CLOCK_LOW => Value::OfWarp(|_, _| split(clock())[0]),
-            Special::CLOCK_HIGH => Value::OfWarp(|_, _| split(clock())[1]),
-            Special::GLOBAL_TIMER_LOW => Value::OfWarp(|_, _| split(global_timer())[0]),
-            Special::GLOBAL_TIMER_HIGH => Value::OfWarp(|_, _| split(global_timer())[1]),
+            Special::CLOCK_LOW => Value::OfWarp(|context, _| split(clock(context))[0]),
+            Special::CLOCK_HIGH => Value::OfWarp(|context, _| split(clock(context))[1]),
+            Special::GLOBAL_TIMER_LOW => Value::OfWarp(|context, _| split(global_timer(context))[0]),
+            Special::GLOBAL_TIMER_HIGH => Value::OfWarp(|context, _| split(global_timer(context))[1]),
             _ => return Err(Refused),
         };
         let result = self.result(d);

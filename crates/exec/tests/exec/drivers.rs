@@ -2,7 +2,6 @@
 
 use std::sync::Mutex;
 
-use sass::Op;
 use warpsmith_exec::*;
 
 use crate::harness::*;
@@ -32,27 +31,31 @@ fn an_observer_sees_every_instruction_that_is_counted() {
 }
 
 #[test]
-fn a_stepped_store_shows_its_addresses_before_it_happens() {
-    let outcome = Kernel::new(1, 64, GUARDED_STORE).launch(SimdLevel::Scalar, |launch| {
-        let stepped = SteppedLaunch::new(launch)?;
-        let mut block = stepped.start(0);
-        while block.next(1).unwrap().instruction().unwrap().op != Op::StoreGlobal {
-            block.step(1)?;
+fn a_stepper_sees_its_own_writes_and_memory_gets_them_when_they_are_committed() {
+    let body = "ISETP.LT.AND P0, PT, R4, 0x22, PT
+        @P0 STG.E desc[UR4][R2.64], R0
+        REDG.E.ADD.STRONG.GPU desc[UR4][R2.64], R0
+        LDG.E R5, desc[UR4][R2.64]
+        IADD3 R5, R5, 0x1, RZ
+        STG.E desc[UR4][R2.64], R5
+        EXIT";
+    let outcome = Kernel::new(1, 64, body).launch(SimdLevel::Scalar, |launch| {
+        let stepped = SteppedLaunch::new(launch, None)?;
+        let (mut stepper, mut block, mut seen) = (Stepper::new(&stepped), stepped.start(0, None), Trace::default());
+        stepper.run_ahead(&mut block, (0, 3), 100, &mut seen)?;
+        assert_eq!(seen.accesses, [(!0, Some(4)), (3, None)]);
+        for warp in 0..2 {
+            assert_eq!(stepper.next(&block, warp), Next::Timed { index: 10, lanes: !0 });
+            assert_eq!(stepper.step(&mut block, warp, Moment::default(), &mut seen)?, Stepped::Done);
         }
-        let issue = block.next(1).unwrap();
-        assert_eq!((issue.lanes(), issue.active_lanes(), block.next(0).unwrap().pc()), (!0, 3, KERNEL_ADDRESS));
-        let access = issue.accesses().last().unwrap();
-        assert_eq!((access.lane, access.kind, access.space, access.size), (1, AccessKind::Store, Space::Global, 4));
-        let mut word = [0; 4];
-        for expected in [0, 33] {
-            launch.memory.read(access.address, &mut word).unwrap();
-            assert_eq!(u32::from_le_bytes(word), expected);
-            block.step(1)?;
-        }
-        assert!(block.next(1).is_none() && !block.has_finished());
-        Ok(block.counts())
+        stepper.run_ahead(&mut block, (0, 3), 100, &mut seen)?;
+        let mut bytes = [1; 256];
+        launch.memory.read(bytemuck::pod_read_unaligned(&launch.parameters[..8]), &mut bytes).unwrap();
+        assert!(block.has_finished() && bytes == [0; 256]);
+        stepper.commit(0..stepper.held_writes());
+        Ok(Counts::default())
     });
-    assert_eq!(outcome.unwrap().1.warp_instructions, 11);
+    assert!(outcome.unwrap().0.into_iter().eq((0..64).map(|thread| thread * (1 + u32::from(thread < 34)) + 1)));
 }
 
 #[test]

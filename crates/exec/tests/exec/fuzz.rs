@@ -1,7 +1,7 @@
 //! Any code that decodes either runs or faults. Nothing in it can crash the host.
 
 use sass::{Arch, OperandKind, Target};
-use warpsmith_exec::{Counts, SimdLevel, SteppedLaunch};
+use warpsmith_exec::*;
 
 use crate::harness::*;
 
@@ -29,7 +29,7 @@ fn fuzz(arch: Arch) {
     let forms = target.sample_words(8, 13);
     let blank =
         Kernel { sm: arch.number(), code: assemble_for(arch, &setup), ..Kernel::new(2, 70, "") }.with_buffer([1; 512]);
-    let (start, mut steps, mut faults) = (blank.code.len() as u32, 0, 0);
+    let (start, mut trace, mut faults) = (blank.code.len() as u32, Trace::default(), 0);
     // Each sample comes first once, since most programs fault early.
     for &first in forms.iter().flatten() {
         let mut kernel = blank.clone();
@@ -50,17 +50,26 @@ fn fuzz(arch: Arch) {
         kernel.code.extend(assemble_for(arch, "EXIT"));
         let level = SimdLevel::available().cycle().nth(random.next() as usize % 6).unwrap();
         let outcome = kernel.launch(level, |launch| {
-            let launch = SteppedLaunch::new(launch)?;
-            let mut block = launch.start(1);
-            for turn in 0..90 {
-                block.step(turn % 3)?;
-                steps += u32::from(block.next(turn % 3).is_some_and(|issue| issue.accesses().count() > 0));
+            let launch = SteppedLaunch::new(launch, None)?;
+            let (mut stepper, mut block) = (Stepper::new(&launch), launch.start(1, None));
+            for warp in (0..3).cycle().take(90) {
+                let mut stepped = Stepped::Done;
+                match stepper.next(&block, warp) {
+                    Next::Ahead => stepper.run_ahead(&mut block, (0, 1 << warp), 0, &mut trace)?,
+                    Next::Timed { .. } => stepped = stepper.step(&mut block, warp, Moment::default(), &mut trace)?,
+                    Next::Blocked | Next::Exited => {}
+                }
+                if stepped != Stepped::Done {
+                    stepper.commit(0..stepper.held_writes());
+                    stepper.run_alone(&mut block, warp)?;
+                }
             }
+            stepper.commit(0..stepper.held_writes());
             Ok(Counts::default())
         });
         faults += usize::from(outcome.is_err());
     }
-    let programs = forms.iter().flatten().count();
+    let (programs, steps) = (forms.iter().flatten().count(), trace.accesses.len());
     assert!(
         steps > 1000 && (programs / 10..programs * 9 / 10).contains(&faults),
         "{steps} accesses, {faults} of {programs} fault"

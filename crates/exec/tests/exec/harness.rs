@@ -134,18 +134,40 @@ impl Kernel {
     /// Runs on the stepping driver, with all blocks resident and the warps in a seeded random order.
     pub fn step(&self, seed: u64) -> Outcome {
         self.launch(SimdLevel::Scalar, |launch| {
-            let (launch, mut random) = (SteppedLaunch::new(launch)?, Random(seed));
-            let mut clusters: Vec<_> = (0..launch.clusters()).map(|index| launch.start(index)).collect();
-            let mut warp_instructions = 0;
+            let (launch, mut random) = (SteppedLaunch::new(launch, None)?, Random(seed));
+            let (mut stepper, mut trace) = (Stepper::new(&launch), Trace::default());
+            let mut clusters: Vec<_> = (0..launch.clusters()).map(|index| launch.start(index, None)).collect();
+            let warps = launch.blocks_per_cluster() * launch.warps_per_block();
             while !clusters.is_empty() {
-                let index = random.next() as usize % clusters.len();
-                let warp = random.next() as usize % clusters[index].warps();
-                clusters[index].step(warp)?;
-                if clusters[index].has_finished() {
-                    warp_instructions += clusters.swap_remove(index).counts().warp_instructions;
+                let (index, warp) = (random.next() as usize % clusters.len(), random.next() as usize % warps);
+                let (cluster, gang) = (&mut clusters[index], warp / SteppedLaunch::GANG);
+                let mut stepped = Stepped::Done;
+                match stepper.next(cluster, warp) {
+                    Next::Ahead => {
+                        let (warps, budget) = (random.next() as u8, random.next() as u32 % 32);
+                        stepper.run_ahead(cluster, (gang, warps), budget, &mut trace)?;
+                    }
+                    Next::Timed { .. } => stepped = stepper.step(cluster, warp, Moment::default(), &mut trace)?,
+                    Next::Blocked
+                        if (0..warps)
+                            .all(|warp| matches!(stepper.next(cluster, warp), Next::Blocked | Next::Exited)) =>
+                    {
+                        let kind = FaultKind::Deadlock(stepper.describe_wait(cluster, warp));
+                        return Err(Box::new(Fault { kind, pc: 0, thread: [0; 3], block: [0; 3] }));
+                    }
+                    Next::Blocked | Next::Exited => {}
+                }
+                if stepped != Stepped::Done || cluster.has_finished() || random.next().is_multiple_of(8) {
+                    stepper.commit(0..stepper.held_writes());
+                }
+                if stepped != Stepped::Done {
+                    stepper.run_alone(cluster, warp)?;
+                }
+                if cluster.has_finished() {
+                    clusters.swap_remove(index);
                 }
             }
-            Ok(Counts { warp_instructions })
+            Ok(Counts { warp_instructions: trace.instructions })
         })
     }
 
@@ -182,6 +204,28 @@ impl Kernel {
         assert!(faults.iter().all(|fault| kind(fault) == kind(&faults[0])), "{faults:?}");
         faults[0].clone()
     }
+}
+
+#[derive(Default)]
+pub struct Trace {
+    pub instructions: u64,
+    /// The lanes and the stride of each.
+    pub accesses: Vec<(u32, Option<i64>)>,
+}
+
+impl Tracer for Trace {
+    fn guard(&mut self, _: u8, _: &[u32; 8]) {}
+
+    fn access(&mut self, _: usize, _: u32, access: &WarpAccess<'_>) -> u32 {
+        self.accesses.push((access.lanes, access.stride));
+        1
+    }
+
+    fn run(&mut self, warps: u8, _: &[u32; 8], instructions: std::ops::Range<u32>) {
+        self.instructions += u64::from(warps.count_ones()) * instructions.len() as u64;
+    }
+
+    fn diverged(&mut self, _: u8, _: u32) {}
 }
 
 /// SplitMix64.
