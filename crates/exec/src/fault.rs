@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::memory::Nearest;
+use crate::memory::{Nearest, Protection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
@@ -107,11 +107,18 @@ impl fmt::Display for Access {
             Space::Constant => "constant",
         };
         write!(f, "{}-byte {kind} at {space} address {:#x}", self.size, self.address)?;
-        let Some(Nearest { allocation, freed }) = &self.nearest else { return Ok(()) };
+        let Some(Nearest { allocation, freed, protection }) = &self.nearest else { return Ok(()) };
         match self.address.checked_sub(allocation.address) {
             None => write!(f, ", {} bytes before {allocation}", allocation.address - self.address),
             Some(offset) if *freed => write!(f, ", {offset} bytes into {allocation}, which was freed"),
-            Some(offset) if offset < allocation.size => write!(f, ", {offset} bytes into {allocation}"),
+            Some(offset) if offset < allocation.size => {
+                let remark = match protection {
+                    Protection::None => ", which this device has no access to",
+                    Protection::Read => ", which this device may only read",
+                    Protection::ReadWrite => "",
+                };
+                write!(f, ", {offset} bytes into {allocation}{remark}")
+            }
             Some(offset) => write!(f, ", {} bytes past the end of {allocation}", offset - allocation.size),
         }
     }

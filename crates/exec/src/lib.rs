@@ -24,7 +24,9 @@ mod texture;
 pub use fault::{Access, AccessKind, Fault, FaultKind, Space};
 pub use host::{Caller, Host, host_function_address};
 pub use launch::{ConstantBank, Counts, Launch};
-pub use memory::{Allocation, AllocationInfo, Memory, MemoryError, Nearest, Placement};
+pub use memory::{
+    Allocation, AllocationInfo, MOST_DEVICES, Memory, MemoryError, Nearest, Pages, Placement, Protection, Rights,
+};
 pub use observe::{Issue, LaneAccess, Observer};
 pub use program::{Program, ProgramError, Section};
 pub use scheduler::Executor;

@@ -90,7 +90,8 @@ impl Lane {
                     return fault(context, FaultKind::OutOfBounds);
                 };
                 let offset = address - extent.address;
-                (extent.host.wrapping_add(offset as usize), 4, extent.size.saturating_sub(offset))
+                let size = if kind == AccessKind::Load { extent.size } else { extent.writable };
+                (extent.host.wrapping_add(offset as usize), 4, size.saturating_sub(offset))
             }
             AddressSpace::Shared => {
                 let (rank, offset) = ((address >> RANK_SHIFT) as usize, address as u32 % (1 << RANK_SHIFT));

@@ -83,7 +83,7 @@ impl<'a, const WIDE: bool> Spans<'a, WIDE> {
         let is_global = !in_window(grid.windows.shared);
         let (host, offset, size) = if is_global {
             let extent = context.worker.translations.find(grid.launch.memory, self.reference.site.into(), address)?;
-            let size = if self.reference.kind == AccessKind::Load { extent.readable } else { extent.size };
+            let size = if self.reference.kind == AccessKind::Load { extent.readable } else { extent.writable };
             (extent.host, address - extent.address, size)
         } else {
             let seat = &gang.seats[warp % WARPS];

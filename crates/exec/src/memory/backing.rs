@@ -2,14 +2,17 @@
 
 use std::alloc::{self, Layout};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Smaller allocations come from the heap, which spares them a system call.
 const SMALLEST_MAPPING: usize = 256 << 10;
 /// CUDA promises 256 bytes, and textures want 512.
 const ALIGNMENT: usize = 512;
+const PRIVATE: libc::c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+const READ_WRITE: libc::c_int = libc::PROT_READ | libc::PROT_WRITE;
 
-/// Anonymous pages, committed when first touched.
+/// Pages, committed when first touched.
 pub(crate) struct Mapping {
     start: NonNull<u8>,
     length: usize,
@@ -21,20 +24,23 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    fn new(length: usize, protection: libc::c_int) -> Option<Self> {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: a new anonymous mapping, at an address of the kernel's choice, aliases nothing.
-        let start = unsafe { libc::mmap(ptr::null_mut(), length, protection, flags, -1, 0) };
+    fn new(length: usize, protection: libc::c_int, flags: libc::c_int, file: libc::c_int) -> Option<Self> {
+        // SAFETY: a new mapping, at an address of the kernel's choice, replaces nothing.
+        let start = unsafe { libc::mmap(ptr::null_mut(), length, protection, flags, file, 0) };
         (start != libc::MAP_FAILED).then(|| NonNull::new(start.cast()).map(|start| Self { start, length }))?
     }
 
     /// Addresses that nothing else in the process will get, and that crash whoever touches them.
     pub fn inaccessible(length: usize) -> Option<Self> {
-        Self::new(length, libc::PROT_NONE)
+        Self::new(length, libc::PROT_NONE, PRIVATE, -1)
     }
 
     pub fn zeroed(length: usize) -> Option<Self> {
-        Self::new(length, libc::PROT_READ | libc::PROT_WRITE)
+        Self::new(length, READ_WRITE, PRIVATE, -1)
+    }
+
+    pub fn of_file(length: usize, file: libc::c_int) -> Option<Self> {
+        Self::new(length, READ_WRITE, libc::MAP_SHARED, file)
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -55,7 +61,9 @@ impl Drop for Mapping {
 
 enum Owner {
     Heap(Layout),
-    Pages { _mapping: Mapping },
+    Pages(Mapping),
+    /// This many bytes of a reserved range's twin.
+    Window(Arc<Mapping>, usize),
     Caller,
 }
 
@@ -85,7 +93,37 @@ impl Backing {
         unsafe {
             libc::madvise(start.cast(), size / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE);
         }
-        Some(Self { start, owner: Owner::Pages { _mapping: mapping } })
+        Some(Self { start, owner: Owner::Pages(mapping) })
+    }
+
+    /// Shows the first `length` bytes of the shared `pages` at an offset in `twin`. Both must have room for that.
+    pub fn window(twin: &Arc<Mapping>, offset: usize, length: usize, pages: &Mapping) -> Option<Self> {
+        let start = twin.start().wrapping_add(offset);
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        // SAFETY: an old size of 0 maps the same pages again. They replace part of the twin, which stays valid memory.
+        let mapped = unsafe { libc::mremap(pages.start().cast(), 0, length, flags, start) };
+        (mapped != libc::MAP_FAILED).then(|| Self { start, owner: Owner::Window(twin.clone(), length) })
+    }
+
+    /// Whether `next` is the following part of the same reserved range.
+    pub fn continues_in(&self, next: &Backing) -> bool {
+        matches!((&self.owner, &next.owner), (Owner::Window(own, length), Owner::Window(other, _))
+            if Arc::ptr_eq(own, other) && self.start.wrapping_add(*length) == next.start)
+    }
+
+    /// Gives what it can back to the system. The bytes stay valid, but their values are lost.
+    pub fn discard(&self) {
+        let (start, length) = match &self.owner {
+            Owner::Pages(mapping) => (mapping.start(), mapping.len()),
+            Owner::Window(_, length) => (self.start, *length),
+            Owner::Heap(_) | Owner::Caller => return,
+        };
+        // SAFETY: this replaces pages of our own with fresh ones.
+        unsafe { libc::mmap(start.cast(), length, READ_WRITE, PRIVATE | libc::MAP_FIXED, -1, 0) };
+    }
+
+    pub fn is_window(&self) -> bool {
+        matches!(self.owner, Owner::Window(..))
     }
 
     pub fn borrowed(start: *mut u8) -> Self {

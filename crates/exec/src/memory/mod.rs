@@ -5,14 +5,18 @@
 //! with gaps between them, so a stale or overrunning pointer finds nothing.
 
 mod backing;
+mod rights;
+mod sharing;
 mod translations;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use backing::{Backing, Mapping};
+pub use rights::{MOST_DEVICES, Protection, Rights};
+pub use sharing::Pages;
 pub(crate) use translations::Translations;
 
 /// Loads may run to the end of an allocation's last granule.
@@ -58,6 +62,10 @@ impl fmt::Display for AllocationInfo {
 pub struct Allocation {
     info: AllocationInfo,
     backing: Backing,
+    /// Holds the bytes in place of the backing, once another process shares them.
+    shared: OnceLock<Pages>,
+    /// `None` for memory that every device can reach.
+    rights: Option<Arc<Rights>>,
 }
 
 impl Allocation {
@@ -68,7 +76,22 @@ impl Allocation {
     /// Where the host finds the `length` bytes at `address`, if they all lie inside.
     pub fn host_pointer(&self, address: u64, length: u64) -> Option<*mut u8> {
         let offset = address.checked_sub(self.info.address)?;
-        (offset.checked_add(length)? <= self.info.size).then(|| self.backing.start().wrapping_add(offset as usize))
+        (offset.checked_add(length)? <= self.info.size).then(|| self.host_start().wrapping_add(offset as usize))
+    }
+
+    /// Where the host finds its first byte. That changes when it is exported.
+    #[inline]
+    pub fn host_start(&self) -> *mut u8 {
+        self.shared.get().map_or(self.backing.start(), Pages::start)
+    }
+
+    /// Who may reach it, unless every device may.
+    pub fn rights(&self) -> Option<&Arc<Rights>> {
+        self.rights.as_ref()
+    }
+
+    fn protection(&self, device: u8) -> Protection {
+        self.rights.as_ref().map_or(Protection::ReadWrite, |rights| rights.of(device))
     }
 
     /// How many bytes kernels may load.
@@ -85,6 +108,8 @@ impl Allocation {
 pub struct Nearest {
     pub allocation: AllocationInfo,
     pub freed: bool,
+    /// What this device may do with it.
+    pub protection: Protection,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -97,11 +122,15 @@ pub enum MemoryError {
     OutOfBounds { address: u64, length: u64 },
     #[error("the range at {0:#x} overlaps memory that the device already has")]
     Overlap(u64),
+    #[error("the range at {0:#x} does not match a reserved one")]
+    NotReserved(u64),
 }
 
 #[derive(Default)]
 struct Table {
     live: BTreeMap<u64, Arc<Allocation>>,
+    /// Ranges for mappings, each with its twin on the host.
+    reserved: BTreeMap<u64, Arc<Mapping>>,
     freed: VecDeque<AllocationInfo>,
     created: u64,
     /// Where the search for the next device address starts.
@@ -117,9 +146,12 @@ impl Table {
     /// The first address from `start` on with room for `size` bytes and a gap on each side.
     fn first_fit(&self, mut start: u64, end: u64, size: u64) -> Option<u64> {
         while size.checked_add(start + SPACING)? <= end {
-            match self.overlapping(start - SPACING, size + 2 * SPACING) {
+            let live = self.overlapping(start - SPACING, size + 2 * SPACING).map(|it| it.address + it.size.max(1));
+            let reserved = self.reserved.range(..start + size + SPACING).next_back();
+            let reserved = reserved.map(|(address, twin)| address + twin.len() as u64);
+            match live.max(reserved.filter(|&end| end > start - SPACING)) {
                 None => return Some(start),
-                Some(other) => start = (other.address + other.size.max(1)).next_multiple_of(SPACING) + SPACING,
+                Some(end) => start = end.next_multiple_of(SPACING) + SPACING,
             }
         }
         None
@@ -132,10 +164,11 @@ impl Table {
         placement: Placement,
         label: &str,
         backing: Backing,
+        rights: Option<Arc<Rights>>,
     ) -> Arc<Allocation> {
         self.created += 1;
         let info = AllocationInfo { id: self.created, address, size, placement, label: label.into() };
-        let allocation = Arc::new(Allocation { info, backing });
+        let allocation = Arc::new(Allocation { info, backing, shared: OnceLock::new(), rights });
         self.live.insert(address, allocation.clone());
         allocation
     }
@@ -149,11 +182,19 @@ pub(crate) struct Windows {
     pub parameters: u64,
 }
 
-/// The global memory of one device. Any thread may use it, while kernels run too.
+/// Global memory as one device sees it. Any thread may use it, while kernels run too.
 pub struct Memory {
+    space: Arc<Space>,
+    device: u8,
+    /// Of the device's ordinary allocations.
+    rights: Arc<Rights>,
+}
+
+/// The addresses that all devices share.
+struct Space {
     reservation: Mapping,
     table: RwLock<Table>,
-    /// Changes with every free, which tells running kernels to drop what they have looked up.
+    /// Changes with every free and every change of rights, which tells running kernels to drop what they have looked up.
     epoch: AtomicU64,
 }
 
@@ -162,25 +203,63 @@ impl Memory {
         let sizes = std::iter::successors(Some(RESERVATION), |&size| (size > SMALLEST_RESERVATION).then_some(size / 2));
         let reservation = sizes.into_iter().find_map(Mapping::inaccessible);
         let reservation = reservation.ok_or(MemoryError::OutOfMemory(SMALLEST_RESERVATION as u64))?;
-        Ok(Self { reservation, table: RwLock::default(), epoch: AtomicU64::new(0) })
+        let space = Arc::new(Space { reservation, table: RwLock::default(), epoch: AtomicU64::new(0) });
+        Ok(Self { space, device: 0, rights: Arc::new(Rights::only(0)) })
+    }
+
+    /// The same addresses as another device sees them. Its number is below [`MOST_DEVICES`].
+    pub fn for_device(&self, device: u8) -> Self {
+        assert!(device < MOST_DEVICES);
+        Self { space: self.space.clone(), device, rights: Arc::new(Rights::only(device)) }
+    }
+
+    /// The rights that all of this device's ordinary allocations share.
+    pub fn rights(&self) -> &Arc<Rights> {
+        &self.rights
+    }
+
+    /// Changes what a device may do with the allocations that have these `rights`.
+    pub fn protect(&self, rights: &Rights, device: u8, protection: Protection) {
+        rights.set(device, protection);
+        self.invalidate();
     }
 
     /// Zeroed memory that only kernels and copies can reach. Pages are committed when first touched.
     pub fn allocate(&self, size: u64, label: &str) -> Result<Arc<Allocation>, MemoryError> {
+        self.allocate_with(size, label, &self.rights)
+    }
+
+    /// The same, for the devices that `rights` names.
+    pub fn allocate_with(&self, size: u64, label: &str, rights: &Arc<Rights>) -> Result<Arc<Allocation>, MemoryError> {
         let backing = Self::backing(size)?;
-        let first = self.windows().parameters + 2 * WINDOW;
-        let end = self.reservation.start() as u64 + self.reservation.len() as u64;
         let mut table = self.table_mut();
+        let address = self.place(&mut table, size)?;
+        Ok(table.insert(address, size, Placement::Device, label, backing, Some(rights.clone())))
+    }
+
+    fn place(&self, table: &mut Table, size: u64) -> Result<u64, MemoryError> {
+        let first = self.windows().parameters + 2 * WINDOW;
+        let end = self.space.reservation.start() as u64 + self.space.reservation.len() as u64;
         let address = table.first_fit(table.cursor.max(first), end, size).or_else(|| table.first_fit(first, end, size));
         let address = address.ok_or(MemoryError::OutOfMemory(size))?;
         table.cursor = (address + size.max(1)).next_multiple_of(SPACING) + SPACING;
-        Ok(table.insert(address, size, Placement::Device, label, backing))
+        Ok(address)
+    }
+
+    fn invalidate(&self) {
+        self.space.epoch.fetch_add(1, Ordering::Release);
+    }
+
+    /// A number that changes whenever what a kernel has looked up may have.
+    #[inline]
+    fn epoch(&self) -> u64 {
+        self.space.epoch.load(Ordering::Acquire) * u64::from(MOST_DEVICES) + u64::from(self.device)
     }
 
     /// Zeroed memory that the host can reach too, at the same address.
     pub fn allocate_host(&self, size: u64, label: &str) -> Result<Arc<Allocation>, MemoryError> {
         let backing = Self::backing(size)?;
-        Ok(self.table_mut().insert(backing.start() as u64, size, Placement::Host, label, backing))
+        Ok(self.table_mut().insert(backing.start() as u64, size, Placement::Host, label, backing, None))
     }
 
     /// Lets kernels reach `size` bytes of the host program's own memory, at the same address.
@@ -197,7 +276,7 @@ impl Memory {
         {
             return Err(MemoryError::Overlap(address));
         }
-        Ok(table.insert(address, size, Placement::Registered, label, Backing::borrowed(start)))
+        Ok(table.insert(address, size, Placement::Registered, label, Backing::borrowed(start), None))
     }
 
     /// Frees or unregisters the allocation that starts at `address`.
@@ -208,7 +287,10 @@ impl Memory {
             table.freed.pop_back();
         }
         table.freed.push_front(allocation.info.clone());
-        self.epoch.fetch_add(1, Ordering::Release);
+        if allocation.backing.is_window() {
+            allocation.backing.discard();
+        }
+        self.invalidate();
         drop(table);
         Ok(allocation.info.clone())
     }
@@ -220,7 +302,7 @@ impl Memory {
 
     /// Whether `address` is in the device's range, allocated or not. The host must not touch such an address.
     pub fn is_device_address(&self, address: u64) -> bool {
-        address.wrapping_sub(self.reservation.start() as u64) < self.reservation.len() as u64
+        address.wrapping_sub(self.space.reservation.start() as u64) < self.space.reservation.len() as u64
     }
 
     /// Copies guest memory out.
@@ -239,10 +321,19 @@ impl Memory {
         Ok(())
     }
 
-    /// A host pointer to the `length` bytes at `address`, valid while the allocation that comes with it is held.
+    /// A host pointer to the `length` bytes at `address`, valid while the allocation that comes with it is held. They
+    /// may run on through neighbouring mappings.
     pub fn range(&self, address: u64, length: u64) -> Result<(Arc<Allocation>, *mut u8), MemoryError> {
-        let found = self.find(address).and_then(|found| Some((found.host_pointer(address, length)?, found)));
-        found.map(|(pointer, found)| (found, pointer)).ok_or(MemoryError::OutOfBounds { address, length })
+        let outside = || MemoryError::OutOfBounds { address, length };
+        let open = |address| self.find(address).filter(|found| !found.rights().is_some_and(|it| it.are_none()));
+        let first = open(address).ok_or_else(outside)?;
+        let mut last = first.clone();
+        while last.info.address + last.info.size < address.saturating_add(length) {
+            let next = open(last.info.address + last.info.size).filter(|next| last.backing.continues_in(&next.backing));
+            last = next.ok_or_else(outside)?;
+        }
+        let pointer = first.host_start().wrapping_add((address - first.info.address) as usize);
+        Ok((first, pointer))
     }
 
     /// The allocation that a stray `address` was most likely meant for.
@@ -253,14 +344,15 @@ impl Memory {
             None => info.address - address,
         };
         let neighbours = table.live.range(..=address).next_back().into_iter().chain(table.live.range(address..).next());
-        let live = neighbours.map(|(_, allocation)| (&allocation.info, false));
-        let freed = table.freed.iter().filter(|info| distance(info) == 0).map(|info| (info, true));
-        let (info, freed) = live.chain(freed).min_by_key(|(info, _)| distance(info))?;
-        (distance(info) < WINDOW).then(|| Nearest { allocation: info.clone(), freed })
+        let live = neighbours.map(|(_, allocation)| (&allocation.info, false, allocation.protection(self.device)));
+        let freed =
+            table.freed.iter().filter(|info| distance(info) == 0).map(|info| (info, true, Protection::ReadWrite));
+        let (info, freed, protection) = live.chain(freed).min_by_key(|(info, ..)| distance(info))?;
+        (distance(info) < WINDOW).then(|| Nearest { allocation: info.clone(), freed, protection })
     }
 
     pub(crate) fn windows(&self) -> Windows {
-        let shared = (self.reservation.start() as u64).next_multiple_of(WINDOW);
+        let shared = (self.space.reservation.start() as u64).next_multiple_of(WINDOW);
         Windows { shared, local: shared + WINDOW, parameters: shared + 2 * WINDOW }
     }
 
@@ -276,10 +368,10 @@ impl Memory {
     }
 
     fn table(&self) -> RwLockReadGuard<'_, Table> {
-        self.table.read().expect("no thread panics while it holds the allocation table")
+        self.space.table.read().expect("no thread panics while it holds the allocation table")
     }
 
     fn table_mut(&self) -> RwLockWriteGuard<'_, Table> {
-        self.table.write().expect("no thread panics while it holds the allocation table")
+        self.space.table.write().expect("no thread panics while it holds the allocation table")
     }
 }

@@ -1,11 +1,10 @@
 //! A worker's cache of the allocations that it has used, which spares it the table and its lock.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use rustc_hash::FxHashMap;
 
-use super::{Allocation, Memory, SPACING};
+use super::{Allocation, Memory, Protection, SPACING};
 
 const SITES: usize = 128;
 const MOST_PAGES: usize = 1 << 14;
@@ -17,11 +16,13 @@ pub(crate) struct Extent {
     pub size: u64,
     /// Loads may go a little further than stores.
     pub readable: u64,
+    /// The size, or 0 if the device may only read.
+    pub writable: u64,
     pub host: *mut u8,
 }
 
 impl Extent {
-    const EMPTY: Self = Self { address: 0, size: 0, readable: 0, host: std::ptr::null_mut() };
+    const EMPTY: Self = Self { address: 0, size: 0, readable: 0, writable: 0, host: std::ptr::null_mut() };
 
     #[inline(always)]
     fn holds(&self, address: u64) -> bool {
@@ -60,7 +61,7 @@ impl Translations {
     /// Forgets everything if an allocation has been freed. Until then, extents stay valid.
     #[inline]
     pub fn refresh(&mut self, memory: &Memory) {
-        let epoch = memory.epoch.load(Ordering::Acquire);
+        let epoch = memory.epoch();
         if epoch != self.epoch {
             *self = Self { epoch, ..Self::default() };
         }
@@ -88,8 +89,13 @@ impl Translations {
             return Some(*extent);
         }
         let allocation = memory.find_readable(address)?;
-        let (info, host) = (&allocation.info, allocation.backing.start());
-        let extent = Extent { address: info.address, size: info.size, readable: allocation.readable(), host };
+        let (info, host) = (&allocation.info, allocation.host_start());
+        let writable = match allocation.protection(memory.device) {
+            Protection::None => return None,
+            Protection::Read => 0,
+            Protection::ReadWrite => info.size,
+        };
+        let extent = Extent { address: info.address, size: info.size, readable: allocation.readable(), writable, host };
         if self.pages.len() >= MOST_PAGES {
             self.pages.clear();
         }
