@@ -1,14 +1,17 @@
-//! The description of one GPU: its limits, and how many blocks it holds at once.
+//! The description of one GPU: its limits, how many blocks it holds at once, and how long things take.
 //!
 //! A profile is a TOML file that users copy and edit, so every key is checked by name and every
 //! value for sense. A key added in a later release must come with a default.
 
+mod hierarchy;
 mod load;
 mod occupancy;
 mod pipeline;
+mod section;
 
 use serde::{Deserialize, Serialize};
 
+pub use hierarchy::{ConstantCache, Dram, Interconnect, L1, L2};
 pub use load::{Error, built_in_names, built_in_text};
 pub use occupancy::BlockNeeds;
 pub use pipeline::{Dependencies, PathOrder, Pipeline, Reconvergence, Scheduler};
@@ -35,6 +38,16 @@ pub struct Profile {
     pub memory: Memory,
     #[serde(default)]
     pub pipeline: Pipeline,
+    #[serde(default)]
+    pub l1: L1,
+    #[serde(default)]
+    pub constant_cache: ConstantCache,
+    #[serde(default)]
+    pub interconnect: Interconnect,
+    #[serde(default)]
+    pub l2: L2,
+    #[serde(default)]
+    pub dram: Dram,
 }
 
 /// A family of machine code, written `sm_90`.

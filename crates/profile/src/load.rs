@@ -118,7 +118,15 @@ impl Profile {
         ];
         let grid = launch.grid.map(|size| ("launch.grid", size, 1, INT));
         let block = launch.block.map(|size| ("launch.block", size, 1, 1024));
-        for (key, value, least, most) in ranges.into_iter().chain(grid).chain(block).chain(self.pipeline.ranges()) {
+        let timing = [
+            self.pipeline.ranges(),
+            self.l1.ranges(),
+            self.constant_cache.ranges(),
+            self.interconnect.ranges(),
+            self.l2.ranges(),
+            self.dram.ranges(),
+        ];
+        for (key, value, least, most) in ranges.into_iter().chain(grid).chain(block).chain(timing.concat()) {
             if !(least..=most).contains(&value) {
                 return Err(format!("{key} is {value}, but must be from {least} to {most}"));
             }
@@ -129,7 +137,7 @@ impl Profile {
         if memory.size == 0 {
             return Err("memory.size is 0, but must be at least 1".into());
         }
-        Ok(())
+        self.check_hierarchy()
     }
 }
 

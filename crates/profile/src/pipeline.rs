@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::section::section;
+
 /// What keeps an instruction from issuing before its operands are there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -57,32 +59,11 @@ pub enum Reconvergence {
     LowestPc,
 }
 
-macro_rules! pipeline {
-    ($($(#[$doc:meta])* $key:ident = $default:literal, $least:literal..=$most:literal;)*) => {
-        /// The costs inside an SM, in cycles unless a name says otherwise. An interval is the time from one warp
-        /// instruction to the next in one sub-core's pipe. Fixed latencies belong to the instruction set.
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(deny_unknown_fields, default)]
-        pub struct Pipeline {
-            $($(#[$doc])* pub $key: u32,)*
-        }
+section! {
+    /// The costs inside an SM, in cycles unless a name says otherwise. An interval is the time from one warp
+    /// instruction to the next in one sub-core's pipe. Fixed latencies belong to the instruction set.
+    Pipeline "pipeline":
 
-        impl Default for Pipeline {
-            fn default() -> Self {
-                Pipeline { $($key: $default,)* }
-            }
-        }
-
-        impl Pipeline {
-            /// Each key with its value, and the least and the most that it may be.
-            pub(crate) fn ranges(&self) -> impl Iterator<Item = (&'static str, u32, u32, u32)> {
-                [$((concat!("pipeline.", stringify!($key)), self.$key, $least, $most),)*].into_iter()
-            }
-        }
-    };
-}
-
-pipeline! {
     /// From the start of a launch to its first block, and from its last warp or store to its end.
     launch_latency = 1500, 0..=1_000_000;
     finish_latency = 1000, 0..=1_000_000;

@@ -14,7 +14,7 @@ pub use finding::{Finding, FindingKind, Site};
 pub use journal::Journal;
 pub use statistics::{Code, Launch, Problem, Statistics, Summary};
 pub use timing::{Counts, InstructionStatistics, Lookups, Reservations, Span, Stall, Stalls, Timing, Watch};
-pub use traffic::{MemoryTotals, Traffic};
+pub use traffic::{MemoryTotals, Sectors, Traffic};
 
 /// Something that happened on a device.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

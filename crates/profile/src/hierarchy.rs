@@ -1,0 +1,128 @@
+//! What the cycle-level model knows of the memory system. Times are in the core's cycles unless a name ends in `_ns`,
+//! sizes in bytes, and bandwidths in bytes per cycle. The defaults are a V100's.
+
+use crate::Profile;
+use crate::section::section;
+
+section! {
+    /// An SM's load/store unit, and the array that holds both its L1 cache and its shared memory.
+    L1 "l1":
+
+    /// The cache when no shared memory is in use. What is carved out comes off this.
+    size = 122_880, 0..=16_777_216;
+    /// From a load's issue to that of an instruction that uses it.
+    latency = 28, 1..=10_000;
+    shared_latency = 19, 1..=10_000;
+    /// What each further pass through the banks adds to that.
+    pass_latency = 2, 1..=100;
+    /// How long each pass of an atomic holds the banks of shared memory.
+    shared_atomic_interval = 2, 1..=1000;
+    /// From issue until the source registers may be overwritten.
+    read_latency = 9, 1..=1000;
+    /// Lines whose tags are looked up in one cycle.
+    tag_banks = 4, 1..=8;
+    /// The cycles of work that can wait for the unit before warps must.
+    queue = 32, 0..=100_000;
+    /// Requests that can be on their way to the L2 and back.
+    miss_queue = 512, 1..=16_384;
+    [and]
+    /// The sizes in KiB that shared memory can take, rising. With none, it has an array of its own.
+    carve_outs: Vec<u32> = Vec::new();
+}
+
+section! {
+    /// The two levels of cache in front of constant memory.
+    ConstantCache "constant_cache":
+
+    size = 2048, 64..=1_048_576;
+    second_size = 65_536, 64..=1_048_576;
+    /// Of an indexed load that hits. An operand that hits costs nothing.
+    latency = 28, 1..=10_000;
+    /// Between two addresses of indexed loads.
+    interval = 2, 1..=1000;
+    /// What a miss in the first level adds, and what one in both adds.
+    miss = 62, 0..=10_000;
+    second_miss = 220, 0..=10_000;
+}
+
+section! {
+    /// The network between the SMs and the L2.
+    Interconnect "interconnect":
+
+    /// What one SM can send, and receive.
+    request_bandwidth = 32, 1..=4096;
+    reply_bandwidth = 64, 1..=4096;
+    /// What going to the L2's other partition and back adds.
+    far_latency = 200, 0..=10_000;
+    /// Into each partition from the other.
+    far_bandwidth = 2048, 1..=1_048_576;
+}
+
+section! {
+    /// The cache that all SMs share. Its size is `memory.l2`.
+    L2 "l2":
+
+    /// With two, each holds its own half of memory, and copies of what its own SMs read from the other half.
+    partitions = 1, 1..=2;
+    slices = 64, 1..=1024;
+    /// Of all slices together.
+    bandwidth = 1600, 1..=1_048_576;
+    /// From a load's issue to its use, for a hit in the SM's own partition.
+    latency = 212, 16..=100_000;
+    /// Slices are up to this much nearer or farther than that.
+    latency_spread = 20, 0..=10_000;
+    /// How long a slice takes over atomics on different words of one sector, and over each that follows on one word.
+    atomic_interval = 2, 1..=1000;
+    same_word_interval = 2, 1..=1000;
+    /// What an atomic's answer takes beyond a load's.
+    atomic_latency = 30, 0..=10_000;
+    /// What a fence across the GPU takes once earlier stores have landed.
+    fence_latency = 250, 0..=100_000;
+    [and]
+    /// Empty the cache before each launch, as Nsight Compute does by default.
+    flush: bool = false;
+}
+
+section! {
+    /// Device memory. Its peak bandwidth follows from `memory.clock_mhz` and `memory.bus_bits`.
+    Dram "dram":
+
+    channels = 32, 1..=1024;
+    /// In each channel.
+    banks = 32, 1..=256;
+    row = 2048, 512..=65_536;
+    /// The least that is read at once.
+    atom = 64, 32..=128;
+    /// What a miss in the L2 adds when its row is open, and what opening the row adds to that.
+    latency_ns = 130, 0..=100_000;
+    activate_ns = 28, 0..=100_000;
+    /// From opening one row of a bank to opening the next.
+    row_cycle_ns = 45, 0..=100_000;
+    /// Lines that are written in one go, and what turning the bus round for them and back costs.
+    write_batch = 32, 1..=4096;
+    turnaround_ns = 30, 0..=100_000;
+    /// The share of the time that is lost to refreshing.
+    refresh_percent = 3, 0..=90;
+}
+
+impl Profile {
+    /// The rules that tie one key to another.
+    pub(crate) fn check_hierarchy(&self) -> Result<(), String> {
+        let Profile { l1, l2, dram, .. } = self;
+        if !l1.carve_outs.is_sorted() {
+            return Err(format!("l1.carve_outs is {:?}, but must be in rising order", l1.carve_outs));
+        }
+        if !dram.atom.is_power_of_two() {
+            return Err(format!("dram.atom is {}, but must be 32, 64 or 128", dram.atom));
+        }
+        if l2.latency_spread > l2.latency / 2 {
+            return Err(format!("l2.latency_spread is {}, but must be at most half of l2.latency", l2.latency_spread));
+        }
+        for (key, count) in [("l2.slices", l2.slices), ("dram.channels", dram.channels)] {
+            if !count.is_multiple_of(l2.partitions) {
+                return Err(format!("{key} is {count}, but must be a multiple of l2.partitions"));
+            }
+        }
+        Ok(())
+    }
+}
