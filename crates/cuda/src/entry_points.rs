@@ -85,7 +85,8 @@ macro_rules! handlers {
                     const { assert!(size_of::<F>() == 0, "a handler cannot capture anything") };
                     // SAFETY: `F` has no bytes, is `Copy`, and `functions` was given a value of it.
                     let handler: F = unsafe { std::mem::zeroed() };
-                    CALLS[CALL].serve(&|call| handler(call $(, $argument)*))
+                    let address = function::<CALL, F, $($argument),*> as *const () as usize;
+                    serve(CALLS[CALL], address, &|call| handler(call $(, $argument)*))
                 }
                 [
                     function::<0, F, $($argument),*> as *const () as usize,
@@ -99,6 +100,24 @@ macro_rules! handlers {
 }
 
 handlers!(A1 A2 A3 A4 A5 A6 A7 A8 A9 A10 A11 A12);
+
+fn serve(call: Call, function: usize, handler: &dyn Fn(Call) -> Result<()>) -> i32 {
+    crate::process::profile_call(function, &|| call.serve(handler))
+}
+
+/// The name of the C function at an address, without versions. One that serves several calls has all their names.
+pub(crate) fn name_of(function: usize) -> &'static str {
+    static NAMES: LazyLock<FxHashMap<usize, String>> = LazyLock::new(|| {
+        let mut names = FxHashMap::<usize, Vec<&str>>::default();
+        for &(name, _) in REFUSALS.iter().filter(|(name, _)| !name.starts_with("cudaThread")) {
+            let plain = name.trim_start_matches('_').split('_').next().unwrap_or(name);
+            let known = names.entry(REGISTRY.handler(name).unwrap_or(0)).or_default();
+            known.extend((!known.contains(&plain)).then_some(plain));
+        }
+        names.into_iter().map(|(function, names)| (function, names.join(" or "))).collect()
+    });
+    NAMES.get(&function).map_or("CUDA call", String::as_str)
+}
 
 /// The C calling convention lets this ignore the arguments of whatever it stands for.
 extern "C" fn refuse<const INDEX: usize>() -> i32 {

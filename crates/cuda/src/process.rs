@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use device::{Config, Device, Error, Result, Status};
+use device::{Config, Device, Error, Profiler, Result, Status};
 use parking_lot::Mutex;
 use report::{Event, Journal, Problem, Recorder};
 use rustc_hash::FxHashSet;
@@ -23,6 +23,7 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 struct Run {
     settings: std::io::Result<Settings>,
     journal: Option<Journal>,
+    profiler: Option<Arc<Profiler>>,
     /// The messages printed so far.
     said: Mutex<FxHashSet<String>>,
 }
@@ -34,7 +35,8 @@ impl Run {
             Ok(None) => (Ok(Settings::default()), None),
             Err(error) => (Err(error), None),
         };
-        Run { settings, journal, said: Mutex::default() }
+        let profiler = settings.as_ref().ok().and_then(|settings| Profiler::new(settings.profiling.clone()));
+        Run { settings, journal, profiler, said: Mutex::default() }
     }
 
     /// Prints a message unless it was printed before.
@@ -64,7 +66,7 @@ impl Recorder for Messenger {
                 false
             }
             Event::Refusal(problem) => !RUN.say_once(&problem.message),
-            Event::Process(_) | Event::Launch(_) | Event::Finding(_) => false,
+            Event::Process(_) | Event::Launch(_) | Event::Finding(_) | Event::Listing(_) => false,
         };
         RUN.journal.iter().filter(|_| !repeated).for_each(|journal| journal.record(event.clone()));
     }
@@ -80,6 +82,15 @@ pub fn explain(error: &Error) {
     if error.status != Status::NotSupported && RUN.said.lock().len() < MOST_EXPLANATIONS {
         RUN.say_once(&error.message);
     }
+}
+
+/// Makes a call of the C function at this address, and puts it on the timeline if there is one.
+pub fn profile_call(function: usize, call: &dyn Fn() -> i32) -> i32 {
+    let Some(profiler) = &RUN.profiler else { return call() };
+    let clock = || DEVICE.get()?.as_ref().ok()?.clock();
+    let (code, written) = profiler.time_call(|| crate::entry_points::name_of(function), clock, call);
+    written.unwrap_or_else(refuse);
+    code
 }
 
 /// The device, made on first use.
@@ -109,6 +120,7 @@ fn create_device() -> Result<Device> {
     let config = Config {
         threads: settings.threads,
         recorder: Some(Arc::new(Messenger)),
+        profiler: RUN.profiler.clone(),
         console: Arc::new(print),
         ..Config::new(settings.profile.clone())
     };

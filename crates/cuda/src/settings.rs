@@ -19,6 +19,7 @@ pub struct Settings {
     pub threads: Option<NonZeroUsize>,
     /// Launches are recorded one by one, and not only counted.
     pub keeps_launches: bool,
+    pub profiling: report::Profiling,
 }
 
 impl Settings {

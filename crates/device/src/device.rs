@@ -26,6 +26,8 @@ pub struct Config {
     pub blocking_launches: bool,
     /// Hears of every launch and every fault.
     pub recorder: Option<Arc<dyn Recorder>>,
+    /// Records more than events: see [`report::Profiling`].
+    pub profiler: Option<Arc<crate::Profiler>>,
     /// Takes what kernels print, whenever the host waits for the device. By default, standard output.
     pub console: Console,
 }
@@ -39,6 +41,7 @@ impl Config {
             force_ptx: is_set("CUDA_FORCE_PTX_JIT"),
             blocking_launches: is_set("CUDA_LAUNCH_BLOCKING"),
             recorder: None,
+            profiler: None,
             // A kernel cannot learn that its output was not wanted.
             console: Arc::new(|text| drop(std::io::stdout().write_all(text))),
         }
@@ -76,6 +79,16 @@ impl Device {
 
     pub fn profile(&self) -> &Profile {
         &self.0.config.profile
+    }
+
+    /// The simulated cycles so far, if launches are timed.
+    pub fn clock(&self) -> Option<u64> {
+        None
+    }
+
+    /// The SM and the cycles of each launch for which the timeline shows warps.
+    pub(crate) fn watch(&self) -> Option<&report::Watch> {
+        None
     }
 
     pub(crate) fn record(&self, event: impl FnOnce() -> report::Event) {

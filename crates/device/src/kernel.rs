@@ -33,6 +33,11 @@ impl Kernel {
         &self.module.0.image.cubin.functions[self.index]
     }
 
+    /// The code address of its first instruction.
+    pub(crate) fn address(&self) -> u64 {
+        self.module.0.functions[self.index].address
+    }
+
     pub fn module(&self) -> &Module {
         &self.module
     }

@@ -7,6 +7,7 @@ use std::time::Instant;
 use exec::{Fault, FaultKind};
 
 use crate::kernel::{readable, volume};
+use crate::profiling::Probe;
 use crate::services::Session;
 use crate::{Context, Error, Kernel, Limit, MemoryKind, Result, Status};
 
@@ -61,7 +62,12 @@ impl Launch {
         &self.parameters
     }
 
-    pub(crate) fn perform(&self, context: &Context) -> Result<()> {
+    /// Static and dynamic, per block.
+    pub(crate) fn shared_bytes(&self) -> u32 {
+        self.kernel.function().shared_size + self.shape.dynamic_shared as u32
+    }
+
+    pub(crate) fn perform(&self, context: &Context, stream: u64) -> Result<()> {
         let Launch { kernel, shape, parameters } = self;
         let (device, module, function) = (context.device(), &kernel.module.0, kernel.function());
         let prepared = module.prepared(kernel.index)?;
@@ -69,7 +75,8 @@ impl Launch {
         let workspace = shape.cooperative.then(workspace).transpose()?;
         let session = Session::new(context, &module.image.cubin);
         let started = Instant::now();
-        let outcome = device.0.executor.run(&exec::Launch {
+        let probe = device.0.config.profiler.as_ref().map(|profiler| Probe::new(profiler, device, self, stream));
+        let launch = exec::Launch {
             program: &prepared.program,
             memory: &device.0.space.memory,
             host: &session,
@@ -86,21 +93,28 @@ impl Launch {
             resident_blocks: kernel.resident_blocks(volume(shape.block), shape.dynamic_shared),
             grid_workspace: workspace.as_ref().map(|workspace| workspace.address()),
             grid_id: context.0.launches.fetch_add(1, Ordering::Relaxed) + 1,
-        });
+        };
+        let outcome = match probe.as_ref().filter(|probe| probe.observes()) {
+            Some(probe) => device.0.executor.run_observed(&launch, probe),
+            None => device.0.executor.run(&launch),
+        };
         device.record(|| {
-            report::Event::Launch(report::Launch {
+            let mut record = report::Launch {
                 kernel: function.name.clone(),
                 pid: device.0.pid,
                 code: module.image.code,
                 grid: shape.grid,
                 block: shape.block,
                 registers: function.registers,
-                shared_bytes: function.shared_size + shape.dynamic_shared as u32,
+                shared_bytes: self.shared_bytes(),
                 warp_instructions: outcome.as_ref().map_or(0, |counts| counts.warp_instructions),
                 host_seconds: started.elapsed().as_secs_f64(),
                 cycles: None,
                 timing: None,
-            })
+                detail: None,
+            };
+            probe.into_iter().for_each(|probe| probe.finish(&mut record, outcome.is_ok()));
+            report::Event::Launch(record)
         });
         outcome.map(drop).map_err(|fault| self.explain(&fault, &session))
     }

@@ -26,6 +26,7 @@ mod kernel;
 mod launch;
 mod memory;
 mod module;
+mod profiling;
 mod queue;
 mod services;
 mod stream;
@@ -45,6 +46,7 @@ pub use kernel::{Kernel, KernelSettings};
 pub use launch::{Launch, Shape};
 pub use memory::{Advice, Buffer, Location, MemoryInfo, MemoryKind, Pool};
 pub use module::{Module, Variable};
+pub use profiling::Profiler;
 pub use stream::{Event, Stream};
 pub use texture::{
     Addressing, Array, ArrayShape, ChannelKind, MAX_LINEAR_TEXELS, Resource, Sampling, TEXTURE_ALIGNMENT,

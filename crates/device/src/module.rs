@@ -32,7 +32,7 @@ pub(crate) struct Shared {
 }
 
 pub(crate) struct FunctionState {
-    address: u64,
+    pub address: u64,
     pub settings: Mutex<KernelSettings>,
     prepared: OnceLock<Result<Prepared>>,
 }

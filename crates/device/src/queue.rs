@@ -227,7 +227,7 @@ impl Queue {
 
     fn run(&self, context: &Context, state: &mut MutexGuard<State>, stream: u64, work: Work) {
         MutexGuard::unlocked(state, || {
-            let outcome = catch_unwind(AssertUnwindSafe(move || work.perform(context)));
+            let outcome = catch_unwind(AssertUnwindSafe(move || work.perform(context, stream)));
             if let Err(error) = outcome.unwrap_or_else(|panic| Err(Error::from_panic(panic))) {
                 context.fail(error);
             }

@@ -141,6 +141,11 @@ impl Transfer {
         }
     }
 
+    /// Whether its source and its target are the host's, the target's address, and the bytes that it moves.
+    pub(crate) fn outline(&self) -> ([bool; 2], u64, u64) {
+        ([self.source.is_hosts(), self.target.is_hosts()], self.target.place.address, self.extent.iter().product())
+    }
+
     /// Reads the source now, so that the program may reuse it.
     fn staged(self, bytes: u64) -> Transfer {
         let mut staging = vec![0; bytes as usize];

@@ -24,7 +24,14 @@ pub enum Work {
 
 impl Work {
     /// Does the work, once all that it depends on is done.
-    pub(crate) fn perform(&self, context: &Context) -> Result<()> {
+    pub(crate) fn perform(&self, context: &Context, stream: u64) -> Result<()> {
+        match &context.device().0.config.profiler {
+            Some(profiler) => profiler.perform(context, stream, self, || self.act(context, stream)),
+            None => self.act(context, stream),
+        }
+    }
+
+    fn act(&self, context: &Context, stream: u64) -> Result<()> {
         let owners = &context.device().0.owners;
         match (self, context.check()) {
             (Work::Host(function), status) => {
@@ -32,7 +39,7 @@ impl Work {
                 function(status);
             }
             (_, Err(_)) => {}
-            (Work::Launch(launch), _) => launch.perform(context)?,
+            (Work::Launch(launch), _) => launch.perform(context, stream)?,
             (Work::Copy(transfer), _) => transfer.perform(),
             (Work::Fill(fill), _) => fill.perform(),
             (Work::Allocate(buffer), _) => _ = owners.adopt(context, buffer.clone()),

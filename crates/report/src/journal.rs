@@ -120,6 +120,7 @@ mod tests {
             host_seconds: 0.5,
             cycles: None,
             timing: None,
+            detail: None,
         })
     }
 

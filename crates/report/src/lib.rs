@@ -1,18 +1,24 @@
 //! What happened in a run: the events that devices record, and the statistics made from them.
 
 mod finding;
+pub mod gpgpu_sim;
 mod journal;
+mod listing;
 mod statistics;
+mod timeline;
 mod timing;
 mod traffic;
 
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
 pub use finding::{Finding, FindingKind, Site};
 pub use journal::Journal;
+pub use listing::{Access, Arithmetic, Detail, ListedInstruction, Listing, Source, opcode};
 pub use statistics::{Code, Launch, Problem, Statistics, Summary};
+pub use timeline::{Slice, Timeline, TimelineFile, Track};
 pub use timing::{Counts, InstructionStatistics, Lookups, Reservations, Span, Stall, Stalls, Timing, Watch};
 pub use traffic::{MemoryTotals, Sectors, Traffic};
 
@@ -29,6 +35,18 @@ pub enum Event {
     Refusal(Problem),
     /// The checker found a bug, or found it again.
     Finding(Finding),
+    /// A function ran for the first time in a process that records [`Detail`].
+    Listing(Listing),
+}
+
+/// What a run records besides its events.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Profiling {
+    /// Launches have their [`Detail`].
+    pub detail: bool,
+    pub timeline: Option<TimelineFile>,
+    /// A folder that [`gpgpu_sim::TraceFolder::create`] has made ready.
+    pub traces: Option<PathBuf>,
 }
 
 /// Takes events as they happen, from any thread.

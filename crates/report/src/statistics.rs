@@ -41,6 +41,9 @@ pub struct Launch {
     pub cycles: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timing: Option<Box<crate::Timing>>,
+    /// If the run was profiled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<crate::Detail>,
 }
 
 /// A fault or a refusal.
@@ -81,6 +84,9 @@ pub struct Statistics {
     pub refusals: Vec<Problem>,
     /// What `--check` found, with repeats folded.
     pub findings: Vec<Finding>,
+    /// The functions that ran, if the run was profiled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listings: Vec<crate::Listing>,
 }
 
 impl Statistics {
@@ -94,12 +100,15 @@ impl Statistics {
             launches: Vec::new(),
             faults: Vec::new(),
             refusals: Vec::new(),
+            listings: Vec::new(),
             findings: Vec::new(),
         };
+        let mut listed = std::collections::HashSet::new();
         for event in events {
             match event {
                 Event::Process(pid) => statistics.processes.push(pid),
                 Event::Launch(launch) => statistics.launches.push(launch),
+                Event::Listing(listing) => statistics.listings.extend(listed.insert(listing.id).then_some(listing)),
                 Event::Fault(problem) => statistics.faults.push(problem),
                 Event::Refusal(problem) => statistics.refusals.push(problem),
                 Event::Finding(finding) => match statistics.findings.iter_mut().find(|old| finding.repeats(old)) {

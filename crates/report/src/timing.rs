@@ -118,7 +118,7 @@ impl From<Stalls> for BTreeMap<Stall, u64> {
 }
 
 /// What instructions did, with no time in it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {
     /// Once for each warp or divergent part of one, whatever the guard.

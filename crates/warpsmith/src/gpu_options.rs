@@ -3,9 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use profile::Profile;
-use report::Statistics;
+use report::{Profiling, Statistics};
+
+use crate::outputs::{Outputs, check_writable};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "GPU options")]
@@ -28,6 +30,8 @@ pub struct GpuOptions {
     check: bool,
     #[arg(long, hide = true)]
     report: Option<PathBuf>,
+    #[command(flatten)]
+    outputs: Outputs,
 }
 
 impl GpuOptions {
@@ -37,11 +41,7 @@ impl GpuOptions {
         if let Some((option, _)) = absent.into_iter().find(|&(_, given)| given) {
             bail!("{option} is not available in this release");
         }
-        if let Some(path) = &self.stats {
-            let absolute = std::path::absolute(path)?;
-            ensure!(!absolute.is_dir(), "cannot write {}: it is a folder", path.display());
-            ensure!(absolute.with_file_name("").is_dir(), "cannot write {}: its folder does not exist", path.display());
-        }
+        self.stats.as_deref().map(check_writable).transpose()?;
         let mut config = device::Config::new(Profile::load(&self.gpu, &self.set)?);
         config.threads = self.threads;
         Ok(config)
@@ -51,8 +51,15 @@ impl GpuOptions {
         self.stats.is_some()
     }
 
-    /// Writes the statistics file, if one was asked for.
-    pub fn write_statistics(&self, statistics: &Statistics) -> Result<()> {
-        self.stats.iter().try_for_each(|path| warpsmith::files::write(path, statistics.to_json().as_bytes()))
+    /// Creates the files that are written while the program runs.
+    pub fn start_profiling(&self) -> Result<Profiling> {
+        self.outputs.start(self.timing)
+    }
+
+    /// Writes the statistics file and whatever else was asked for.
+    pub fn write_results(&self, statistics: &Statistics, profiling: &Profiling) -> Result<()> {
+        let stats =
+            self.stats.iter().try_for_each(|path| warpsmith::files::write(path, statistics.to_json().as_bytes()));
+        stats.and(self.outputs.finish(profiling))
     }
 }

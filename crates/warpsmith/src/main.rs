@@ -4,6 +4,7 @@ mod commands;
 mod compiler_api;
 mod environment;
 mod gpu_options;
+mod outputs;
 mod stand_in;
 mod supervisor;
 

@@ -38,7 +38,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let folder = supervisor::private_folder().context("cannot create a temporary folder")?;
     let journal = Journal::create(folder.path()).context("cannot start the record of the run")?;
-    let settings = Settings { profile, threads, keeps_launches: args.gpu.wants_statistics() };
+    let profiling = args.gpu.start_profiling()?;
+    let settings = Settings { profile, threads, keeps_launches: args.gpu.wants_statistics(), profiling };
     settings.pass_to(&mut command, folder.path()).context("cannot pass the settings to the program")?;
 
     let ended = match supervisor::run(&mut command) {
@@ -51,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut lines = swallowed_messages(&statistics, ended.pid);
     lines.extend(ended.signal_name().map(|name| format!("{} was killed: {name}", args.command[0].display())));
     let mut failed = statistics.faults.iter().chain(&statistics.refusals).any(|problem| problem.fails_run);
-    if let Err(error) = args.gpu.write_statistics(&statistics) {
+    if let Err(error) = args.gpu.write_results(&statistics, &settings.profiling) {
         lines.push(format!("error: {error:#}"));
         failed = true;
     }

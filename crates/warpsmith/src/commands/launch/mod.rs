@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, Result, bail, ensure};
-use device::{Context, Device, Kernel, MemoryKind, Module, Shape};
+use device::{Context, Device, Kernel, MemoryKind, Module, Profiler, Shape};
 use report::Statistics;
 use warpsmith::files;
 
@@ -54,6 +54,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut config = args.gpu.config()?;
     let events = Arc::new(Mutex::new(Vec::new()));
     config.recorder = Some(events.clone());
+    let profiling = args.gpu.start_profiling()?;
+    config.profiler = Profiler::new(profiling.clone());
     let device = Device::new(config)?;
     let module = device.load_module(&files::read(&args.file)?).with_context(|| args.file.display().to_string())?;
 
@@ -72,7 +74,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let outcome = launch(&device.create_context(), &kernel, shape, &mut arguments);
     let events = std::mem::take(&mut *events.lock().expect("recording an event does not panic"));
-    args.gpu.write_statistics(&Statistics::new(device.profile(), events))?;
+    args.gpu.write_results(&Statistics::new(device.profile(), events), &profiling)?;
     outcome?;
     deliver(&arguments)?;
     Ok(ExitCode::SUCCESS)

@@ -1,0 +1,238 @@
+//! Traces in the format of Accel-Sim's tracer, after its post-processing: `kernelslist.g` and `kernel-N.traceg`.
+//!
+//! The format wants blocks in order and each warp's instructions together, after their number, while warps run in
+//! any order. So text waits in a scratch file until its block's turn, and memory holds only a piece for each live warp.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+const LIST: &str = "kernelslist.g";
+/// A warp's text goes to the scratch file in pieces of about this size.
+const PIECE: usize = 1 << 15;
+
+/// Accel-Sim tells the space of a generic address by these two windows, which no allocation of ours reaches.
+pub const SHARED_WINDOW: u64 = 0x7ff0_0000_0000;
+pub const LOCAL_WINDOW: u64 = 0x7ff1_0000_0000;
+
+/// The folder of a run's traces, which all its processes add to.
+pub struct TraceFolder {
+    path: PathBuf,
+    last_id: AtomicU32,
+}
+
+/// What a trace says of its launch.
+pub struct TraceHeader<'a> {
+    pub kernel: &'a str,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub registers: u32,
+    pub sm: u32,
+    pub stream: u64,
+}
+
+impl TraceFolder {
+    /// Traces can be hours of work, so a folder that has some is refused.
+    pub fn create(path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)?;
+        if path.join(LIST).metadata().is_ok_and(|list| list.len() > 0) {
+            return Err(io::Error::other("it holds traces already"));
+        }
+        fs::write(path.join(LIST), [])
+    }
+
+    pub fn join(path: PathBuf) -> TraceFolder {
+        TraceFolder { path, last_id: AtomicU32::new(0) }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Accel-Sim fills its L2 from these.
+    pub fn add_copy_to_device(&self, address: u64, bytes: u64) -> io::Result<()> {
+        self.add_to_list(&format!("MemcpyHtoD,{address:#018x},{bytes}"))
+    }
+
+    fn add_to_list(&self, line: &str) -> io::Result<()> {
+        File::options().append(true).open(self.path.join(LIST))?.write_all(format!("{line}\n").as_bytes())
+    }
+
+    pub fn start_kernel(&self, header: &TraceHeader) -> io::Result<KernelTrace<'_>> {
+        // Another process of the run may have taken a number.
+        let (id, name, file) = loop {
+            let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+            let name = format!("kernel-{id}.traceg");
+            match File::create_new(self.path.join(&name)) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                file => break (id, name, file?),
+            }
+        };
+        let &TraceHeader { kernel, grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, registers, sm, stream } =
+            header;
+        let mut out = BufWriter::with_capacity(2 * PIECE, file);
+        writeln!(out, "-kernel name = {}\n-kernel id = {id}", kernel.replace(char::is_control, " "))?;
+        writeln!(out, "-grid dim = ({gx},{gy},{gz})\n-block dim = ({bx},{by},{bz})")?;
+        writeln!(out, "-shmem = {shared_bytes}\n-nregs = {registers}\n-binary version = {sm}")?;
+        writeln!(out, "-cuda stream id = {stream}")?;
+        writeln!(out, "-shmem base_addr = {SHARED_WINDOW:#018x}\n-local mem base_addr = {LOCAL_WINDOW:#018x}")?;
+        writeln!(out, "-nvbit version = none\n-accelsim tracer version = 3\n")?;
+        writeln!(out, "#traces format = pc mask destinations opcode sources width [mode addresses] immediate\n")?;
+        let scratch = Scratch { file: tempfile::tempfile_in(&self.path)?, length: 0, waiting: 0 };
+        let (grid, threads) = (header.grid.map(u64::from), bx * by * bz);
+        Ok(KernelTrace { folder: self, name, out, scratch, grid, threads, blocks: BTreeMap::new(), next: 0 })
+    }
+}
+
+/// One instruction of one warp.
+pub struct TracedInstruction<'a> {
+    pub offset: u32,
+    /// The lanes whose guard holds.
+    pub lanes: u32,
+    /// The text that [`trace_operands`] made.
+    pub operands: &'a str,
+    /// For a memory instruction, the bytes of a lane, and each active lane's address.
+    pub memory: Option<(u32, &'a [u64])>,
+    pub immediate: u32,
+    /// The active lanes end here.
+    pub exits: bool,
+}
+
+/// The part of an instruction's line that never changes. Accel-Sim takes one destination and four sources.
+pub fn trace_operands(opcode: &str, destination: Option<u32>, sources: &[u32]) -> String {
+    let list = |registers: &[u32]| {
+        registers.iter().fold(registers.len().to_string(), |text, number| format!("{text} R{number}"))
+    };
+    format!("{} {opcode} {}", list(destination.as_slice()), list(&sources[..sources.len().min(4)]))
+}
+
+struct Scratch {
+    file: File,
+    length: u64,
+    /// Pieces that have not been copied out. With none, the file is used again from its start.
+    waiting: usize,
+}
+
+#[derive(Clone, Default)]
+struct Warp {
+    instructions: u64,
+    pieces: Vec<Range<u64>>,
+    text: Vec<u8>,
+}
+
+impl Warp {
+    fn spill(&mut self, scratch: &mut Scratch) -> io::Result<()> {
+        let piece = scratch.length..scratch.length + self.text.len() as u64;
+        scratch.file.write_all_at(&self.text, piece.start)?;
+        (scratch.length, scratch.waiting) = (piece.end, scratch.waiting + 1);
+        self.pieces.push(piece);
+        self.text = Vec::new();
+        Ok(())
+    }
+}
+
+struct Block {
+    warps: Vec<Warp>,
+    live_threads: u32,
+}
+
+/// The trace of one launch.
+pub struct KernelTrace<'a> {
+    folder: &'a TraceFolder,
+    name: String,
+    out: BufWriter<File>,
+    scratch: Scratch,
+    grid: [u64; 3],
+    threads: u32,
+    /// Those that have begun and are not written yet, by their number in the grid.
+    blocks: BTreeMap<u64, Block>,
+    next: u64,
+}
+
+impl KernelTrace<'_> {
+    pub fn add(&mut self, block: [u32; 3], warp: u32, instruction: &TracedInstruction) -> io::Result<()> {
+        let [x, y, z] = block.map(u64::from);
+        let number = (z * self.grid[1] + y) * self.grid[0] + x;
+        let block = self.blocks.entry(number).or_insert_with(|| Block {
+            warps: vec![Warp::default(); self.threads.div_ceil(profile::WARP_SIZE) as usize],
+            live_threads: self.threads,
+        });
+        let warp = &mut block.warps[warp as usize];
+        warp.instructions += 1;
+        write_line(&mut warp.text, instruction)?;
+        if warp.text.len() >= PIECE {
+            warp.spill(&mut self.scratch)?;
+        }
+        if instruction.exits {
+            block.live_threads = block.live_threads.saturating_sub(instruction.lanes.count_ones());
+            if block.live_threads == 0 && number != self.next {
+                block.warps.iter_mut().try_for_each(|warp| warp.spill(&mut self.scratch))?;
+            }
+            while self.blocks.get(&self.next).is_some_and(|block| block.live_threads == 0) {
+                self.write_first_block()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_first_block(&mut self) -> io::Result<()> {
+        let Some((number, block)) = self.blocks.pop_first() else { return Ok(()) };
+        let [width, height, _] = self.grid;
+        let (x, y, z) = (number % width, number / width % height, number / width / height);
+        writeln!(self.out, "#BEGIN_TB\n\nthread block = {x},{y},{z}\n")?;
+        let mut bytes = Vec::new();
+        for (index, warp) in block.warps.iter().enumerate() {
+            writeln!(self.out, "warp = {index}\ninsts = {}", warp.instructions)?;
+            for piece in &warp.pieces {
+                bytes.resize((piece.end - piece.start) as usize, 0);
+                self.scratch.file.read_exact_at(&mut bytes, piece.start)?;
+                self.out.write_all(&bytes)?;
+            }
+            self.scratch.waiting -= warp.pieces.len();
+            self.out.write_all(&warp.text)?;
+            writeln!(self.out)?;
+        }
+        if self.scratch.waiting == 0 {
+            self.scratch.length = 0;
+        }
+        self.next = number + 1;
+        writeln!(self.out, "#END_TB\n")
+    }
+
+    /// Puts the trace in the list.
+    pub fn finish(mut self) -> io::Result<()> {
+        while !self.blocks.is_empty() {
+            self.write_first_block()?;
+        }
+        self.out.flush()?;
+        self.folder.add_to_list(&self.name)
+    }
+
+    /// Removes the trace of a launch that did not end.
+    pub fn abandon(self) -> io::Result<()> {
+        fs::remove_file(self.folder.path.join(&self.name))
+    }
+}
+
+fn write_line(text: &mut Vec<u8>, instruction: &TracedInstruction) -> io::Result<()> {
+    let &TracedInstruction { offset, lanes, operands, memory, immediate, .. } = instruction;
+    write!(text, "{offset:04x} {lanes:08x} {operands} ")?;
+    let Some((bytes, addresses)) = memory else { return writeln!(text, "0 {immediate}") };
+    let base = addresses.first().copied().unwrap_or(0);
+    let deltas = addresses.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) as i64);
+    let stride = deltas.clone().next().unwrap_or(0);
+    // Accel-Sim reads a stride as an `int`, and applies it only to the first unbroken run of lanes.
+    let unbroken = lanes.unbounded_shr(lanes.trailing_zeros()).trailing_ones() == lanes.count_ones();
+    if unbroken && i32::try_from(stride).is_ok() && deltas.clone().all(|delta| delta == stride) {
+        write!(text, "{bytes} 1 {base:#x} {stride}")?;
+    } else {
+        write!(text, "{bytes} 2 {base:#x}")?;
+        deltas.into_iter().try_for_each(|delta| write!(text, " {delta}"))?;
+    }
+    writeln!(text, " {immediate}")
+}
