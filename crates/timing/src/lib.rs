@@ -1,0 +1,3 @@
+//! The cycle-level model of a GPU.
+
+pub mod memory;

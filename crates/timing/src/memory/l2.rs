@@ -1,0 +1,287 @@
+//! What all SMs share: the interconnect, the L2 cache and the DRAM behind it.
+//!
+//! A request joins every queue on its way at the cycle of its issue, and waits for the one that holds it longest. For
+//! queues in a row that is nearly the wait that it would have had, and it keeps each queue's arrivals in order.
+//!
+//! Each address has its home in one partition, where it is written and whose channels hold it. An SM reads through its
+//! own partition, which keeps a copy.
+
+use profile::Profile;
+use report::{MemoryTotals, Sectors};
+
+use super::cache::{Cache, Line};
+use super::dram::Dram;
+use super::footprint::count_sectors;
+use super::misses::{Miss, Purpose};
+use super::resource::{Cost, Queue, Spread, scatter};
+use super::{CoreMemory, LINE};
+
+struct Partition {
+    /// A line's `arrival` is the cycle in which a request must be issued to find the sectors just there.
+    cache: Cache,
+    slices: Vec<Queue>,
+    /// What comes in from the other partition.
+    link: Queue,
+}
+
+/// The part of the memory system that all SMs share.
+pub struct MemorySystem {
+    costs: profile::L2,
+    partitions: Vec<Partition>,
+    slices: Spread,
+    dram: Dram,
+    /// Into each SM.
+    replies: Vec<Queue>,
+    slice_cost: Cost,
+    reply_cost: Cost,
+    link_cost: Cost,
+    far_latency: u64,
+    drained: u64,
+    totals: MemoryTotals,
+    /// For sorting an epoch's requests: where each cycle's begin, and the indexes of each one's SM and of itself.
+    starts: Vec<u32>,
+    order: Vec<(u32, u32)>,
+}
+
+impl MemorySystem {
+    pub fn new(profile: &Profile) -> Self {
+        let (l2, interconnect) = (&profile.l2, &profile.interconnect);
+        let partition = |_| Partition {
+            cache: Cache::new(u64::from(profile.memory.l2 / l2.partitions) / LINE),
+            slices: vec![Queue::default(); (l2.slices / l2.partitions) as usize],
+            link: Queue::default(),
+        };
+        Self {
+            costs: l2.clone(),
+            partitions: (0..l2.partitions).map(partition).collect(),
+            slices: Spread::new((l2.slices / l2.partitions).into()),
+            dram: Dram::new(profile),
+            replies: vec![Queue::default(); profile.core.count as usize],
+            slice_cost: Cost::per_sector(f64::from(l2.bandwidth) / f64::from(l2.slices)),
+            reply_cost: Cost::per_sector(interconnect.reply_bandwidth.into()),
+            link_cost: Cost::per_sector(interconnect.far_bandwidth.into()),
+            far_latency: interconnect.far_latency.into(),
+            drained: 0,
+            totals: MemoryTotals::default(),
+            starts: Vec::new(),
+            order: Vec::new(),
+        }
+    }
+
+    /// The longest epoch: no answer comes back sooner.
+    pub fn epoch(&self) -> u64 {
+        (self.costs.latency - self.costs.latency_spread).into()
+    }
+
+    pub fn start_launch(&mut self) {
+        if self.costs.flush {
+            self.partitions.iter_mut().for_each(|partition| partition.cache.clear());
+        }
+    }
+
+    /// When the last store has landed in the L2.
+    pub fn drained_at(&self) -> u64 {
+        self.drained
+    }
+
+    /// What has happened beyond the SMs since the last call.
+    pub fn take_totals(&mut self) -> MemoryTotals {
+        std::mem::take(&mut self.totals)
+    }
+
+    /// A copy or a fill has written these bytes, which leaves the last of them in the L2.
+    pub fn host_wrote(&mut self, address: u64, bytes: u64) {
+        let held = self.partitions.iter().map(|partition| partition.cache.lines()).sum::<u64>();
+        let end = (address + bytes).div_ceil(LINE);
+        for line in (end.saturating_sub(2 * held).max(address / LINE)..end).map(|number| number * LINE) {
+            let home = self.home_of(line);
+            self.drop_copy(home, line, 15);
+            let line = self.partitions[home].cache.touch(line, drop);
+            (line.valid, line.dirty, line.filling) = (15, 15, 0);
+        }
+    }
+
+    /// Works out when each request of the epoch completes. `cores` must be in the order of their indexes.
+    pub fn serve(&mut self, epoch_end: u64, cores: &mut [&mut CoreMemory]) {
+        self.sort(cores);
+        let order = std::mem::take(&mut self.order);
+        for &(core, index) in &order {
+            let core = &mut *cores[core as usize];
+            let miss = &mut core.misses.unserved[index as usize];
+            miss.time = self.completion(core.index as usize, miss);
+        }
+        self.order = order;
+        cores.iter_mut().for_each(|core| core.served_until = Some(epoch_end));
+    }
+
+    /// A counting sort by cycle, which keeps the order of SMs within each.
+    fn sort(&mut self, cores: &[&mut CoreMemory]) {
+        let misses = || cores.iter().flat_map(|core| &core.misses.unserved);
+        let first = misses().map(|miss| miss.issued).min().unwrap_or(0);
+        let span = self.epoch() + 1;
+        let slot = |miss: &Miss| (miss.issued - first).min(span) as usize;
+        self.order.clear();
+        if let [core] = cores {
+            return self.order.extend((0..core.misses.unserved.len() as u32).map(|index| (0, index)));
+        }
+        self.starts.clear();
+        self.starts.resize(span as usize + 1, 0);
+        misses().for_each(|miss| self.starts[slot(miss)] += 1);
+        let total = self.starts.iter_mut().fold(0, |before, start| before + std::mem::replace(start, before));
+        self.order.resize(total as usize, (0, 0));
+        for (core, memory) in cores.iter().enumerate() {
+            for (index, miss) in memory.misses.unserved.iter().enumerate() {
+                let start = &mut self.starts[slot(miss)];
+                self.order[*start as usize] = (core as u32, index as u32);
+                *start += 1;
+            }
+        }
+    }
+
+    #[inline]
+    fn home_of(&self, address: u64) -> usize {
+        if self.partitions.len() == 1 { 0 } else { self.dram.channel_of(address) % 2 }
+    }
+
+    #[inline]
+    fn completion(&mut self, core: usize, miss: &Miss) -> u64 {
+        let (now, line) = (miss.issued, miss.touch.line());
+        let (near, home, slice) =
+            (core & (self.partitions.len() - 1), self.home_of(line), self.slices.of(line / LINE).1);
+        let spread = u64::from(self.costs.latency_spread);
+        let latency = self.epoch() + scatter((core << 16 | slice) as u64, 2 * spread + 1);
+        let sectors = count_sectors(miss.touch.sectors());
+        if miss.purpose == Purpose::Read {
+            let reply = self.replies[core].take(now, self.reply_cost.times(sectors));
+            return self.read(miss, near, home, slice).max(reply) + latency;
+        }
+        let mut time = self.change(miss, home, slice);
+        if near != home {
+            self.totals.l2_far_sectors += u64::from(sectors);
+            time = time.max(self.partitions[home].link.take(now, self.link_cost.times(sectors))) + self.far_latency;
+        }
+        if miss.purpose == Purpose::Atomic {
+            let reply = self.replies[core].take(now, self.reply_cost.times(sectors));
+            return time.max(reply) + latency + u64::from(self.costs.atomic_latency);
+        }
+        self.drained = self.drained.max(time + latency / 2);
+        time + latency
+    }
+
+    /// When the request would have to leave its SM to be a hit that waits for nothing.
+    #[inline]
+    fn read(&mut self, miss: &Miss, near: usize, home: usize, slice: usize) -> u64 {
+        let (now, wanted) = (miss.issued, miss.touch.sectors());
+        let turn = self.partitions[near].slices[slice].take(now, self.slice_cost.times(count_sectors(wanted)));
+        let (start, mut found) = (turn.max(miss.time), Sectors::default());
+        let mut time = start;
+        if near == home {
+            time = self.at_home(now, start, home, miss.touch.line(), wanted, &mut found).0;
+        } else {
+            let (copy, taken) = self.touch(now, near, miss.touch.line());
+            let (mut copy, start) = (*copy, start.max(taken));
+            time = time.max(arrival(&mut copy, now, wanted));
+            let missing = copy.count(wanted, &mut found);
+            if missing != 0 {
+                found.misses = 0;
+                let count = count_sectors(missing);
+                self.totals.l2_far_sectors += u64::from(count);
+                let turn = self.partitions[home].slices[slice].take(now, self.slice_cost.times(count));
+                let start = start.max(turn).max(self.partitions[near].link.take(now, self.link_cost.times(count)));
+                time =
+                    time.max(self.at_home(now, start, home, copy.address(), missing, &mut found).0 + self.far_latency);
+                fill(&mut copy, missing, time);
+            }
+            *self.touch(now, near, miss.touch.line()).0 = copy;
+        }
+        self.totals.l2_reads += found;
+        time
+    }
+
+    /// A store or an atomic, at the line's home.
+    #[inline]
+    fn change(&mut self, miss: &Miss, home: usize, slice: usize) -> u64 {
+        let (now, touch, mut found) = (miss.issued, miss.touch, Sectors::default());
+        let (sectors, count) = (touch.sectors(), count_sectors(touch.sectors()));
+        self.drop_copy(home, touch.line(), sectors);
+        if miss.purpose == Purpose::Write {
+            let start = self.partitions[home].slices[slice].take(now, self.slice_cost.times(count)).max(miss.time);
+            let (line, taken) = self.touch(now, home, touch.line());
+            arrival(line, now, 0);
+            let unknown = line.count(sectors, &mut found) & touch.partial();
+            (line.valid, line.dirty) = (line.valid | sectors & !unknown, line.dirty | sectors);
+            self.totals.l2_writes += found;
+            if unknown == 0 {
+                return start.max(taken);
+            }
+            // The rest of a partly written sector is read in behind the store, which waits only for a place in the queue.
+            let filled = self.at_home(now, now, home, touch.line(), unknown, &mut Sectors::default()).0;
+            return start.max(taken).max(filled.saturating_sub(self.dram.latency));
+        }
+        let busy = count * self.costs.atomic_interval + touch.repeats() * self.costs.same_word_interval;
+        let start = self.partitions[home].slices[slice].take(now, Cost::cycles(1.0).times(busy)).max(miss.time);
+        let (time, line) = self.at_home(now, start, home, touch.line(), sectors, &mut found);
+        line.dirty |= sectors;
+        self.totals.l2_atomics += found;
+        time
+    }
+
+    /// Finds sectors in their home partition, or reads them into it. The request is there at `start`.
+    #[inline]
+    fn at_home(
+        &mut self,
+        now: u64,
+        start: u64,
+        home: usize,
+        address: u64,
+        wanted: u8,
+        found: &mut Sectors,
+    ) -> (u64, &mut Line) {
+        let Self { partitions, dram, totals, .. } = self;
+        let mut time = start;
+        let evict = |old: Line| time = time.max(dram.write(now, old.address(), old.dirty, totals));
+        let line = partitions[home].cache.touch(address, evict);
+        let earlier = arrival(line, now, wanted);
+        let missing = line.count(wanted, found);
+        if missing != 0 {
+            let sectors = dram.whole_atoms(missing) & !line.valid;
+            time = time.max(dram.read(now, address, sectors, totals)) + dram.latency;
+            fill(line, sectors, time);
+        }
+        (time.max(earlier), line)
+    }
+
+    /// Gives the line, and when the one that it replaces has been written back.
+    #[inline]
+    fn touch(&mut self, now: u64, partition: usize, address: u64) -> (&mut Line, u64) {
+        let Self { partitions, dram, totals, .. } = self;
+        let mut taken = 0;
+        let line =
+            partitions[partition].cache.touch(address, |old| taken = dram.write(now, old.address(), old.dirty, totals));
+        (line, taken)
+    }
+
+    #[inline]
+    fn drop_copy(&mut self, home: usize, address: u64, sectors: u8) {
+        if let Some(copy) = self.partitions.get_mut(home ^ 1).and_then(|other| other.cache.peek(address)) {
+            copy.valid &= !sectors;
+        }
+    }
+}
+
+/// When the wanted sectors that are on their way arrive; 0 if there are none.
+#[inline]
+fn arrival(line: &mut Line, now: u64, wanted: u8) -> u64 {
+    // Times are kept modulo 2^32, and no fill takes this long.
+    const LONGEST: u32 = 1 << 20;
+    let ahead = line.arrival.wrapping_sub(now as u32);
+    if !(1..LONGEST).contains(&ahead) {
+        line.filling = 0;
+    }
+    if line.filling & wanted == 0 { 0 } else { now + u64::from(ahead) }
+}
+
+#[inline]
+fn fill(line: &mut Line, sectors: u8, time: u64) {
+    (line.valid, line.filling, line.arrival) = (line.valid | sectors, line.filling | sectors, time as u32);
+}

@@ -1,0 +1,62 @@
+//! The memory system, in three parts.
+//!
+//! - [`summarize`] turns a warp's addresses into a footprint of a few words. It knows nothing of time.
+//! - [`CoreMemory`] is one SM's own: the load/store unit, shared memory, the L1 and the constant cache. It answers hits
+//!   at once, and keeps misses until the epoch ends.
+//! - [`MemorySystem`] is shared: the interconnect, the L2 and DRAM. It serves all SMs' misses between epochs, in the
+//!   order of (cycle, SM), so the result does not depend on host threads.
+//!
+//! Nothing ticks. A resource is the time at which it is next free, and a request's whole journey is worked out when it
+//! is served. All times are the core's cycles, on one clock that keeps rising from launch to launch.
+
+mod banks;
+mod cache;
+mod constant;
+mod dram;
+mod footprint;
+mod l1;
+mod l2;
+mod misses;
+mod resource;
+#[cfg(test)]
+mod tests;
+
+pub use footprint::{Access, Shape, summarize};
+pub use l1::{CoreMemory, Outcome, Request};
+pub use l2::MemorySystem;
+
+const LINE: u64 = 128;
+const SECTOR: u64 = 32;
+
+/// What an instruction does with memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Load,
+    Store,
+    /// It returns the old value.
+    Atomic,
+    Reduction,
+    /// `LDSM` or `STSM`: each lane names a row of 16 bytes.
+    Matrix,
+    /// `LDGSTS`, by its global addresses.
+    AsyncCopy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Global,
+    Shared,
+    /// An address is `bank << 16 | offset`.
+    Constant,
+    /// An address is an offset in the thread's own memory.
+    Local,
+}
+
+/// The lanes of a mask, from the lowest.
+fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
