@@ -21,14 +21,15 @@ mod stepping;
 mod tensor_map;
 mod texture;
 
+pub use engine::masks::Bits;
 pub use fault::{Access, AccessKind, Fault, FaultKind, Space};
 pub use host::{Caller, Host, host_function_address};
 pub use launch::{ConstantBank, Counts, Launch};
 pub use memory::{
     Allocation, AllocationInfo, MOST_DEVICES, Memory, MemoryError, Nearest, Pages, Placement, Protection, Rights,
 };
-pub use observe::{Issue, LaneAccess, Observer};
-pub use program::{Program, ProgramError, Section};
+pub use observe::{Attention, BlockId, Dispatch, Indirect, Issue, LaneAccess, Observer, Places, TeamView, Watcher};
+pub use program::{Flow, Program, ProgramError, Section};
 pub use scheduler::Executor;
 pub use simd::SimdLevel;
 pub use stepping::{

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sass::{Arch, Flag, Instruction, Op, OperandKind, Order, Target};
 
 use crate::access::Observed;
-use crate::engine::operation::Operation;
+use crate::engine::operation::{Action, Control, Operation};
 use crate::engine::registers::{Condition, Layout};
 use crate::fault::FaultKind;
 use crate::host::HOST_FUNCTIONS;
@@ -38,6 +38,21 @@ pub enum ProgramError {
     /// The architecture, or the level of vector instructions that was asked for.
     #[error("{0}")]
     Unsupported(String),
+}
+
+/// Where a thread goes after an instruction. A target is the index of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    Jump {
+        target: u32,
+        always: bool,
+    },
+    Exit {
+        always: bool,
+    },
+    /// To an address in a register, or on.
+    Unknown,
 }
 
 /// A decoded section, and its place among the program's operations.
@@ -75,8 +90,10 @@ pub struct Program {
     pub(crate) layout: Layout,
     /// The kernel's come first. Each section's end in one that catches threads that run off it.
     pub(crate) operations: Vec<Operation>,
-    /// The memory accesses of each operation, sorted by its index.
-    references: Vec<(u32, Observed)>,
+    /// The memory accesses of one operation after another.
+    references: Vec<Observed>,
+    /// Where those of each operation start, and then where they end.
+    reference_starts: Vec<u32>,
     sections: Vec<Placed>,
     pub(crate) reaches_shared: bool,
     /// Not zero if asynchronous copies are held back until they are waited for.
@@ -113,6 +130,7 @@ impl Program {
 
         let copy_counters = copy_counters(sections.iter().flat_map(Placed::instructions));
         let (mut layout, mut operations, mut references) = (Layout::new(), Vec::new(), Vec::new());
+        let mut reference_starts = vec![0];
         let mut in_order: Vec<&Placed> = sections.iter().collect();
         in_order.sort_by_key(|section| section.first);
         for section in in_order {
@@ -125,11 +143,13 @@ impl Program {
                     let operation = lowering.operation(index, instruction, racy[index]);
                     operation.map_err(|Refused| format!("the instruction `{}`", text()))
                 });
-                references.extend(lowering.references.drain(..).map(|reference| (operations.len() as u32, reference)));
+                references.append(&mut lowering.references);
+                reference_starts.push(references.len() as u32);
                 operations.push(lowered.unwrap_or_else(|what| failing(Condition::TRUE, FaultKind::Unsupported(what))));
             }
             let end = section.address + section.code.len() as u64 * INSTRUCTION_BYTES;
             operations.push(failing(Condition::TRUE, FaultKind::InvalidPc(end)));
+            reference_starts.push(references.len() as u32);
         }
         let polls = sections.iter().flat_map(Placed::instructions).any(|i| match i.op {
             Op::LoadGlobal | Op::LoadGeneric => i.has(Order::Strong),
@@ -141,6 +161,7 @@ impl Program {
             layout,
             operations,
             references,
+            reference_starts,
             sections,
             reaches_shared: all_uses != 0,
             copy_counters,
@@ -157,7 +178,8 @@ impl Program {
         self.operations.len() as u32
     }
 
-    pub(crate) fn index_of(&self, address: u64) -> Option<u32> {
+    /// The index of the instruction at a code address.
+    pub fn index_of(&self, address: u64) -> Option<u32> {
         index_of(&self.sections, address)
     }
 
@@ -178,9 +200,33 @@ impl Program {
         section.instruction((index - section.first) as usize)
     }
 
-    pub(crate) fn references(&self, index: u32) -> impl Iterator<Item = &Observed> {
-        let from = &self.references[self.references.partition_point(|&(owner, _)| owner < index)..];
-        from.iter().take_while(move |&&(owner, _)| owner == index).map(|(_, reference)| reference)
+    #[inline]
+    pub(crate) fn references(&self, index: u32) -> &[Observed] {
+        let [start, end] = [index, index + 1].map(|index| self.reference_starts[index as usize] as usize);
+        &self.references[start..end]
+    }
+
+    /// Where a thread may go from the instruction with this index.
+    pub fn flow(&self, index: u32) -> Flow {
+        let operation = &self.operations[index as usize];
+        match operation.action {
+            Action::Branch { target, condition } => {
+                Flow::Jump { target, always: operation.is_unconditional(condition) }
+            }
+            Action::Exit { condition } => Flow::Exit { always: operation.is_unconditional(condition) },
+            Action::Other(ref control, _) => match **control {
+                Control::BranchIf { target, .. } => Flow::Jump { target, always: false },
+                Control::Jump { .. } => Flow::Unknown,
+                _ => Flow::Next,
+            },
+            _ => Flow::Next,
+        }
+    }
+
+    /// Whether the code asks where the driver's part of shared memory is.
+    pub(crate) fn finds_reserved_shared(&self) -> bool {
+        let places = self.arch.driver_constants().reserved_shared_places;
+        places.into_iter().flatten().any(|offset| self.layout.reads_constant(0, offset))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::engine::grid::Grid;
 use crate::engine::team::{Progress, Team, Worker};
 use crate::fault::Fault;
 use crate::launch::{Counts, Launch};
-use crate::observe::Observer;
+use crate::observe::{Observer, Watchers};
 use crate::pool::{Pool, Recruiter};
 use crate::simd::DefaultFloatMode;
 
@@ -43,11 +43,11 @@ impl Executor {
 
     /// Runs a launch to its end. Several threads may do so at once.
     pub fn run(&self, launch: &Launch<'_>) -> Result<Counts, Box<Fault>> {
-        self.run_observed(launch, &())
+        self.run_observed(launch, &[])
     }
 
-    /// As [`Executor::run`], showing every instruction to `observer`.
-    pub fn run_observed(&self, launch: &Launch<'_>, observer: &impl Observer) -> Result<Counts, Box<Fault>> {
+    /// As [`Executor::run`], showing it to `observers`.
+    pub fn run_observed(&self, launch: &Launch<'_>, observers: &[&dyn Observer]) -> Result<Counts, Box<Fault>> {
         let grid = Grid::new(launch, true)?;
         let (teams, threads) = (grid.teams(), (self.threads as u64).min(grid.teams()));
         let residency = u64::from(launch.resident_blocks).div_ceil(grid.blocks_per_team as u64).max(1);
@@ -55,7 +55,7 @@ impl Executor {
         let largest_claim = if launch.program.polls { 1 } else { LARGEST_CLAIM.min(residency / threads.max(1)).max(1) };
         let job = Job {
             grid,
-            observer,
+            observers,
             teams,
             threads,
             residency,
@@ -88,9 +88,9 @@ struct Results {
     fault: Mutex<Option<(u64, Box<Fault>)>>,
 }
 
-struct Job<'a, O> {
+struct Job<'a> {
     grid: Grid<'a>,
-    observer: &'a O,
+    observers: &'a [&'a dyn Observer],
     teams: u64,
     threads: u64,
     /// How many teams may be claimed and unfinished at once.
@@ -109,20 +109,28 @@ enum Activity {
     Working,
 }
 
+/// A team that has started, or the storage for one.
+struct Slot<'a> {
+    team: Team,
+    watchers: Watchers<'a>,
+    /// How many time slices it has had.
+    slices: u32,
+}
+
 /// One thread's share of a job.
 #[derive(Default)]
-struct Share {
+struct Share<'a> {
     worker: Worker,
     /// Claimed, and not started yet.
     claim: Range<u64>,
     /// Finished since the last claim.
     retired: u64,
-    /// Started and unfinished, oldest first, each with the number of slices that it has had.
-    running: Vec<(Team, u32)>,
-    spare: Vec<Team>,
+    /// Started and unfinished, oldest first.
+    running: Vec<Slot<'a>>,
+    spare: Vec<Slot<'a>>,
 }
 
-impl<O: Observer> Job<'_, O> {
+impl<'a> Job<'a> {
     fn work(&self, mut recruiter: Option<&mut Recruiter<'_>>) {
         let _mode = DefaultFloatMode::enter();
         let (mut share, mut idle_rounds) = (Share::default(), 0);
@@ -154,7 +162,7 @@ impl<O: Observer> Job<'_, O> {
     }
 
     /// Starts the next team, unless there is none or the GPU is full.
-    fn start_team(&self, share: &mut Share) -> bool {
+    fn start_team(&self, share: &mut Share<'a>) -> bool {
         if share.claim.is_empty() {
             let retired = self.claims.retired.fetch_add(share.retired, Relaxed) + std::mem::take(&mut share.retired);
             let (free, mut size) = (share.running.is_empty(), 1);
@@ -168,20 +176,22 @@ impl<O: Observer> Job<'_, O> {
             let Ok(first) = self.claims.claimed.fetch_update(Relaxed, Relaxed, claim) else { return false };
             share.claim = first..first + size;
         }
-        let mut team = share.spare.pop().unwrap_or_else(|| Team::new(&self.grid));
-        team.start(&self.grid, share.claim.start);
+        let new = || Slot { team: Team::new(&self.grid), watchers: Watchers::new(self.observers), slices: 0 };
+        let mut slot = share.spare.pop().unwrap_or_else(new);
+        slot.team.start(&self.grid, share.claim.start);
+        slot.watchers.start(&self.grid, &slot.team);
         share.claim.start += 1;
-        share.running.push((team, 0));
+        share.running.push(Slot { slices: 0, ..slot });
         true
     }
 
     /// Gives each running team a time slice, and says what the busiest of those that are left did.
-    fn round(&self, share: &mut Share) -> Activity {
+    fn round(&self, share: &mut Share<'a>) -> Activity {
         let Share { worker, running, spare, retired, .. } = share;
         let mut busiest = Activity::Waiting;
-        let finished = running.extract_if(.., |(team, slices)| {
+        let finished = running.extract_if(.., |Slot { team, watchers, slices }| {
             (worker.polled, worker.wrote) = (false, false);
-            match team.run(&self.grid, worker, self.observer) {
+            match team.run(&self.grid, worker, watchers) {
                 Ok(Progress::Finished) => return true,
                 Ok(Progress::Paused) => {
                     *slices += 1;
@@ -197,9 +207,10 @@ impl<O: Observer> Job<'_, O> {
             }
             false
         });
-        for (team, _) in finished {
+        for mut slot in finished {
+            slot.watchers.finish();
             *retired += 1;
-            spare.push(team);
+            spare.push(slot);
         }
         busiest
     }

@@ -12,6 +12,7 @@ use crate::engine::masks::Bits;
 use crate::engine::step::{LaneFault, Outcome};
 use crate::engine::team::Context;
 use crate::fault::{AccessKind, FaultKind};
+use crate::observe::Indirect;
 use crate::tensor_map::{TensorElement, TensorMap};
 
 pub(crate) const CHUNK: u32 = 16;
@@ -65,7 +66,15 @@ impl Copier<'_, '_> {
         }
     }
 
+    /// Tells watchers of a chunk. The generic address of a tensor map is no part of the copy.
+    fn show(&mut self, kind: AccessKind, (space, address): Place, size: u32) {
+        if let Some(log) = self.context.worker.indirect.as_mut().filter(|_| space != AddressSpace::Generic) {
+            log.push((self.lane.warp, Indirect::Access { kind, space: space.public(), address, size }));
+        }
+    }
+
     fn read(&mut self, (space, address): Place) -> Outcome<Chunk> {
+        self.show(AccessKind::Load, (space, address), CHUNK);
         self.note((space, address), false);
         self.lane.load(self.gang, self.context, space, address, CHUNK)
     }
@@ -74,6 +83,7 @@ impl Copier<'_, '_> {
     fn write(&mut self, (space, address): Place, mut chunk: Chunk, bytes: u32, update: Option<Update>) -> Outcome {
         if bytes > 0 {
             self.note((space, address), true);
+            self.show(if update.is_some() { AccessKind::Atomic } else { AccessKind::Store }, (space, address), bytes);
         }
         let Copier { lane, gang, context } = self;
         context.worker.wrote |= space.is_wide();
@@ -119,6 +129,11 @@ impl Copier<'_, '_> {
 
     fn complete(&mut self, barrier: u32, bytes: u32) -> Outcome {
         self.context.worker.simulated.iter_mut().for_each(|simulated| simulated.bulk.barriers.push(barrier));
+        self.context
+            .worker
+            .indirect
+            .iter_mut()
+            .for_each(|log| log.push((self.lane.warp, Indirect::Completion(barrier))));
         let change = Change::completed(bytes);
         self.lane.update_barrier(self.gang, self.context, barrier, |state| change.applied(state)).map(drop)
     }

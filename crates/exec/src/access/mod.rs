@@ -17,7 +17,7 @@ pub(crate) use lane::Lane;
 use crate::engine::dispatch::POLL_COST;
 use crate::engine::gang::Gang;
 use crate::engine::masks::{Active, LANES};
-use crate::engine::registers::{At, Registers, Source, View, join};
+use crate::engine::registers::{At, Registers, Row, Source, View, join};
 use crate::engine::team::Worker;
 use crate::fault::AccessKind;
 
@@ -63,6 +63,19 @@ impl Observed {
         let addresses = self.reference.addresses(registers);
         let scaled = u64::from(addresses.low.lane(at, lane)) * (self.scale - 1);
         addresses.of_lane(at, lane).wrapping_add(scaled) & addresses.width
+    }
+
+    /// The low and the high words of every lane's.
+    #[inline(always)]
+    pub fn halves(&self, registers: &Registers, at: At) -> (Row, Row) {
+        let addresses = self.reference.addresses(registers);
+        let (base, bias, shift) = (addresses.low.row(at), addresses.bias(at), self.scale.trailing_zeros());
+        let low = Row::from_fn(|lane| (base.0[lane] << shift).wrapping_add(bias as u32) & addresses.width as u32);
+        if !self.reference.space.is_wide() {
+            return (low, Row::splat(0));
+        }
+        let (high, carry) = (addresses.high.row(at), |lane: usize| u32::from(low.0[lane] < base.0[lane]));
+        (low, Row::from_fn(|lane| high.0[lane].wrapping_add((bias >> 32) as u32).wrapping_add(carry(lane))))
     }
 
     /// That of every lane.

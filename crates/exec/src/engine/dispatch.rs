@@ -13,7 +13,7 @@ use super::paths::{Arrival, IDLE, Path, Wait};
 use super::step::{LaneFault, Outcome};
 use super::team::{Context, Worker};
 use crate::fault::{Fault, FaultKind};
-use crate::observe::{Issue, Observer};
+use crate::observe::{Warps, Watchers};
 use crate::simd::{Simd, Vector, at_level};
 
 /// How many backward jumps a time slice allows. Any loop that waits for another warp or block must come to its end.
@@ -50,13 +50,19 @@ pub(crate) fn run(
     gang: &mut Gang,
     context: &mut Context<'_>,
     slice: &mut Slice,
-    observer: &impl Observer,
+    watchers: &mut Watchers<'_>,
 ) -> Result<(), Box<Fault>> {
-    at_level!(context.grid.launch.program.level,
-        fn<O: Observer>(gang: &mut Gang, context: &mut Context<'_>, slice: &mut Slice, observer: &O) -> Result<(), Box<Fault>> {
-            schedule::<S, O>(gang, context, slice, observer)
-        }
-    )
+    let level = context.grid.launch.program.level;
+    macro_rules! run {
+        ($observed:literal) => {
+            at_level!(level,
+                fn<>(gang: &mut Gang, context: &mut Context<'_>, slice: &mut Slice, watchers: &mut Watchers<'_>) -> Result<(), Box<Fault>> {
+                    schedule::<S, $observed>(gang, context, slice, watchers)
+                }
+            )
+        };
+    }
+    if watchers.is_empty() { run!(false) } else { run!(true) }
 }
 
 /// Runs the `chosen` warps, which are at `pc`, until they come to `stop` or past it, part or block.
@@ -70,7 +76,8 @@ pub(crate) fn run_stretch<S: Simd>(
 ) -> Result<(), Box<Fault>> {
     let (mut slice, mut run) =
         (Slice { stepped: true, ..Slice::new(context.worker) }, Run { pc, stop, chosen, solo: 0 });
-    advance::<S, ()>(gang, context, &mut slice, &mut run, &()).map_err(|fault| gang.locate(context, run.pc, *fault))
+    advance::<S, false>(gang, context, &mut slice, &mut run, &mut Watchers::default())
+        .map_err(|fault| gang.locate(context, run.pc, *fault))
 }
 
 /// The warps that run together.
@@ -85,11 +92,11 @@ struct Run<V> {
 }
 
 #[inline(always)]
-fn schedule<S: Simd, O: Observer>(
+fn schedule<S: Simd, const OBSERVED: bool>(
     gang: &mut Gang,
     context: &mut Context<'_>,
     slice: &mut Slice,
-    observer: &O,
+    watchers: &mut Watchers<'_>,
 ) -> Result<(), Box<Fault>> {
     let mut solo = 0;
     slice.passed = 0;
@@ -104,7 +111,7 @@ fn schedule<S: Simd, O: Observer>(
         }
         let chosen = pcs.equal(S::Eight::splat(pc));
         let mut run = Run { pc, stop: (pcs | chosen).least(), chosen, solo };
-        if let Err(fault) = advance::<S, O>(gang, context, slice, &mut run, observer) {
+        if let Err(fault) = advance::<S, OBSERVED>(gang, context, slice, &mut run, watchers) {
             return Err(gang.locate(context, run.pc, *fault));
         }
         solo = run.solo;
@@ -119,16 +126,18 @@ fn schedule<S: Simd, O: Observer>(
 
 /// Runs the warps of `run` for as long as they stay together, and leaves their state in the gang.
 #[inline(always)]
-fn advance<S: Simd, O: Observer>(
+fn advance<S: Simd, const OBSERVED: bool>(
     gang: &mut Gang,
     context: &mut Context<'_>,
     slice: &mut Slice,
     run: &mut Run<S::Eight>,
-    observer: &O,
+    watchers: &mut Watchers<'_>,
 ) -> Outcome {
     let operations: &[Operation] = &context.grid.launch.program.operations;
     let path = Active::new(gang.paths.lanes.vector::<S>() & run.chosen, gang.paths.live.vector::<S>());
     let (mut pc, mut issued, stop) = (run.pc, 0, run.stop);
+    // The warps of an instruction that a watcher wants to see again.
+    let mut followed = None;
     let outcome = loop {
         let operation = &operations[pc as usize];
         macro_rules! attempt {
@@ -156,10 +165,12 @@ fn advance<S: Simd, O: Observer>(
         }
         let splat = S::Eight::splat;
 
-        if O::ENABLED && !(matches!(operation.action, Action::Racy(_)) && must_split(&path, guarded!(), context)) {
-            for warp in path.each_warp() {
-                observer.issue(&Issue::new(gang, context, warp, pc, path.masks[warp]));
-            }
+        if OBSERVED
+            && watchers.wants(pc)
+            && !(matches!(operation.action, Action::Racy(_)) && must_split(&path, guarded!(), context))
+        {
+            let warps = Warps { set: path.warps, lanes: path.masks, active: Masks::of(guarded!()) };
+            followed = watchers.before(gang, context, pc, &warps).then_some((pc, warps));
         }
         issued += 1;
         match &operation.action {
@@ -209,7 +220,7 @@ fn advance<S: Simd, O: Observer>(
                         break Ok(());
                     }
                     pc = target;
-                    if pc < stop && context.worker.fuel > 0 {
+                    if pc < stop && context.worker.fuel > 0 && followed.is_none() {
                         continue;
                     }
                     leave_for!(splat(pc));
@@ -239,7 +250,8 @@ fn advance<S: Simd, O: Observer>(
                 if blocked != 0 {
                     leave_for!(splat(pc + 1));
                     // Paths that have only this instruction left need not be dispatched one by one.
-                    let absorb = !O::ENABLED && !slice.stepped && operation.is_unconditional(condition);
+                    let absorb =
+                        !(OBSERVED && watchers.wants(pc)) && !slice.stepped && operation.is_unconditional(condition);
                     let arrivals =
                         Arrivals { pc, barrier, lanes: Masks::of(lanes), members: Masks::of(members), blocked };
                     break control::reconverge(gang, context, &arrivals, absorb);
@@ -262,12 +274,18 @@ fn advance<S: Simd, O: Observer>(
                 }
             }
         }
+        if OBSERVED && let Some((pc, warps)) = followed.take() {
+            watchers.after(gang, context, pc, &warps);
+        }
         pc += 1;
         if pc >= stop {
             leave_for!(splat(pc));
             break Ok(());
         }
     };
+    if let (true, Some((pc, warps)), Ok(())) = (OBSERVED, followed, &outcome) {
+        watchers.after(gang, context, pc, &warps);
+    }
     context.worker.instructions += issued * u64::from(path.warps.count_ones());
     run.pc = pc;
     outcome

@@ -137,23 +137,27 @@ impl<'a> Grid<'a> {
         self.blocks.div_ceil(self.blocks_per_team as u64)
     }
 
-    /// The `%ctaid` of one of a team's blocks.
-    pub fn block_index(&self, team: u64, member: usize) -> [u32; 3] {
-        let grid = self.launch.grid;
-        let Some(cluster) = self.launch.cluster else {
-            return position(team * self.blocks_per_team as u64 + member as u64, grid);
-        };
-        let outer = position(team, [0, 1, 2].map(|axis| grid[axis] / cluster[axis]));
-        let inner = position(member as u64, cluster);
-        [0, 1, 2].map(|axis| outer[axis] * cluster[axis] + inner[axis])
-    }
-
     pub fn constant_word(&self, bank: u8, offset: u32) -> u32 {
         self.banks[usize::from(bank) % CONSTANT_BANKS].word(offset)
     }
 
     pub fn thread_index(&self, warp: usize, lane: usize) -> [u32; 3] {
         self.thread_indices[warp].each_ref().map(|row| row.0[lane])
+    }
+}
+
+impl Launch<'_> {
+    /// The `%ctaid` of the block with this place in the order of the grid, in which a cluster's blocks are consecutive.
+    pub fn block_index(&self, serial: u64) -> [u32; 3] {
+        let Some(cluster) = self.cluster else { return position(serial, self.grid) };
+        let outer = position(serial / volume(cluster), [0, 1, 2].map(|axis| self.grid[axis] / cluster[axis]));
+        let inner = position(serial % volume(cluster), cluster);
+        [0, 1, 2].map(|axis| outer[axis] * cluster[axis] + inner[axis])
+    }
+
+    /// The `%tid` of the thread with this place in its block.
+    pub fn thread_index(&self, serial: u32) -> [u32; 3] {
+        position(serial.into(), self.block)
     }
 }
 
@@ -190,10 +194,9 @@ fn thread_indices(block: [u32; 3], warps: usize) -> Vec<[Row; 3]> {
 /// The driver's part of a block's shared memory. Where that comes last, only a kernel that asks where it is gets one,
 /// so that the others fault as soon as they overrun their own.
 fn reserved_shared(launch: &Launch<'_>, own_bytes: u32) -> Range<u32> {
-    let places = launch.program.arch.driver_constants().reserved_shared_places;
     if launch.reserved_shared_bytes > 0 {
         0..launch.reserved_shared_bytes
-    } else if places.into_iter().flatten().any(|offset| launch.program.layout.reads_constant(0, offset)) {
+    } else if launch.program.finds_reserved_shared() {
         let start = own_bytes.next_multiple_of(size_of::<Row>() as u32);
         start..start + RESERVED_SHARED_BYTES
     } else {

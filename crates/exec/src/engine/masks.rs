@@ -10,7 +10,7 @@ pub(crate) const WARPS: usize = 8;
 
 /// The positions of the set bits, lowest first.
 #[derive(Clone, Copy)]
-pub(crate) struct Bits(pub u32);
+pub struct Bits(pub u32);
 
 impl Iterator for Bits {
     type Item = usize;

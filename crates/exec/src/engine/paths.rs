@@ -216,6 +216,19 @@ impl Paths {
         }
     }
 
+    /// The lanes that wait in a `WARPSYNC` with this mask.
+    pub fn waiting_for(&self, warp: usize, mask: u32) -> u32 {
+        let waiters = self.warps[warp].waiting.iter();
+        let waiters = waiters.filter(|waiter| [Wait::Lanes(mask), Wait::Collective(mask)].contains(&waiter.on));
+        waiters.fold(0, |lanes, waiter| lanes | waiter.path.lanes)
+    }
+
+    /// The paths that are not running, each where it will go on.
+    pub fn others(&self, warp: usize) -> impl Iterator<Item = Path> {
+        let state = &self.warps[warp];
+        state.ready.iter().copied().chain(state.waiting.iter().map(|waiter| Path { pc: waiter.resume, ..waiter.path }))
+    }
+
     /// Where a blocked warp waits.
     pub fn blocked_at(&self, warp: usize) -> Option<Path> {
         let state = &self.warps[warp];

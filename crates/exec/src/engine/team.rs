@@ -11,7 +11,7 @@ use super::step::LaneFault;
 use crate::access::copies::PendingCopies;
 use crate::fault::{Fault, FaultKind, Space};
 use crate::memory::Translations;
-use crate::observe::Observer;
+use crate::observe::{Indirect, Watchers};
 use crate::simd::{Simd, at_level};
 use crate::stepping::Simulated;
 use crate::stepping::writes::Writes;
@@ -31,6 +31,8 @@ pub(crate) struct Worker {
     /// Whether it has changed global memory since then.
     pub wrote: bool,
     pub simulated: Option<Box<Simulated>>,
+    /// For watchers: what each warp has done in this instruction.
+    pub indirect: Option<Vec<(usize, Indirect)>>,
 }
 
 impl Worker {
@@ -63,8 +65,8 @@ pub(crate) enum Progress {
 pub(crate) struct Team {
     pub gangs: Vec<Gang>,
     pub blocks: Vec<Block>,
-    shared_start: *mut u8,
-    shared_stride: usize,
+    pub shared_start: *mut u8,
+    pub shared_stride: usize,
     /// Reached only through `shared_start`.
     shared: Vec<Row>,
 }
@@ -130,7 +132,11 @@ impl Team {
         let first = index * grid.blocks_per_team as u64;
         let present = (grid.blocks - first).min(grid.blocks_per_team as u64) as usize;
         for (member, block) in self.blocks[..present].iter_mut().enumerate() {
-            block.reset(grid.block_index(index, member), first + member as u64, grid.warps_per_block as u32);
+            block.reset(
+                grid.launch.block_index(first + member as u64),
+                first + member as u64,
+                grid.warps_per_block as u32,
+            );
         }
         for gang in &mut self.gangs {
             let mut live = gang.threads;
@@ -162,7 +168,7 @@ impl Team {
         &mut self,
         grid: &Grid<'_>,
         worker: &mut Worker,
-        observer: &impl Observer,
+        watchers: &mut Watchers<'_>,
     ) -> Result<Progress, Box<Fault>> {
         worker.translations.refresh(grid.launch.memory);
         let (gangs, mut context) = self.split(grid, worker);
@@ -171,7 +177,7 @@ impl Team {
             let before = context.worker.instructions;
             for gang in gangs.iter_mut() {
                 gang.wake(context.blocks);
-                dispatch::run(gang, &mut context, &mut slice, observer)?;
+                dispatch::run(gang, &mut context, &mut slice, watchers)?;
             }
             if gangs.iter().all(|gang| gang.paths.live == Masks::NONE) {
                 return Ok(Progress::Finished);

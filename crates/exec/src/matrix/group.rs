@@ -1,5 +1,7 @@
 //! `wgmma`: a warpgroup's product, with operands in shared memory. Each warp computes its own sixteen rows, at once.
 
+use std::ops::Range;
+
 use super::product::{Accumulator, Element, Panel, Tile};
 use super::require_whole_warps;
 use crate::access::{AddressSpace, Lane};
@@ -8,7 +10,8 @@ use crate::engine::masks::{Active, LANES};
 use crate::engine::registers::{At, Condition, Row, Source};
 use crate::engine::step::{Outcome, Step};
 use crate::engine::team::Context;
-use crate::fault::{AccessKind, FaultKind};
+use crate::fault::{AccessKind, FaultKind, Space};
+use crate::observe::Indirect;
 use crate::simd::Simd;
 
 const GROUP_WARPS: usize = 4;
@@ -53,6 +56,18 @@ impl Descriptor {
             + index % 8 * width
             + index / 8 * down;
         plain ^ ((plain >> 7).wrapping_sub(phase) & (width / 16 - 1)) << 4
+    }
+
+    /// Tells watchers that some lines are read, in chunks of 16 bytes.
+    fn show(&self, context: &mut Context<'_>, warp: usize, lines: Range<u32>) {
+        let Some(log) = &mut context.worker.indirect else { return };
+        let (line_step, k_step) = if self.transposed { (8, 2) } else { (1, 16) };
+        for line in lines.step_by(line_step) {
+            log.extend((0..K_BYTES).step_by(k_step).map(|k| {
+                let address = self.offset(line, k).into();
+                (warp, Indirect::Access { kind: AccessKind::Load, space: Space::Shared, address, size: 16 })
+            }));
+        }
     }
 
     /// One register of a fragment. `place` gives each lane's line and byte along k.
@@ -122,6 +137,7 @@ impl Step for GroupProduct {
                 Descriptor::new([b_low, b_high], self.transposed[1]),
             );
             if b_source.replace((of_b, seat.block)) != Some((of_b, seat.block)) {
+                of_b.show(context, warp, 0..8 * self.tiles.len() as u32);
                 for (tile, panel) in (0..).zip(&mut b) {
                     panel.clear();
                     for k in [0, K_BYTES / 2] {
@@ -130,6 +146,10 @@ impl Step for GroupProduct {
                         panel.push(self.elements[1], &words, self.negate[1]);
                     }
                 }
+            }
+            if self.a.is_none() {
+                let first = 16 * (seat.warp % GROUP_WARPS) as u32;
+                of_a.show(context, warp, first..first + 16);
             }
             a.iter_mut().for_each(Panel::clear);
             for register in 0..4 {

@@ -72,7 +72,7 @@ pub(super) fn plans(program: &Program) -> Vec<Plan> {
                 operation.action,
                 Action::Plain(_) | Action::Guarded(_) | Action::Uniform(_) | Action::Racy(_) | Action::Nothing
             ),
-            access: program.references(index).next().map(|&observed| (observed, valid)),
+            access: program.references(index).first().map(|&observed| (observed, valid)),
             end: 0,
         }
     };

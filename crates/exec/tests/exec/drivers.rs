@@ -12,8 +12,16 @@ const GUARDED_STORE: &str = "ISETP.LT.AND P0, PT, R4, 0x22, PT\n@P0 STG.E desc[U
 struct Recorder(Mutex<Vec<(u32, u64, usize)>>);
 
 impl Observer for Recorder {
-    fn issue(&self, issue: &Issue<'_>) {
-        self.0.lock().unwrap().push((issue.warp(), issue.pc(), issue.accesses().count()));
+    fn watcher(&self) -> Box<dyn Watcher + '_> {
+        Box::new(self)
+    }
+}
+
+impl Watcher for &Recorder {
+    fn before(&mut self, dispatch: &Dispatch<'_>) -> Attention {
+        let seen = dispatch.issues().map(|issue| (issue.warp(), issue.pc(), issue.accesses().count()));
+        self.0.lock().unwrap().extend(seen);
+        Attention::default()
     }
 }
 
@@ -22,7 +30,7 @@ fn an_observer_sees_every_instruction_that_is_counted() {
     let recorder = Recorder::default();
     let body = format!("LDS R8, [RZ]\nSTS [RZ], R8\n{GUARDED_STORE}");
     let (_, counts) = Kernel::new(1, 96, &body)
-        .launch(SimdLevel::Scalar, |launch| Executor::new(1).run_observed(launch, &recorder))
+        .launch(SimdLevel::Scalar, |launch| Executor::new(1).run_observed(launch, &[&recorder]))
         .unwrap();
     let mut seen = recorder.0.into_inner().unwrap();
     assert_eq!((seen.len(), counts.warp_instructions), (3 * 13, 3 * 13));

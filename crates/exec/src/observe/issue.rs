@@ -1,0 +1,169 @@
+//! One warp's part in a dispatch: who it is, what its registers hold and where it goes in memory.
+
+use sass::{Instruction, Operand, OperandKind};
+
+use super::{Dispatch, Indirect};
+use crate::access::AddressSpace;
+use crate::engine::masks::{Bits, LANES, WARPS};
+use crate::engine::registers::{At, Name, Row};
+use crate::fault::{AccessKind, Space};
+use crate::lower::condition;
+use crate::program::Program;
+
+/// Where one lane of an instruction goes in memory. A generic address is given in the space that it turns out to be in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaneAccess {
+    pub lane: u32,
+    pub kind: AccessKind,
+    pub space: Space,
+    pub address: u64,
+    pub size: u32,
+}
+
+/// Where some lanes of a warp go whose addresses have the same high word.
+pub struct Places {
+    pub lanes: u32,
+    pub kind: AccessKind,
+    pub space: Space,
+    pub size: u32,
+    pub high: u32,
+    pub low: [u32; LANES],
+}
+
+impl Places {
+    #[inline]
+    pub fn address(&self, lane: usize) -> u64 {
+        u64::from(self.high) << 32 | u64::from(self.low[lane % LANES])
+    }
+}
+
+/// One warp at one instruction.
+#[derive(Clone, Copy)]
+pub struct Issue<'a> {
+    pub(super) dispatch: &'a Dispatch<'a>,
+    pub(super) warp: usize,
+}
+
+impl<'a> Issue<'a> {
+    #[inline]
+    fn program(&self) -> &'a Program {
+        self.dispatch.context.grid.launch.program
+    }
+
+    pub fn block(&self) -> [u32; 3] {
+        self.dispatch.context.blocks[self.member()].index
+    }
+
+    /// The block's place in its team.
+    #[inline]
+    pub fn member(&self) -> usize {
+        self.dispatch.gang.seats[self.warp % WARPS].block
+    }
+
+    /// The warp's index in its block.
+    #[inline]
+    pub fn warp(&self) -> u32 {
+        self.dispatch.gang.seats[self.warp % WARPS].warp as u32
+    }
+
+    /// The instruction's code address.
+    pub fn pc(&self) -> u64 {
+        self.program().address_of(self.dispatch.index)
+    }
+
+    /// `None` for a word that does not decode.
+    pub fn instruction(&self) -> Option<&'a Instruction> {
+        self.program().instruction(self.dispatch.index)
+    }
+
+    /// The lanes of the path.
+    #[inline]
+    pub fn lanes(&self) -> u32 {
+        self.dispatch.lanes[self.warp]
+    }
+
+    /// Those of them whose guard holds.
+    #[inline]
+    pub fn active_lanes(&self) -> u32 {
+        self.dispatch.active[self.warp]
+    }
+
+    /// The lanes that exist and have not exited.
+    #[inline]
+    pub fn live_lanes(&self) -> u32 {
+        self.dispatch.gang.paths.live[self.warp]
+    }
+
+    /// The lanes that wait in a `WARPSYNC` with this mask.
+    pub fn lanes_waiting_for(&self, mask: u32) -> u32 {
+        self.dispatch.gang.paths.waiting_for(self.warp, mask)
+    }
+
+    /// Where the warp's other paths go on: the index of an instruction, and the lanes.
+    pub fn other_paths(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.dispatch.gang.paths.others(self.warp).map(|path| (path.pc, path.lanes))
+    }
+
+    /// Word `index` of an operand in each lane, without its sign modifiers.
+    #[inline(always)]
+    pub fn words(&self, operand: Operand, index: u32) -> [u32; LANES] {
+        let name = match operand.kind {
+            OperandKind::Immediate if index == 0 => return [operand.value; LANES],
+            OperandKind::Constant => {
+                return [self.dispatch.context.grid.constant_word(operand.bank, operand.value + 4 * index); LANES];
+            }
+            OperandKind::Gpr if !operand.is_hardwired() => Name::Gpr((operand.value + index) as u8),
+            OperandKind::UniformGpr if !operand.is_hardwired() => Name::Uniform((operand.value + index) as u8),
+            _ => return [0; LANES],
+        };
+        match self.program().layout.existing(name) {
+            Some(slot) => self.dispatch.gang.registers.view(slot.into()).row(At::warp(self.warp)).0,
+            None => [0; LANES],
+        }
+    }
+
+    /// The lanes in which a predicate operand holds.
+    #[inline]
+    pub fn truths(&self, predicate: Operand) -> u32 {
+        self.dispatch.gang.registers.test_warp(condition(predicate), self.warp)
+    }
+
+    /// Where the first of `lanes`, and those near it, go in the instruction's `access`. An asynchronous copy has two,
+    /// and so has an asynchronous store, whose second is its barrier.
+    #[inline(always)]
+    pub fn places(&self, access: usize, lanes: u32) -> Option<Places> {
+        let observed = self.program().references(self.dispatch.index).get(access)?;
+        let (reference, first) = (&observed.reference, Bits(lanes).next()?);
+        let (low, high) = observed.halves(&self.dispatch.gang.registers, At::warp(self.warp));
+        let (mut space, mut high_word, mut lanes) = (reference.space, 0, lanes);
+        if space.is_wide() {
+            high_word = high.0[first];
+            if high != Row::splat(high_word) {
+                lanes &= (0..LANES).fold(0, |same, lane| same | u32::from(high.0[lane] == high_word) << lane);
+            }
+            space = space.narrowed(&self.dispatch.context.grid.windows, u64::from(high_word) << 32).0;
+        }
+        let high = if space == AddressSpace::Global { high_word } else { 0 };
+        Some(Places { lanes, kind: reference.kind, space: space.public(), size: reference.bytes, high, low: low.0 })
+    }
+
+    /// What the active lanes will access.
+    pub fn accesses(&self) -> impl Iterator<Item = LaneAccess> {
+        let (issue, Dispatch { context, gang, index, .. }) = (*self, self.dispatch);
+        self.program().references(*index).iter().flat_map(move |observed| {
+            let reference = &observed.reference;
+            Bits(issue.active_lanes()).map(move |lane| {
+                let address = observed.address(&gang.registers, At::warp(issue.warp), lane);
+                let (space, address) = reference.space.narrowed(&context.grid.windows, address);
+                let (kind, size) = (reference.kind, reference.bytes);
+                LaneAccess { lane: lane as u32, kind, space: space.public(), address, size }
+            })
+        })
+    }
+
+    /// What the instruction, which has run, has done beyond [`Issue::accesses`].
+    pub fn indirect(&self) -> impl Iterator<Item = Indirect> {
+        let all = self.dispatch.context.worker.indirect.iter().flatten();
+        all.filter(|(warp, _)| *warp == self.warp).map(|&(_, done)| done)
+    }
+}
