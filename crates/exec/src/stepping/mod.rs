@@ -68,7 +68,7 @@ impl<'a> SteppedLaunch<'a> {
 
     /// The `%ctaid` of the block with this rank in a cluster.
     pub fn block_index(&self, cluster: u64, rank: usize) -> [u32; 3] {
-        self.grid.block_index(cluster, rank)
+        self.grid.launch.block_index(cluster * self.grid.blocks_per_team as u64 + rank as u64)
     }
 
     /// Whether [`Tracer::guard`] is called for the instruction.
