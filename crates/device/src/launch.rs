@@ -95,7 +95,7 @@ impl Launch {
             grid_id: context.0.launches.fetch_add(1, Ordering::Relaxed) + 1,
         };
         let outcome = match probe.as_ref().filter(|probe| probe.observes()) {
-            Some(probe) => device.0.executor.run_observed(&launch, probe),
+            Some(probe) => device.0.executor.run_observed(&launch, &[probe]),
             None => device.0.executor.run(&launch),
         };
         device.record(|| {

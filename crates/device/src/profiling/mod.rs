@@ -9,7 +9,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use exec::{Issue, Observer};
+use exec::{Attention, Dispatch, Observer, Watcher};
 use object::Function;
 use parking_lot::Mutex;
 use report::gpgpu_sim::{TraceFolder, TraceHeader};
@@ -240,12 +240,21 @@ impl<'a> Probe<'a> {
 }
 
 impl Observer for Probe<'_> {
-    fn issue(&self, issue: &Issue<'_>) {
-        if let Some(counter) = &self.counter {
-            counter.issue(issue);
+    fn watcher(&self) -> Box<dyn Watcher + '_> {
+        Box::new(self)
+    }
+}
+
+impl Watcher for &Probe<'_> {
+    fn before(&mut self, dispatch: &Dispatch<'_>) -> Attention {
+        for issue in dispatch.issues() {
+            if let Some(counter) = &self.counter {
+                counter.issue(&issue);
+            }
+            if let Some(tracer) = &self.tracer {
+                tracer.lock().issue(&issue, || self.instruction(issue.pc()));
+            }
         }
-        if let Some(tracer) = &self.tracer {
-            tracer.lock().issue(issue, || self.instruction(issue.pc()));
-        }
+        Attention::default()
     }
 }
