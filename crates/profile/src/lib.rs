@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use hierarchy::{ConstantCache, Dram, Interconnect, L1, L2};
 pub use load::{Error, built_in_names, built_in_text};
-pub use occupancy::BlockNeeds;
+pub use occupancy::{BlockLimits, BlockNeeds};
 pub use pipeline::{Dependencies, PathOrder, Pipeline, Reconvergence, Scheduler};
 
 /// Threads per warp.

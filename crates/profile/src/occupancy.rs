@@ -12,6 +12,16 @@ pub struct BlockNeeds {
     pub shared: u32,
 }
 
+/// The blocks that one multiprocessor would hold if each of its resources were the only one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlockLimits {
+    pub threads: u32,
+    pub registers: u32,
+    /// `u32::MAX` for a block that takes none.
+    pub shared: u32,
+    pub blocks: u32,
+}
+
 impl Profile {
     /// The most threads per block for a kernel with this many registers per thread.
     pub fn max_block_threads(&self, registers: u32) -> u32 {
@@ -25,11 +35,19 @@ impl Profile {
         {
             return 0;
         }
-        let core = &self.core;
-        let warps = (core.threads / WARP_SIZE).min(self.warps_within(core.registers, needs.registers));
+        let BlockLimits { threads, registers, shared, blocks } = self.block_limits(needs);
+        threads.min(registers).min(shared).min(blocks)
+    }
+
+    pub fn block_limits(&self, needs: BlockNeeds) -> BlockLimits {
+        let (core, warps) = (&self.core, needs.threads.div_ceil(WARP_SIZE).max(1));
         let shared = (needs.shared + core.shared_reserved).next_multiple_of(core.shared_granule);
-        let by_shared = core.shared.checked_div(shared).unwrap_or(u32::MAX);
-        (warps / needs.threads.div_ceil(WARP_SIZE)).min(by_shared).min(core.blocks)
+        BlockLimits {
+            threads: core.threads / WARP_SIZE / warps,
+            registers: self.warps_within(core.registers, needs.registers) / warps,
+            shared: core.shared.checked_div(shared).unwrap_or(u32::MAX),
+            blocks: core.blocks,
+        }
     }
 
     /// A warp's registers all lie in one partition, so each partition wastes its own remainder.
