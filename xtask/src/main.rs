@@ -1,6 +1,7 @@
 //! Project tooling, run as `cargo xtask TASK`.
 
 mod bench;
+mod calibration;
 mod hardware;
 mod install_check;
 
@@ -37,6 +38,13 @@ enum Task {
     /// What a packed hardware check runs.
     #[command(hide = true)]
     HardwareRecord(hardware::record::Args),
+    /// Record a GPU's timings, or compare the timing model with recorded or published ones.
+    Calibrate {
+        #[command(flatten)]
+        subject: Subject,
+        #[command(subcommand)]
+        step: calibration::Step,
+    },
     /// Measure execution and compile speed beside NVIDIA's tools, and print Markdown tables.
     Bench {
         #[command(flatten)]
@@ -93,6 +101,7 @@ fn main() -> Result<()> {
             if rehearse { hardware::rehearse(&warpsmith, &pack) } else { Ok(()) }
         }
         Task::HardwareRecord(args) => hardware::record::run(args),
+        Task::Calibrate { subject, step } => calibration::run(step, || subject.binary()),
         Task::Bench { subject, workloads, topics } => {
             toolkit::install()?;
             bench::run(&subject.binary()?, &topics, &workloads)

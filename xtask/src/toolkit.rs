@@ -98,7 +98,8 @@ pub fn build(source: &Path, arch: &str, flags: &[&str]) -> Result<Build> {
     let mut key = DefaultHasher::new();
     let text = fs::read(source).with_context(|| format!("cannot read {}", source.display()))?;
     (text, flags).hash(&mut key);
-    for header in files_ending(&workloads, ".h")? {
+    let beside = source.parent().and_then(|folder| files_ending(folder, ".h").ok()).unwrap_or_default();
+    for header in files_ending(&workloads, ".h")?.into_iter().chain(beside) {
         fs::read(header)?.hash(&mut key);
     }
     let (ptx, cubin) = (format!("{name}.ptx"), format!("{name}.cubin"));
@@ -110,7 +111,9 @@ pub fn build(source: &Path, arch: &str, flags: &[&str]) -> Result<Build> {
         nvcc.arg("-I").arg(workloads.join("core")).arg(source).arg("-o").arg(folder.join(name));
         process::output(nvcc.args(["--keep", "--keep-dir"]).arg(kept.path()))?;
         fs::rename(kept.path().join(&ptx), folder.join(&ptx))?;
-        Ok(fs::rename(kept.path().join(format!("{name}.{arch}.cubin")), folder.join(&cubin))?)
+        // nvcc puts the architecture in the name only if it keeps PTX in the program too.
+        let named = Some(kept.path().join(format!("{name}.{arch}.cubin"))).filter(|path| path.exists());
+        Ok(fs::rename(named.unwrap_or(kept.path().join(&cubin)), folder.join(&cubin))?)
     })?;
     Ok(Build { program: folder.join(name), ptx: folder.join(ptx), cubin: folder.join(cubin) })
 }
