@@ -9,6 +9,7 @@ use crate::{Profile, WARP_SIZE};
 const FORMAT: u32 = 1;
 const BUILT_IN: &[(&str, &str)] = &[
     ("h100", include_str!("../gpus/h100.toml")),
+    ("h100-pcie", include_str!("../gpus/h100-pcie.toml")),
     ("a100", include_str!("../gpus/a100.toml")),
     ("rtx4090", include_str!("../gpus/rtx4090.toml")),
     ("t4", include_str!("../gpus/t4.toml")),
@@ -163,6 +164,22 @@ mod tests {
     }
 
     #[test]
+    fn every_number_names_a_source_that_its_file_explains() {
+        for &(name, text) in BUILT_IN {
+            let numbers = text.lines().filter(|line| {
+                line.split_once(" = ").is_some_and(|(key, value)| {
+                    key != "format" && value.starts_with(|first: char| first.is_ascii_digit() || first == '[')
+                })
+            });
+            for line in numbers {
+                let source = line.split_once("# [").and_then(|(_, rest)| rest.split_once(']'));
+                let header = &text[..text.find("format =").unwrap()];
+                assert!(source.is_some_and(|(source, _)| header.contains(&format!("[{source}]"))), "{name}: {line}");
+            }
+        }
+    }
+
+    #[test]
     fn changes_apply_to_numbers_lists_and_text() {
         let changes = ["core.count=4", "launch.block = [8, 8, 8]", "product=4090", "name=\"mine\""].map(String::from);
         let profile = Profile::load("h100", &changes).unwrap();
@@ -178,6 +195,12 @@ mod tests {
         assert!(refusal("core.count=many").starts_with("--set core.count=many: invalid type"));
         assert!(refusal("core.count=0").contains("core.count is 0"));
         assert!(refusal("launch.shared=300000").contains("launch.shared is 300000"));
+        assert!(refusal("l2.latncy=4").contains("no key `latncy`"));
+        assert!(refusal("dram.channels=0").contains("dram.channels is 0"));
+        assert!(refusal("dram.atom=48").contains("dram.atom is 48"));
+        assert!(refusal("l2.slices=81").contains("l2.slices is 81"));
+        assert!(refusal("l2.latency_spread=9000").contains("l2.latency_spread is 9000"));
+        assert!(refusal("l1.carve_outs=[8, 0]").contains("l1.carve_outs is [8, 0]"));
         assert!(refusal("arch=sm_13").contains("sm_13"));
         assert!(Profile::load("gtx9000", &[]).unwrap_err().to_string().contains("`gtx9000`"));
     }
