@@ -67,6 +67,9 @@ section! {
     /// From the start of a launch to its first block, and from its last warp or store to its end.
     launch_latency = 1500, 0..=1_000_000;
     finish_latency = 1000, 0..=1_000_000;
+    /// What a copy or a fill costs besides its bytes, and the gigabytes in a second to or from the host.
+    copy_latency = 2500, 0..=1_000_000;
+    host_link_rate = 25, 1..=100_000;
     /// Blocks that the whole GPU starts in 100 cycles.
     dispatch_rate = 100, 1..=100_000;
     /// From a block's end to the first instruction of the one that takes its place.
@@ -90,7 +93,7 @@ section! {
     texture_interval = 32, 1..=1000;
     /// Dense f16 multiply-adds of one sub-core's tensor core in a cycle: for a warp's products, and a warpgroup's.
     tensor_rate = 128, 1..=65_536;
-    group_tensor_rate = 1024, 1..=65_536;
+    group_tensor_rate = 512, 1..=65_536;
     /// And f64 multiply-adds.
     double_tensor_rate = 16, 1..=65_536;
 

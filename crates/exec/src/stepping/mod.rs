@@ -71,6 +71,11 @@ impl<'a> SteppedLaunch<'a> {
         self.grid.launch.block_index(cluster * self.grid.blocks_per_team as u64 + rank as u64)
     }
 
+    /// The `%tid` of a lane of one of a block's warps.
+    pub fn thread_index(&self, warp: usize, lane: usize) -> [u32; 3] {
+        self.grid.thread_index(warp, lane)
+    }
+
     /// Whether [`Tracer::guard`] is called for the instruction.
     pub fn is_guarded(&self, index: u32) -> bool {
         self.plans[index as usize].is_guarded

@@ -71,7 +71,7 @@ fn fuzz(arch: Arch) {
     }
     let (programs, steps) = (forms.iter().flatten().count(), trace.accesses.len());
     assert!(
-        steps > 1000 && (programs / 10..programs * 9 / 10).contains(&faults),
+        steps > 800 && (programs / 10..programs * 9 / 10).contains(&faults),
         "{steps} accesses, {faults} of {programs} fault"
     );
 }

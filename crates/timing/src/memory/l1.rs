@@ -67,6 +67,10 @@ impl CoreMemory {
         }
     }
 
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
     /// Empties the caches, and carves out room for the shared memory of as many blocks as can be resident.
     pub fn start_launch(&mut self, now: u64, shared_bytes: u32) {
         let mut sizes = self.costs.carve_outs.iter().map(|&kib| u64::from(kib) << 10);
@@ -113,6 +117,14 @@ impl CoreMemory {
         self.free = begin + passes;
         let hit = begin + u64::from(self.costs.latency) + further(passes);
         Outcome { read, done: self.through_cache(now, begin, hit, request, traffic) }
+    }
+
+    /// A shuffle, which takes one pass through the banks' crossbar.
+    pub fn exchange(&mut self, now: u64) -> Outcome {
+        let begin = self.free.max(now);
+        self.free = begin + 1;
+        let [read, done] = [self.costs.read_latency, self.costs.shared_latency].map(|cycles| begin + u64::from(cycles));
+        Outcome { read, done: Some(done) }
     }
 
     /// Lines are hashed to the tag banks, each of which looks up one in a cycle.

@@ -1,0 +1,206 @@
+//! Instructions that do more than take a pipe for a fixed time: memory, barriers, copies and warpgroup products.
+
+use report::Stall;
+
+use super::{Hold, Sm};
+use crate::code::{Decoded, Effect, Queue};
+use crate::dependencies::{Issue, Times, Wait};
+use crate::island::{BarrierId, Context};
+use crate::memory::{self, Request};
+use crate::trace::Header;
+use crate::{Cycle, UNKNOWN};
+
+/// How long an instruction that is not a memory access takes to read its sources, if it reads them late.
+const READ_TIME: Cycle = 6;
+
+/// What the execution of a timed instruction showed.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stepping {
+    /// Where its first lane went in shared memory.
+    pub address: u32,
+    /// In nanoseconds.
+    pub sleep: u32,
+}
+
+/// An instruction whose end will be known after this epoch.
+pub(super) struct Flight {
+    warp: usize,
+    index: u32,
+    lanes: u32,
+    active: u32,
+    slot: u8,
+    is_secondary: bool,
+    /// `written` is the least that it can be.
+    times: Times,
+    /// The transaction barriers that it signals.
+    signals: Vec<BarrierId>,
+}
+
+impl<'a> Sm<'a> {
+    /// Gives an instruction's times, and what its path must wait for before it goes on.
+    #[inline(never)]
+    pub(super) fn take_effect(
+        &mut self,
+        context: &mut Context<'a, '_>,
+        sub_core: usize,
+        issue: &Issue<'a>,
+        stepping: Stepping,
+    ) -> (Times, Wait) {
+        let (now, decoded, profile) = (self.now, issue.decoded, context.setup.profile);
+        let (slot, tag, is_active) = (self.warps[issue.warp].block, self.flights.len() as u32, issue.active != 0);
+        let written = now + Cycle::from(decoded.latency);
+        let mut times = Times { issued: now, read: written.min(now + READ_TIME), written };
+        let (mut pause, mut flies, mut signals) = (Wait::default(), false, Vec::new());
+        let after = |cycles: u32, reason| Wait { until: now + if is_active { Cycle::from(cycles) } else { 0 }, reason };
+        if decoded.has_access {
+            flies = self.access(context, issue, &mut times);
+        }
+        match decoded.effect {
+            Effect::Fixed | Effect::Queued | Effect::Access(_) => {}
+            Effect::Exchange => {
+                let outcome = self.memory.exchange(now);
+                (times.read, times.written) = (outcome.read, outcome.done.unwrap_or(written));
+                self.accepts = self.memory.accepts_at();
+            }
+            Effect::LoadConstant if decoded.constant != Decoded::NO_CONSTANT => {
+                times.written = self.memory.constant(now, decoded.constant.into()) + Cycle::from(decoded.latency);
+            }
+            Effect::LoadConstant => {}
+            Effect::GroupProduct => {
+                let products = &mut self.sub_cores[sub_core].products;
+                *products = now.max(*products) + Cycle::from(decoded.interval);
+                (times.read, times.written) = (*products, *products + Cycle::from(decoded.latency));
+            }
+            Effect::Barrier => pause = after(profile.pipeline.barrier_latency, Stall::Barrier),
+            Effect::ClusterBarrier => pause = after(profile.pipeline.cluster_latency, Stall::Barrier),
+            Effect::BlockFence => pause = after(profile.pipeline.fence_latency, Stall::Fence),
+            Effect::DeviceFence if is_active => {
+                self.memory.fence(now, tag);
+                (flies, self.warps[issue.warp].hold) = (true, Hold::Epoch);
+            }
+            Effect::Invalidate if is_active => self.memory.invalidate_l1(),
+            Effect::DeviceFence | Effect::Invalidate => {}
+            Effect::Sleep => {
+                // A GPU sleeps for a millisecond at most.
+                let cycles = u64::from(stepping.sleep.min(1_000_000)) * u64::from(profile.core.clock_mhz) / 1000;
+                pause = after(cycles as u32, Stall::Sleep);
+            }
+            Effect::Bulk => {
+                let copy = context.clusters.stepper.bulk_copy();
+                signals.extend(copy.barriers.iter().map(|&address| (slot, address)));
+                let lines = lines_of(&copy.chunks);
+                flies = !lines.is_empty();
+                if flies {
+                    self.memory.bulk(now, &lines, copy.stores, tag);
+                } else {
+                    times.written = now + Cycle::from(profile.pipeline.cluster_latency);
+                }
+            }
+            Effect::CopyArrive => signals.extend(is_active.then_some((slot, stepping.address))),
+            Effect::Test if is_active => {
+                let barrier = (slot, stepping.address);
+                let landing = context.clusters.landings.get(&barrier).copied().unwrap_or_default();
+                pause = Wait { until: landing.at, reason: Stall::LongLatency };
+                if landing.unknown > 0 {
+                    self.warps[issue.warp].hold = Hold::Landing(barrier);
+                }
+            }
+            Effect::Test => {}
+        }
+
+        let (state, queue) = (&mut self.warps[issue.warp], decoded.queue as usize);
+        let in_order = u8::from(decoded.queue != Queue::Unordered) << queue;
+        if in_order != 0 {
+            times.written = times.written.max(state.queues[queue]);
+        }
+        if !flies && state.flying_queues & in_order == 0 {
+            state.queues[queue] = times.written;
+            state.settled = state.settled.max(times.written);
+            for barrier in signals {
+                let landing = context.clusters.landings.entry(barrier).or_default();
+                landing.at = landing.at.max(times.written);
+            }
+            return (times, pause);
+        }
+        (state.flights, state.flying_queues) = (state.flights + 1, state.flying_queues | in_order);
+        signals.iter().for_each(|&barrier| context.clusters.landings.entry(barrier).or_default().unknown += 1);
+        let &Issue { warp, index, lanes, active, slot, is_secondary, .. } = issue;
+        self.flights.push(Flight { warp, index, lanes, active, slot, is_secondary, times, signals });
+        (Times { written: UNKNOWN, ..times }, pause)
+    }
+
+    /// Gives the instruction's footprints to the load/store unit, and says whether any has left the SM.
+    #[inline(always)]
+    fn access(&mut self, context: &mut Context<'a, '_>, issue: &Issue<'a>, times: &mut Times) -> bool {
+        let (state, decoded, tag) = (&mut self.warps[issue.warp], issue.decoded, self.flights.len() as u32);
+        let cursor = if issue.is_secondary { &mut state.second } else { &mut state.head };
+        let kind = match decoded.effect {
+            Effect::Access(kind) => kind,
+            _ => memory::Kind::Load,
+        };
+        let traffic = &mut context.scratch.tally.rows[issue.index as usize].traffic;
+        let (mut flies, mut done) = (false, None);
+        loop {
+            let start = cursor.run.word as usize + 1;
+            let Header { words, space, is_last } = Header::of(state.trace.words[start - 1]);
+            cursor.run.word = (start + words) as u32;
+            if words > 0 {
+                let (footprint, warp_slot) = (&state.trace.words[start..start + words], issue.warp as u32);
+                let request = Request { kind, space, bypass_l1: decoded.bypasses_l1, warp_slot, tag, footprint };
+                let outcome = self.memory.access(times.issued, &request, traffic);
+                (times.read, done, flies) =
+                    (times.read.max(outcome.read), done.max(outcome.done), flies | outcome.done.is_none());
+            }
+            if is_last {
+                break;
+            }
+        }
+        times.written = done.unwrap_or(times.written).max(times.read);
+        self.accepts = self.memory.accepts_at();
+        flies
+    }
+
+    /// Takes the answers to the last epoch's requests.
+    pub fn land_flights(&mut self, context: &mut Context<'a, '_>) {
+        for (tag, cycle) in self.memory.completions() {
+            let written = &mut self.flights[tag as usize].times.written;
+            *written = cycle.max(*written);
+        }
+        let code = context.setup.code;
+        for Flight { warp, index, lanes, active, slot, is_secondary, mut times, signals } in self.flights.drain(..) {
+            let (state, decoded) = (&mut self.warps[warp], &code.decoded[index as usize]);
+            if decoded.queue != Queue::Unordered {
+                // Later instructions of the queue were flights too, so none has been entered yet.
+                let last = &mut state.queues[decoded.queue as usize];
+                times.written = times.written.max(*last);
+                *last = times.written;
+            }
+            if decoded.effect == Effect::DeviceFence {
+                state.head.free = state.head.free.or(times.written, Stall::Fence);
+            }
+            (state.flights, state.flying_queues) = (state.flights - 1, 0);
+            state.settled = state.settled.max(times.written);
+            for barrier in signals {
+                let landing = context.clusters.landings.entry(barrier).or_default();
+                (landing.at, landing.unknown) = (landing.at.max(times.written), landing.unknown - 1);
+            }
+            self.dependencies.resolve(&Issue { code, decoded, index, warp, lanes, active, slot, is_secondary }, times);
+            if let Some(monitor) = &mut self.monitor {
+                monitor.resolve(warp, index, times);
+            }
+        }
+    }
+}
+
+/// The lines that hold these chunks, each with the mask of its sectors. A multicast lists its chunks once for each block.
+fn lines_of(chunks: &[u64]) -> Vec<u64> {
+    let mut lines: Vec<u64> = chunks.iter().map(|address| address & !127 | 1 << (address / 32 % 4)).collect();
+    lines.dedup();
+    lines.sort_unstable();
+    lines.dedup_by(|next, kept| {
+        let is_same = *next / 128 == *kept / 128;
+        *kept |= if is_same { *next } else { 0 };
+        is_same
+    });
+    lines
+}

@@ -1,0 +1,143 @@
+//! What a warp has executed ahead of the clock, and has yet to issue.
+
+use std::ops::Range;
+
+use exec::{SteppedLaunch, Tracer, WarpAccess};
+
+use crate::code::{Code, Effect, row_lanes};
+use crate::memory::{self, Kind, Space};
+use crate::statistics::Row;
+use crate::wheel::bits;
+
+const GANG: usize = SteppedLaunch::GANG;
+
+/// Consecutive instructions on the same lanes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Run {
+    pub index: u32,
+    pub end: u32,
+    pub lanes: u32,
+    /// Where the next instruction's words start.
+    pub word: u32,
+}
+
+impl Run {
+    #[inline(always)]
+    pub fn is_over(&self) -> bool {
+        self.index == self.end
+    }
+}
+
+/// A guarded instruction has a word with its active lanes. An access has a [`Header`] and then its footprint.
+#[derive(Default)]
+pub(crate) struct Trace {
+    pub runs: Vec<Run>,
+    /// The first run that has not been taken up.
+    pub next: usize,
+    pub words: Vec<u64>,
+    /// Where the words of the run that is being recorded start.
+    pub mark: u32,
+}
+
+impl Trace {
+    pub fn clear(&mut self) {
+        self.runs.clear();
+        self.words.clear();
+        (self.next, self.mark) = (0, 0);
+    }
+
+    /// Forgets the runs that have been taken up, and the words before `word`.
+    pub fn forget(&mut self, word: u32) {
+        self.runs.drain(..std::mem::take(&mut self.next));
+        self.words.drain(..word as usize);
+        self.runs.iter_mut().for_each(|run| run.word -= word);
+        self.mark -= word;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Header {
+    pub words: usize,
+    pub space: Space,
+    pub is_last: bool,
+}
+
+impl Header {
+    const SPACES: [Space; 4] = [Space::Global, Space::Shared, Space::Local, Space::Constant];
+
+    #[inline(always)]
+    pub fn of(word: u64) -> Header {
+        Header { words: (word >> 3) as usize, space: Self::SPACES[word as usize % 4], is_last: word & 4 != 0 }
+    }
+}
+
+/// Writes the traces of one gang.
+pub(crate) struct Recorder<'a, W> {
+    pub code: &'a Code<'a>,
+    pub rows: &'a mut [Row],
+    pub warps: &'a mut [W],
+    /// Where the gang's first warp would be in `warps`, modulo the word size.
+    pub first: usize,
+    /// The address of the first lane of the last access.
+    pub address: u64,
+}
+
+impl<W: AsMut<Trace>> Recorder<'_, W> {
+    #[inline(always)]
+    fn trace(&mut self, warp: usize) -> &mut Trace {
+        self.warps[self.first.wrapping_add(warp)].as_mut()
+    }
+}
+
+impl<W: AsMut<Trace>> Tracer for Recorder<'_, W> {
+    fn guard(&mut self, warps: u8, active: &[u32; GANG]) {
+        bits(warps.into()).for_each(|warp| self.trace(warp).words.push(active[warp % GANG].into()));
+    }
+
+    fn access(&mut self, warp: usize, index: u32, access: &WarpAccess<'_>) -> u32 {
+        let &WarpAccess { bytes, mut lanes, addresses, mut stride, is_last, .. } = access;
+        let kind = match self.code.decoded[index as usize].effect {
+            Effect::Access(kind) => kind,
+            _ => Kind::Load,
+        };
+        if kind == Kind::Matrix {
+            lanes &= self.code.program.instruction(index).map_or(!0, row_lanes);
+            stride = stride.filter(|_| lanes == !0);
+        }
+        let number = match access.space {
+            exec::Space::Global => 0,
+            exec::Space::Shared => 1,
+            exec::Space::Local => 2,
+            exec::Space::Constant => 3,
+        };
+        let words = &mut self.warps[self.first.wrapping_add(warp)].as_mut().words;
+        let start = words.len();
+        words.push(0);
+        if lanes != 0 {
+            let space = Header::SPACES[number];
+            let shape = memory::summarize(&memory::Access { kind, space, bytes, lanes, addresses, stride }, words);
+            let counts = &mut self.rows[index as usize].counts;
+            counts.requests += 1;
+            counts.sectors += u64::from(shape.sectors);
+            counts.ideal_sectors += u64::from(shape.ideal_sectors);
+            counts.wavefronts += u64::from(shape.wavefronts);
+            counts.ideal_wavefronts += u64::from(shape.ideal_wavefronts);
+            self.address = addresses[lanes.trailing_zeros() as usize];
+        }
+        let length = words.len() - start - 1;
+        words[start] = (length << 3 | usize::from(is_last) << 2 | number) as u64;
+        length as u32 + 1
+    }
+
+    fn run(&mut self, warps: u8, lanes: &[u32; GANG], instructions: Range<u32>) {
+        for warp in bits(warps.into()) {
+            let trace = self.trace(warp);
+            let word = std::mem::replace(&mut trace.mark, trace.words.len() as u32);
+            trace.runs.push(Run { index: instructions.start, end: instructions.end, lanes: lanes[warp % GANG], word });
+        }
+    }
+
+    fn diverged(&mut self, warps: u8, index: u32) {
+        self.rows[index as usize].counts.divergent += u64::from(warps.count_ones());
+    }
+}
