@@ -10,9 +10,6 @@ use crate::memory::{self, Request};
 use crate::trace::Header;
 use crate::{Cycle, UNKNOWN};
 
-/// How long an instruction that is not a memory access takes to read its sources, if it reads them late.
-const READ_TIME: Cycle = 6;
-
 /// What the execution of a timed instruction showed.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Stepping {
@@ -44,12 +41,11 @@ impl<'a> Sm<'a> {
         context: &mut Context<'a, '_>,
         sub_core: usize,
         issue: &Issue<'a>,
+        mut times: Times,
         stepping: Stepping,
     ) -> (Times, Wait) {
         let (now, decoded, profile) = (self.now, issue.decoded, context.setup.profile);
         let (slot, tag, is_active) = (self.warps[issue.warp].block, self.flights.len() as u32, issue.active != 0);
-        let written = now + Cycle::from(decoded.latency);
-        let mut times = Times { issued: now, read: written.min(now + READ_TIME), written };
         let (mut pause, mut flies, mut signals) = (Wait::default(), false, Vec::new());
         let after = |cycles: u32, reason| Wait { until: now + if is_active { Cycle::from(cycles) } else { 0 }, reason };
         if decoded.has_access {
@@ -59,7 +55,7 @@ impl<'a> Sm<'a> {
             Effect::Fixed | Effect::Queued | Effect::Access(_) => {}
             Effect::Exchange => {
                 let outcome = self.memory.exchange(now);
-                (times.read, times.written) = (outcome.read, outcome.done.unwrap_or(written));
+                (times.read, times.written) = (outcome.read, outcome.done.unwrap_or(times.written));
                 self.accepts = self.memory.accepts_at();
             }
             Effect::LoadConstant if decoded.constant != Decoded::NO_CONSTANT => {

@@ -13,6 +13,8 @@ use crate::{Cycle, Error};
 
 /// An instruction reads its operands within this many cycles of its issue, or holds up its sub-core.
 const READ_WINDOW: Cycle = 3;
+/// How long an instruction that is not a memory access takes to read its sources, if it reads them late.
+const READ_TIME: Cycle = 6;
 
 impl<'a> Sm<'a> {
     /// Issues from a warp that the scheduler has picked, and prepares its next instruction.
@@ -93,12 +95,13 @@ impl<'a> Sm<'a> {
             issue.active = state.trace.words[cursor.run.word as usize] as u32;
             cursor.run.word += 1;
         }
-        let (mut times, mut pause) = (Times { issued: now, read: now + 1, written: 0 }, Wait::default());
-        times.written = now + Cycle::from(decoded.latency);
+        let written = now + Cycle::from(decoded.latency);
+        let (mut times, mut pause) =
+            (Times { issued: now, read: written.min(now + READ_TIME), written }, Wait::default());
         if decoded.effect == Effect::Fixed {
             state.settled = state.settled.max(times.written);
         } else {
-            (times, pause) = self.take_effect(context, sub_core, &issue, stepping);
+            (times, pause) = self.take_effect(context, sub_core, &issue, times, stepping);
         }
         let stall = self.dependencies.reserve(&issue, times);
         let state = &mut self.warps[warp];

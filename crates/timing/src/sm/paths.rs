@@ -13,6 +13,7 @@ use crate::code::Unit;
 use crate::dependencies::Issue;
 use crate::island::{Context, Outcome, Setup};
 use crate::reconvergence::{Choice, Path};
+use crate::trace::Run;
 use crate::{Code, Cycle, UNKNOWN};
 
 /// How many words of trace a warp may make in search of a second path.
@@ -134,7 +135,7 @@ impl<'a> Sm<'a> {
             self.prepare_both(setup, warp, now + 1);
             return Ok(());
         }
-        // Paths on disjoint lanes can share a pipe. What holds the second back must be asked again after the first.
+        // Paths on disjoint lanes can share a pipe.
         let may_follow = setup.profile.core.co_issue && other_waits.ready() <= now && is_free(other.decoded.unit);
         let state = &self.warps[warp];
         let run = if issue.is_secondary { state.second.run } else { state.head.run };
@@ -144,7 +145,9 @@ impl<'a> Sm<'a> {
         let mut active = self.perform(context, sub_core, issue)?;
         if choice == Choice::Joined {
             active |= self.perform(context, sub_core, other)?;
-        } else if may_follow && self.dependencies.wait(&other).until <= now {
+        } else if may_follow {
+            let other_run = Run { index: other.index, lanes: other.lanes, ..run };
+            self.watch(setup, warp, other_run, now..now + 1, Stall::Issued);
             self.take_pipe(context, sub_core, &other);
             let active = self.perform(context, sub_core, other)?;
             count(context, other.index, active);

@@ -1,0 +1,5 @@
+mod core;
+mod failures;
+mod harness;
+mod policies;
+mod synchronisation;
