@@ -5,11 +5,11 @@ use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use device::{Device, Error, Result, Status};
-use parking_lot::Mutex;
+use device::{Device, Error, MOST_DEVICES, Result, Status};
+use parking_lot::{Mutex, MutexGuard};
 use report::Problem;
 
-use crate::handles::{Handle, PRIMARY_CONTEXT, Table, ThreadStack};
+use crate::handles::{Handle, PRIMARY_CONTEXTS, Table, ThreadStack};
 use crate::process;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,12 +38,16 @@ pub struct Context {
 pub struct Hints {
     pub flags: u32,
     pub cache_config: u32,
+    /// By `cuCtxAttach`.
+    pub extra_users: u32,
 }
 
-/// The primary context is in the table only while it is active.
+/// A primary context is in the table only while it is active.
 pub static CONTEXTS: Table<Arc<Context>> = Table::new(Status::InvalidContext);
-pub static PRIMARY: Mutex<Primary> = Mutex::new(Primary { retained: 0, held_by_runtime: false, flags: 0 });
+static PRIMARIES: [Mutex<Primary>; MOST_DEVICES as usize] =
+    [const { Mutex::new(Primary { retained: 0, held_by_runtime: false, flags: 0 }) }; _];
 
+/// What outlasts a device's primary context.
 pub struct Primary {
     pub retained: u32,
     pub held_by_runtime: bool,
@@ -82,8 +86,13 @@ impl Context {
 }
 
 impl Primary {
+    pub fn of(device: &Device) -> MutexGuard<'static, Primary> {
+        PRIMARIES[usize::from(device.ordinal())].lock()
+    }
+
     pub fn activate(&self, device: &Device) -> Arc<Context> {
-        CONTEXTS.get(PRIMARY_CONTEXT).unwrap_or_else(|_| Context::create(device, PRIMARY_CONTEXT, self.flags))
+        let handle = PRIMARY_CONTEXTS.of(device.ordinal());
+        CONTEXTS.get(handle).unwrap_or_else(|_| Context::create(device, handle, self.flags))
     }
 }
 
@@ -122,6 +131,7 @@ impl Call {
         let status = match (self.api, status) {
             (Api::Driver, InvalidConfiguration | InvalidPitch | InvalidChannelDescriptor) => InvalidValue,
             (Api::Driver, InvalidFilterSetting | InvalidNormSetting) => InvalidValue,
+            (_, NotSupportedByGpu) => NotSupported,
             (Api::Driver, InvalidDeviceFunction) => InvalidHandle,
             _ => status,
         };
@@ -133,16 +143,20 @@ impl Call {
         if self.api == Api::Runtime { runtime } else { driver }
     }
 
-    pub fn device(self) -> Result<&'static Device> {
+    pub fn devices(self) -> Result<&'static [Device]> {
         let ready = self.api == Api::Runtime || process::is_initialised();
         Status::NotInitialized.unless(ready, "cuInit has not been called")?;
-        process::device()
+        process::devices()
     }
 
-    /// The device with this number.
+    /// The device of the calling thread's context, or else the first.
+    pub fn device(self) -> Result<&'static Device> {
+        let ordinal = |handle| PRIMARY_CONTEXTS.device(handle).or_else(|| Some(Context::current()?.device().ordinal()));
+        self.device_at(CURRENT.with_borrow(ThreadStack::top).and_then(ordinal).unwrap_or(0).into())
+    }
+
     pub fn device_at(self, ordinal: i32) -> Result<&'static Device> {
-        let device = self.device()?;
-        Status::InvalidDevice.unless(ordinal == 0, "the only device is 0").map(|()| device)
+        self.devices()?.get(ordinal as usize).ok_or(Status::InvalidDevice.because("there is no such device"))
     }
 
     /// The calling thread's context, unless a fault has ended it.
@@ -158,17 +172,25 @@ impl Call {
         }
         let device = self.device()?;
         match (self.api, CURRENT.with_borrow(ThreadStack::top)) {
-            (Api::Runtime, None | Some(PRIMARY_CONTEXT)) => Ok(bind_primary(device)),
+            (Api::Runtime, top) if top.is_none_or(|top| PRIMARY_CONTEXTS.device(top).is_some()) => {
+                Ok(bind_primary(device))
+            }
             (Api::Driver, None) => Err(Status::InvalidContext.because("the thread has no current context")),
             _ => Err(Status::ContextIsDestroyed.because("the thread's context was destroyed")),
         }
     }
 }
 
-/// Makes the primary context the calling thread's, on behalf of the runtime.
-pub fn bind_primary(device: &Device) -> Arc<Context> {
-    let mut primary = PRIMARY.lock();
+/// Keeps a device's primary context active on behalf of the runtime.
+pub fn hold_primary(device: &Device) -> Arc<Context> {
+    let mut primary = Primary::of(device);
     primary.held_by_runtime = true;
-    set_current(Some(PRIMARY_CONTEXT));
     primary.activate(device)
+}
+
+/// Makes a device's primary context the calling thread's, on behalf of the runtime.
+pub fn bind_primary(device: &Device) -> Arc<Context> {
+    let context = hold_primary(device);
+    set_current(Some(context.handle));
+    context
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use device::{Result, Status};
+use device::{MOST_DEVICES, Result, Status};
 use parking_lot::RwLock;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -10,13 +10,29 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 pub type Handle = u64;
 
 /// Handles lie above every host address, which lets some tables take host addresses as keys too.
-pub const PRIMARY_CONTEXT: Handle = 1 << 56;
-pub const DEFAULT_POOL: Handle = PRIMARY_CONTEXT + SPACING;
+pub const PRIMARY_CONTEXTS: PerDevice = PerDevice(1 << 56);
+pub const DEFAULT_POOLS: PerDevice = PerDevice(PRIMARY_CONTEXTS.of(MOST_DEVICES));
 /// They look aligned, because some clients keep flags in a pointer's low bits.
 pub const SPACING: u64 = 16;
 
+/// Handles of which each device has one.
+#[derive(Clone, Copy)]
+pub struct PerDevice(Handle);
+
+impl PerDevice {
+    pub const fn of(self, ordinal: u8) -> Handle {
+        self.0 + ordinal as u64 * SPACING
+    }
+
+    /// The ordinal of the device whose handle this is, if it is one of these.
+    pub fn device(self, handle: Handle) -> Option<u8> {
+        let ordinal = u8::try_from(handle.checked_sub(self.0)? / SPACING).ok()?;
+        (ordinal < MOST_DEVICES && self.of(ordinal) == handle).then_some(ordinal)
+    }
+}
+
 pub fn new_handle() -> Handle {
-    static NEXT: AtomicU64 = AtomicU64::new(DEFAULT_POOL + SPACING);
+    static NEXT: AtomicU64 = AtomicU64::new(DEFAULT_POOLS.of(MOST_DEVICES));
     NEXT.fetch_add(SPACING, Ordering::Relaxed)
 }
 

@@ -5,6 +5,7 @@
 
 mod abi;
 mod api;
+mod board;
 mod call;
 mod entry_points;
 mod handles;
@@ -12,14 +13,18 @@ mod library;
 mod process;
 mod settings;
 
+pub use board::Board;
 pub use entry_points::{EntryPoint, entry_points, warpsmith_entry_point};
 pub use settings::Settings;
 
 /// Small shared libraries with the names and symbols of NVIDIA's. Each expects the warpsmith executable at
 /// `../libwarpsmith.so`.
 pub mod shims {
-    /// `libcudart.so.12`.
-    pub const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcudart.so.12"));
+    /// `libcudart.so.12` and `libcudart.so.13`, each with its version.
+    pub const RUNTIMES: [(u32, &[u8]); 2] = [
+        (12, include_bytes!(concat!(env!("OUT_DIR"), "/libcudart.so.12"))),
+        (13, include_bytes!(concat!(env!("OUT_DIR"), "/libcudart.so.13"))),
+    ];
     /// `libcuda.so.1`.
     pub const DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda.so.1"));
 }

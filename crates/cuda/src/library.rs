@@ -4,11 +4,12 @@
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, LazyLock};
 
-use device::{Error, Image, Kernel, Module, Result, Status};
+use device::{Device, Error, Image, Kernel, Module, Result, Status};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::abi::{In, Out};
+use crate::api::Prepared;
 use crate::call::{Call, Context};
 use crate::handles::{Handle, Table, new_handle};
 
@@ -26,13 +27,14 @@ pub struct Library {
     /// By context id.
     modules: Mutex<FxHashMap<u64, Module>>,
     functions: Mutex<FxHashMap<CString, Handle>>,
-    /// Set once the host has addresses of managed variables, which must then outlive a reset.
-    pinned: Mutex<Option<Module>>,
+    /// The first module, if it has managed variables: there is one of each in the process, which outlives a reset.
+    managed: Mutex<Option<Module>>,
 }
 
 pub struct Function {
     pub library: Arc<Library>,
     pub name: CString,
+    pub prepared: Mutex<Prepared>,
 }
 
 impl Library {
@@ -44,7 +46,7 @@ impl Library {
             home,
             modules: Mutex::default(),
             functions: Mutex::default(),
-            pinned: Mutex::default(),
+            managed: Mutex::default(),
         });
         LIBRARIES.insert(library.handle, library.clone());
         library
@@ -69,10 +71,10 @@ impl Library {
         let at_home = self.home.is_none_or(|home| home == context.id());
         Status::InvalidHandle.unless(at_home, "the module belongs to another context")?;
         let mut modules = self.modules.lock();
-        if let Some(module) = modules.get(&context.id()).cloned().or_else(|| self.pinned.lock().clone()) {
+        if let Some(module) = modules.get(&context.id()).cloned() {
             return Ok(module);
         }
-        let module = context.device().load(self.image.as_ref().map_err(Error::clone)?.clone())?;
+        let module = self.load(context.device())?;
         modules.insert(context.id(), module.clone());
         Ok(module)
     }
@@ -80,31 +82,37 @@ impl Library {
     /// The module in the current context. A `CUlibrary` can be examined without one.
     pub fn any_module(&self, call: Call) -> Result<Module> {
         match call.context() {
-            Err(error) if error.status == Status::InvalidContext && self.home.is_none() => {
-                call.device()?.load(self.image.as_ref().map_err(Error::clone)?.clone())
-            }
+            Err(error) if error.status == Status::InvalidContext && self.home.is_none() => self.load(call.device()?),
             context => self.module(&**context?),
         }
     }
 
-    /// Makes one copy of the variables serve every context from now on.
-    pub fn pin(&self, module: Module) {
-        *self.pinned.lock() = Some(module);
+    fn load(&self, device: &Device) -> Result<Module> {
+        let mut managed = self.managed.lock();
+        if let Some(first) = &*managed {
+            return device.load_again(first);
+        }
+        let module = device.load(self.image.as_ref().map_err(Error::clone)?.clone())?;
+        *managed = module.has_managed_variables().then(|| module.clone());
+        Ok(module)
     }
 
     /// The handle of a kernel, the same at every request.
     pub fn function(self: &Arc<Self>, name: &CStr) -> Handle {
-        let create = || FUNCTIONS.add(Arc::new(Function { library: self.clone(), name: name.into() }));
+        let create = || FUNCTIONS.add(Function::new(self.clone(), name));
         *self.functions.lock().entry(name.into()).or_insert_with(create)
     }
 }
 
 impl Function {
+    pub fn new(library: Arc<Library>, name: &CStr) -> Arc<Function> {
+        Arc::new(Function { library, name: name.into(), prepared: Mutex::default() })
+    }
+
     /// Whether it stands for this kernel in some context.
     pub fn is(&self, kernel: &Kernel) -> bool {
         let holds = |module: &Module| module == kernel.module();
-        self.name.to_bytes() == kernel.function().name.as_bytes()
-            && (self.library.modules.lock().values().any(holds) || self.library.pinned.lock().iter().any(holds))
+        self.name.to_bytes() == kernel.function().name.as_bytes() && self.library.modules.lock().values().any(holds)
     }
 
     pub fn kernel(&self, context: &device::Context) -> Result<Kernel> {

@@ -1,4 +1,4 @@
-//! The one device of this process, and the messages about it.
+//! The devices of this process, and the messages about them.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,16 +9,23 @@ use parking_lot::Mutex;
 use report::{Event, Journal, Problem, Recorder};
 use rustc_hash::FxHashSet;
 
-use crate::Settings;
+use crate::{Board, Settings};
 
-/// The CUDA version that both libraries report.
-pub const VERSION: i32 = 12090;
+/// The CUDA version of the driver and of `libcudart.so.13`, and that of `libcudart.so.12`.
+pub const VERSION: i32 = 13000;
+pub const OLDER_RUNTIME: i32 = 12090;
 /// After this many, messages that are neither faults nor refusals stop.
 const MOST_EXPLANATIONS: usize = 100;
 
 static RUN: LazyLock<Run> = LazyLock::new(Run::join);
-static DEVICE: OnceLock<Result<Device>> = OnceLock::new();
+static DEVICES: OnceLock<Result<Visible>> = OnceLock::new();
 static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Both by ordinal.
+struct Visible {
+    devices: Vec<Device>,
+    boards: Vec<Board>,
+}
 
 struct Run {
     settings: std::io::Result<Settings>,
@@ -87,19 +94,27 @@ pub fn explain(error: &Error) {
 /// Makes a call of the C function at this address, and puts it on the timeline if there is one.
 pub fn profile_call(function: usize, call: &dyn Fn() -> i32) -> i32 {
     let Some(profiler) = &RUN.profiler else { return call() };
-    let clock = || DEVICE.get()?.as_ref().ok()?.clock();
+    let clock = || DEVICES.get()?.as_ref().ok()?.devices[0].clock();
     let (code, written) = profiler.time_call(|| crate::entry_points::name_of(function), clock, call);
     written.unwrap_or_else(refuse);
     code
 }
 
-/// The device, made on first use.
-pub fn device() -> Result<&'static Device> {
-    DEVICE.get_or_init(create_device).as_ref().map_err(Error::clone)
+/// The devices, made on first use. There is at least one.
+pub fn devices() -> Result<&'static [Device]> {
+    Ok(&visible()?.devices)
+}
+
+pub fn board(device: &Device) -> Result<Board> {
+    Ok(visible()?.boards[usize::from(device.ordinal())])
+}
+
+fn visible() -> Result<&'static Visible> {
+    DEVICES.get_or_init(create_devices).as_ref().map_err(Error::clone)
 }
 
 pub fn is_initialised() -> bool {
-    DEVICE.get().is_some_and(Result::is_ok)
+    DEVICES.get().is_some_and(Result::is_ok)
 }
 
 /// Threads do not survive a fork, and locks may be held for ever, so CUDA cannot be used in the child.
@@ -107,16 +122,14 @@ pub fn check_not_forked() -> Result<()> {
     Status::NotInitialized.unless(!FORKED.load(Ordering::Relaxed), "CUDA was initialised before this process forked")
 }
 
-fn create_device() -> Result<Device> {
+fn create_devices() -> Result<Visible> {
     let settings = RUN.settings.as_ref().map_err(|cause| {
         Status::NotInitialized.because(format!("cannot join the `warpsmith run` that started this process: {cause}"))
     });
     let settings = settings.inspect_err(explain)?;
-    if let Ok(visible) = std::env::var("CUDA_VISIBLE_DEVICES") {
-        // The list ends at its first entry that names no device.
-        let first = visible.split(',').next().unwrap_or_default().trim();
-        Status::NoDevice.unless(first == "0" || first.starts_with("GPU-"), "CUDA_VISIBLE_DEVICES hides the GPU")?;
-    }
+    let (count, list) = (settings.devices.map_or(1, u8::from), std::env::var("CUDA_VISIBLE_DEVICES"));
+    let boards = Board::visible(count, &settings.profile, list.as_deref().ok());
+    Status::NoDevice.unless(!boards.is_empty(), "CUDA_VISIBLE_DEVICES hides every GPU")?;
     let config = Config {
         threads: settings.threads,
         recorder: Some(Arc::new(Messenger)),
@@ -124,13 +137,13 @@ fn create_device() -> Result<Device> {
         console: Arc::new(print),
         ..Config::new(settings.profile.clone())
     };
-    let device = Device::new(config).inspect_err(explain)?;
+    let devices = Device::several(config, boards.len()).inspect_err(explain)?;
     // SAFETY: both functions stay loaded for the life of the process.
     unsafe {
         libc::pthread_atfork(None, None, Some(on_fork));
         libc::atexit(on_exit);
     }
-    Ok(device)
+    Ok(Visible { devices, boards })
 }
 
 /// Goes through C's buffer, to stay in order with the program's own `printf`.

@@ -1,6 +1,6 @@
 //! What `warpsmith run` tells the processes that it starts.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU8, NonZeroUsize};
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs, io};
@@ -17,6 +17,8 @@ const FILE: &str = "settings.json";
 pub struct Settings {
     pub profile: Profile,
     pub threads: Option<NonZeroUsize>,
+    /// How many GPUs there are; one by default.
+    pub devices: Option<NonZeroU8>,
     /// Launches are recorded one by one, and not only counted.
     pub keeps_launches: bool,
     pub profiling: report::Profiling,

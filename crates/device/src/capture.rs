@@ -19,6 +19,7 @@ pub(crate) struct Member {
 /// One capture, which starts and ends in its origin and may take in other streams.
 struct Session {
     graph: Graph,
+    context: u64,
     origin: u64,
     spoilt: AtomicBool,
 }
@@ -78,7 +79,12 @@ impl Stream {
         Status::CaptureUnsupported.unless(self.id() != DEFAULT_STREAM, "the default stream cannot be captured")?;
         let mut captures = self.context().0.captures.lock();
         Status::IllegalState.unless(!captures.contains_key(&self.id()), "the stream is already capturing")?;
-        let session = Arc::new(Session { graph: graph.clone(), origin: self.id(), spoilt: false.into() });
+        let session = Arc::new(Session {
+            graph: graph.clone(),
+            context: self.context().id(),
+            origin: self.id(),
+            spoilt: false.into(),
+        });
         let frontier = Frontier { session, nodes: after.into() };
         captures.insert(self.id(), Member { frontier, blocking: self.is_blocking() });
         Ok(())
@@ -129,6 +135,9 @@ impl Stream {
     }
 
     pub(crate) fn join_capture(&self, other: &Frontier) -> Result<()> {
+        if other.session.context != self.context().id() {
+            return Err(Error::unsupported("a capture that spans contexts or devices"));
+        }
         let mut captures = self.context().0.captures.lock();
         let origin = captures.get(&other.session.origin);
         let is_open = origin.is_some_and(|origin| Arc::ptr_eq(&origin.frontier.session, &other.session));

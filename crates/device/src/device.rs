@@ -4,12 +4,12 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use exec::Executor;
+use exec::{Executor, MOST_DEVICES, Protection};
 use profile::Profile;
 use report::Recorder;
 
-use crate::Result;
 use crate::memory::{AddressSpace, Owners};
+use crate::{Result, Status};
 
 /// Takes what kernels print.
 type Console = Arc<dyn Fn(&[u8]) + Send + Sync>;
@@ -62,19 +62,40 @@ pub(crate) struct Shared {
     pub config: Config,
     pub executor: Executor,
     pub space: Arc<AddressSpace>,
-    pub owners: Owners,
+    pub owners: Arc<Owners>,
     /// Asking the system for it would add a call to every launch.
     pub pid: u32,
 }
 
 impl Device {
     pub fn new(config: Config) -> Result<Device> {
+        Ok(Device::several(config, 1)?.remove(0))
+    }
+
+    /// Equal devices with one address space. They can copy between each other, and become peers.
+    pub fn several(config: Config, count: usize) -> Result<Vec<Device>> {
+        Status::InvalidValue.unless((1..=MOST_DEVICES.into()).contains(&count), "there can be 1 to 32 devices")?;
         let threads = config.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
-        let space = Arc::new(AddressSpace::new(config.profile.memory.size)?);
-        let (executor, pid) = (Executor::new(threads), std::process::id());
-        let device = Device(Arc::new(Shared { config, executor, space, owners: Owners::default(), pid }));
-        device.record(|| report::Event::Process(pid));
-        Ok(device)
+        let (owners, pid) = (Arc::<Owners>::default(), std::process::id());
+        let create = |space| {
+            let (config, executor, owners) = (config.clone(), Executor::new(threads), owners.clone());
+            Device(Arc::new(Shared { config, executor, space: Arc::new(space), owners, pid }))
+        };
+        let spaces = AddressSpace::several(config.profile.memory.size, count as u8)?;
+        let devices: Vec<Device> = spaces.into_iter().map(create).collect();
+        devices[0].record(|| report::Event::Process(pid));
+        Ok(devices)
+    }
+
+    /// Its place among the devices that were made together.
+    pub fn ordinal(&self) -> u8 {
+        self.0.space.ordinal
+    }
+
+    /// Lets this device's kernels reach the ordinary allocations of another, or stops that.
+    pub fn set_peer_access(&self, peer: &Device, enabled: bool) {
+        let (memory, allowed) = (&peer.0.space.memory, enabled || self.ordinal() == peer.ordinal());
+        memory.protect(memory.rights(), self.ordinal(), if allowed { Protection::ReadWrite } else { Protection::None });
     }
 
     pub fn profile(&self) -> &Profile {

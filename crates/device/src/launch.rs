@@ -69,7 +69,7 @@ impl Launch {
 
     pub(crate) fn perform(&self, context: &Context, stream: u64) -> Result<()> {
         let Launch { kernel, shape, parameters } = self;
-        let (device, module, function) = (context.device(), &kernel.module.0, kernel.function());
+        let (device, module, function) = (&kernel.module.0.device, &kernel.module.0, kernel.function());
         let prepared = module.prepared(kernel.index)?;
         let workspace = || context.allocate_buffer(MemoryKind::Device, GRID_WORKSPACE_BYTES, "the grid's barrier");
         let workspace = shape.cooperative.then(workspace).transpose()?;

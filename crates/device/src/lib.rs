@@ -17,18 +17,24 @@
 //! ```
 
 mod capture;
+mod conditional;
 mod context;
 mod device;
 mod error;
 mod graph;
 mod image;
+mod ipc;
 mod kernel;
 mod launch;
+mod mapping;
 mod memory;
 mod module;
+mod pool;
 mod profiling;
 mod queue;
+mod schedule;
 mod services;
+mod signal;
 mod stream;
 mod tensor_map;
 mod texture;
@@ -36,17 +42,23 @@ mod transfer;
 mod work;
 
 pub use capture::CaptureInfo;
+pub use conditional::{Condition, Conditional, Control};
 pub use context::{Context, Limit};
 pub use device::{Config, Device};
 pub use error::{Error, Result, Status};
-pub use exec::{TensorElement, TensorMap};
-pub use graph::{Graph, Node, Schedule, UpdateFailure};
+pub use exec::{MOST_DEVICES, Protection, TensorElement, TensorMap};
+pub use graph::{Graph, Node};
 pub use image::{Image, Linker};
+pub use ipc::Token;
 pub use kernel::{Kernel, KernelSettings};
 pub use launch::{Launch, Shape};
-pub use memory::{Advice, Buffer, Location, MemoryInfo, MemoryKind, Pool};
+pub use mapping::{MAPPING_GRANULE, Physical};
+pub use memory::{Advice, Buffer, Location, MemoryInfo, MemoryKind};
 pub use module::{Module, Variable};
+pub use pool::Pool;
 pub use profiling::Profiler;
+pub use schedule::{Schedule, UpdateFailure};
+pub use signal::{Signal, SignalKind};
 pub use stream::{Event, Stream};
 pub use texture::{
     Addressing, Array, ArrayShape, ChannelKind, MAX_LINEAR_TEXELS, Resource, Sampling, TEXTURE_ALIGNMENT,

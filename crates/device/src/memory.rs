@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use exec::Allocation;
+use exec::{Allocation, Protection, Rights};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::{Context, Device, Result, Status, Stream, Work};
+use crate::{Context, Device, Pool, Result, Status, Work};
 
 /// A GPU hands out memory in multiples of this, and starts the rows of pitched memory on it.
 const GRANULE: u64 = 512;
@@ -37,9 +37,14 @@ pub struct MemoryInfo {
     pub kind: MemoryKind,
     /// The id of the context that allocated it; 0 for a module's variables.
     pub context: u64,
+    /// The ordinal of the device that it was allocated through.
+    pub device: u8,
     /// The program's own flags, kept for it to ask for.
     pub flags: u32,
     pub pool: Option<Arc<Pool>>,
+    /// False once its free has been submitted, and for a graph's allocation until the graph is launched.
+    pub in_use: bool,
+    rights: Option<Arc<Rights>>,
     advice: Vec<(Range<u64>, Advice)>,
 }
 
@@ -55,27 +60,28 @@ pub enum Advice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Location {
     Host,
-    Device,
+    Device(u8),
 }
 
-/// The accounts of a pool for stream-ordered allocations. It keeps no freed memory.
-#[derive(Debug, Default)]
-pub struct Pool {
-    pub used: AtomicU64,
-    /// The most that `used` has been.
-    pub peak: AtomicU64,
-}
-
+/// Memory as one device sees it.
 pub(crate) struct AddressSpace {
     pub memory: exec::Memory,
+    pub ordinal: u8,
     capacity: u64,
     used: AtomicU64,
-    infos: Mutex<FxHashMap<u64, MemoryInfo>>,
+    /// Of all devices.
+    infos: Arc<Mutex<FxHashMap<u64, MemoryInfo>>>,
+}
+
+/// A part of a device's capacity, which is given back when this is dropped.
+pub(crate) struct Charge {
+    pub space: Arc<AddressSpace>,
+    bytes: u64,
 }
 
 /// An allocation, which is freed when this is dropped.
 pub struct Buffer {
-    space: Arc<AddressSpace>,
+    charge: Charge,
     address: u64,
 }
 
@@ -84,30 +90,57 @@ pub struct Buffer {
 pub(crate) struct Owners(Mutex<FxHashMap<u64, (u64, Arc<Buffer>)>>);
 
 impl AddressSpace {
-    pub fn new(capacity: u64) -> Result<AddressSpace> {
-        Ok(AddressSpace { memory: exec::Memory::new()?, capacity, used: AtomicU64::new(0), infos: Mutex::default() })
+    pub fn several(capacity: u64, count: u8) -> Result<Vec<AddressSpace>> {
+        let (memory, infos) = (exec::Memory::new()?, Arc::<Mutex<_>>::default());
+        let space = |ordinal| AddressSpace {
+            memory: memory.for_device(ordinal),
+            ordinal,
+            capacity,
+            used: AtomicU64::new(0),
+            infos: infos.clone(),
+        };
+        Ok((0..count).map(space).collect())
     }
 
-    pub fn allocate(self: &Arc<Self>, kind: MemoryKind, size: u64, label: &str, context: u64) -> Result<Buffer> {
-        let charge = charge(kind, size);
-        let fits = |used: u64| used.checked_add(charge).filter(|&total| total <= self.capacity);
+    pub fn charge(self: &Arc<Self>, size: u64, label: &str) -> Result<Charge> {
+        let bytes = size.checked_next_multiple_of(GRANULE).unwrap_or(u64::MAX);
+        let fits = |used: u64| used.checked_add(bytes).filter(|&total| total <= self.capacity);
         if let Err(used) = self.used.fetch_update(Relaxed, Relaxed, fits) {
             let free = self.capacity - used;
             return Err(Status::OutOfMemory.because(format!("{label} needs {size} bytes, but the GPU has {free} free")));
         }
-        let allocation = match kind {
-            MemoryKind::Device => self.memory.allocate(size, label),
-            _ => self.memory.allocate_host(size, label),
-        };
-        let allocation = allocation.inspect_err(|_| _ = self.used.fetch_sub(charge, Relaxed))?;
-        Ok(self.describe(&allocation, kind, context))
+        Ok(Charge { space: self.clone(), bytes })
     }
 
-    fn describe(self: &Arc<Self>, allocation: &Allocation, kind: MemoryKind, context: u64) -> Buffer {
+    /// Only device memory counts against the GPU's size: managed memory may exceed it.
+    pub fn allocate(self: &Arc<Self>, kind: MemoryKind, size: u64, label: &str, context: u64) -> Result<Buffer> {
+        match kind {
+            MemoryKind::Device => self.allocate_with(self.memory.rights(), size, label, context),
+            _ => Ok(self.describe(&*self.memory.allocate_host(size, label)?, kind, context)),
+        }
+    }
+
+    pub fn allocate_with(
+        self: &Arc<Self>,
+        rights: &Arc<Rights>,
+        size: u64,
+        label: &str,
+        context: u64,
+    ) -> Result<Buffer> {
+        let charge = self.charge(size, label)?;
+        let mut buffer = self.describe(&*self.memory.allocate_with(size, label, rights)?, MemoryKind::Device, context);
+        buffer.charge = charge;
+        Ok(buffer)
+    }
+
+    /// Takes over an allocation, at no charge.
+    pub fn describe(self: &Arc<Self>, allocation: &Allocation, kind: MemoryKind, context: u64) -> Buffer {
         let &exec::AllocationInfo { id, address, size, .. } = allocation.info();
-        let info = MemoryInfo { id, address, size, kind, context, flags: 0, pool: None, advice: Vec::new() };
+        let (device, rights, advice) = (self.ordinal, allocation.rights().cloned(), Vec::new());
+        let info =
+            MemoryInfo { id, address, size, kind, context, device, flags: 0, pool: None, in_use: true, rights, advice };
         self.infos.lock().insert(address, info);
-        Buffer { space: self.clone(), address }
+        Buffer { charge: Charge { space: self.clone(), bytes: 0 }, address }
     }
 
     /// Visits the description of the allocation that holds `address`.
@@ -117,9 +150,24 @@ impl AddressSpace {
     }
 }
 
-/// Only device memory counts against the GPU's size: managed memory may exceed it.
-fn charge(kind: MemoryKind, size: u64) -> u64 {
-    if kind == MemoryKind::Device { size.checked_next_multiple_of(GRANULE).unwrap_or(u64::MAX) } else { 0 }
+impl MemoryInfo {
+    /// What the kernels of the device with this ordinal may do with it.
+    pub fn protection(&self, device: u8) -> Protection {
+        self.rights.as_ref().map_or(Protection::ReadWrite, |rights| rights.of(device))
+    }
+
+    /// Keeps its pool's accounts, which follow the order of the program's calls. Tells whether that changed anything.
+    pub(crate) fn set_in_use(&mut self, in_use: bool) -> bool {
+        let changed = std::mem::replace(&mut self.in_use, in_use) != in_use;
+        self.pool.iter().filter(|_| changed).for_each(|pool| pool.account(self.size, in_use));
+        changed
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.space.used.fetch_sub(self.bytes, Relaxed);
+    }
 }
 
 impl Buffer {
@@ -130,12 +178,10 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let info = self.space.infos.lock().remove(&self.address).expect("a buffer is described while it lives");
-        self.space.memory.free(self.address).expect("only its buffer frees an allocation");
-        self.space.used.fetch_sub(charge(info.kind, info.size), Relaxed);
-        if let Some(pool) = info.pool {
-            pool.used.fetch_sub(info.size, Relaxed);
-        }
+        let space = &self.charge.space;
+        let mut info = space.infos.lock().remove(&self.address).expect("a buffer is described while it lives");
+        space.memory.free(self.address).expect("only its buffer frees an allocation");
+        info.set_in_use(false);
     }
 }
 
@@ -149,6 +195,10 @@ impl Owners {
     pub fn release(&self, address: u64) -> Result<()> {
         let buffer = self.0.lock().remove(&address);
         buffer.map(drop).ok_or_else(|| Status::InvalidValue.because(format!("{address:#x} is not allocated")))
+    }
+
+    pub fn owns(&self, address: u64) -> bool {
+        self.0.lock().contains_key(&address)
     }
 
     pub fn release_all(&self, context: u64) {
@@ -174,8 +224,9 @@ impl Device {
 
     /// The work of freeing the device memory that starts at `address`.
     pub fn free_work(&self, address: u64) -> Result<Work> {
-        let known =
-            self.memory_at(address).is_some_and(|info| info.address == address && info.kind == MemoryKind::Device);
+        let freeable =
+            |info: MemoryInfo| info.kind == MemoryKind::Device && (info.pool.is_some() || self.0.owners.owns(address));
+        let known = self.memory_at(address).filter(|info| info.address == address).is_some_and(freeable);
         Status::InvalidValue.unless(known, "no device allocation starts at this address").map(|()| Work::Free(address))
     }
 
@@ -240,7 +291,7 @@ impl Context {
         self.device().0.space.allocate(kind, size, label, self.id())
     }
 
-    fn adopt(&self, buffer: Buffer) -> u64 {
+    pub(crate) fn adopt(&self, buffer: Buffer) -> u64 {
         self.device().0.owners.adopt(self, Arc::new(buffer))
     }
 
@@ -261,28 +312,11 @@ impl Context {
     /// Waits for all work, then frees the allocation that starts at `address`.
     pub fn free(&self, address: u64) -> Result<()> {
         self.drain()?;
-        self.device().0.owners.release(address)
-    }
-}
-
-impl Stream {
-    /// Allocates device memory for the work that follows in this stream.
-    pub fn allocate(&self, pool: &Arc<Pool>, size: u64, label: &str) -> Result<u64> {
-        let context = self.context();
-        let allocate = || context.allocate_buffer(MemoryKind::Device, size, label);
-        if self.capture_info().is_some() {
-            let buffer = Arc::new(allocate()?);
-            return self.submit(Work::Allocate(buffer.clone())).map(|()| buffer.address);
+        let device = &self.device().0;
+        if device.owners.owns(address) {
+            // A graph's allocation outlives this.
+            device.space.with_info(address, |info| info.set_in_use(false));
         }
-        // Frees that are still in the stream may make room.
-        let buffer = allocate().or_else(|_| self.synchronize().and_then(|()| allocate()))?;
-        buffer.space.with_info(buffer.address, |info| info.pool = Some(pool.clone()));
-        pool.peak.fetch_max(pool.used.fetch_add(size, Relaxed) + size, Relaxed);
-        Ok(context.adopt(buffer))
-    }
-
-    /// Frees device memory once the earlier work in this stream is done.
-    pub fn free(&self, address: u64) -> Result<()> {
-        self.submit(self.context().device().free_work(address)?)
+        device.owners.release(address)
     }
 }

@@ -29,6 +29,8 @@ pub(crate) struct Shared {
     banks: Vec<ConstantBank>,
     device_functions: OnceLock<Result<Vec<Section>>>,
     _memory: Vec<Buffer>,
+    /// The module whose managed variables this one uses.
+    _twin: Option<Module>,
 }
 
 pub(crate) struct FunctionState {
@@ -85,6 +87,15 @@ impl Device {
     }
 
     pub fn load(&self, image: Image) -> Result<Module> {
+        self.load_beside(image, None)
+    }
+
+    /// Loads the image of `module` once more. The two share their managed variables, and nothing else.
+    pub fn load_again(&self, module: &Module) -> Result<Module> {
+        self.load_beside(module.0.image.clone(), Some(module))
+    }
+
+    fn load_beside(&self, image: Image, twin: Option<&Module>) -> Result<Module> {
         let (cubin, sm) = (&*image.cubin, self.profile().arch.sm);
         if !cubin.arch.code_runs_on(sm) {
             return Err(Status::NoCodeForGpu.because(format!("the code is for {}, but the GPU is sm_{sm}", cubin.arch)));
@@ -97,11 +108,13 @@ impl Device {
             0 => 0,
             size => banks.push_mut(allocator.bank(VARIABLE_BANK, size)?).address,
         };
-        let addresses = cubin.variables.iter().map(|variable| {
+        let addresses = cubin.variables.iter().enumerate().map(|(index, variable)| {
             let mut allocate = |kind| allocator.allocate(kind, variable.size, &variable.name);
             match variable.space {
                 Space::Global => allocate(MemoryKind::Device),
-                Space::Managed => allocate(MemoryKind::Managed),
+                Space::Managed => {
+                    twin.map_or_else(|| allocate(MemoryKind::Managed), |twin| Ok(twin.0.addresses[index]))
+                }
                 Space::Constant { offset } => Ok(constants + u64::from(offset)),
                 Space::Shared => Err(Status::InvalidImage.because("a shared variable was left unplaced")),
             }
@@ -116,11 +129,14 @@ impl Device {
             banks,
             device_functions: OnceLock::new(),
             _memory: allocator.buffers,
+            _twin: twin.cloned(),
             image,
         };
         let cubin = &module.image.cubin;
         module.fill_banks(&cubin.constant_banks, &module.banks)?;
-        for (variable, &address) in cubin.variables.iter().zip(&module.addresses) {
+        let variables = cubin.variables.iter().zip(&module.addresses);
+        for (variable, &address) in variables.filter(|(variable, _)| twin.is_none() || variable.space != Space::Managed)
+        {
             // Addresses may lie in the part of the value that the file leaves out.
             let relocated = variable.relocations.iter().map(|relocation| u64::from(relocation.offset) + 8).max();
             let mut value = variable.init.clone();
@@ -171,6 +187,10 @@ impl Module {
             }
             _ => Err(Status::NotFound.because(format!("the module has no kernel `{name}`"))),
         }
+    }
+
+    pub fn has_managed_variables(&self) -> bool {
+        self.0.image.cubin.variables.iter().any(|variable| variable.space == Space::Managed)
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = Kernel> {

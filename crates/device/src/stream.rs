@@ -7,8 +7,10 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use crate::capture::Frontier;
+use crate::ipc::Counters;
 use crate::queue::{DEFAULT_STREAM, Stamp, Submission, Ticket};
-use crate::{Context, Result, Status, Work};
+use crate::signal::poll_until;
+use crate::{Context, Result, Status, Token, Work};
 
 /// A sequence of work. What has been submitted still runs if the stream is dropped.
 #[derive(Clone)]
@@ -20,7 +22,17 @@ pub struct Stream {
 
 /// A point in a stream. Each record replaces the last.
 #[derive(Clone, Default)]
-pub struct Event(Arc<Mutex<Option<Mark>>>);
+pub struct Event {
+    mark: Arc<Mutex<Option<Mark>>>,
+    /// If other processes may record it or wait for it.
+    shared: Option<Arc<Counters>>,
+}
+
+impl PartialEq for Event {
+    fn eq(&self, other: &Event) -> bool {
+        Arc::ptr_eq(&self.mark, &other.mark)
+    }
+}
 
 #[derive(Clone)]
 enum Mark {
@@ -89,13 +101,32 @@ impl Stream {
     }
 
     fn enqueue(&self, work: Work) -> Result<()> {
+        let space = &self.context.device().0.space;
         let submit = |step| self.context.0.queue.submit(&self.context, step);
         match work {
-            Work::Graph(schedule) => schedule.steps().try_for_each(|work| self.enqueue(work.clone()))?,
+            Work::Graph(schedule) => schedule.launch().try_for_each(|work| self.enqueue(work))?,
+            Work::Child(_) | Work::Conditional(_) => self.enqueue(work.scheduled()?)?,
+            Work::Allocate(ref buffer) => {
+                space.with_info(buffer.address(), |info| info.set_in_use(true));
+                submit(self.step(work));
+            }
+            Work::Free(address) => {
+                let was_in_use = space.with_info(address, |info| info.set_in_use(false)) == Some(true);
+                Status::InvalidValue.unless(was_in_use, "the memory has been freed already")?;
+                submit(self.step(work));
+            }
+            Work::Wait(Event { shared: Some(counters), .. }) => {
+                let record = counters.latest();
+                submit(self.step(Work::Host(Arc::new(move |_| poll_until(|| counters.has_reached(record))))));
+            }
             Work::Record(event) => {
+                if let Some(counters) = event.shared.clone() {
+                    let record = counters.record();
+                    submit(self.step(Work::Host(Arc::new(move |_| counters.complete(record)))));
+                }
                 let stamp = Stamp::default();
                 let ticket = submit(Submission { stamp: Some(stamp.clone()), ..self.step(Work::Nothing) });
-                *event.0.lock() = Some(Mark::Queued { context: self.context.clone(), ticket, stamp });
+                *event.mark.lock() = Some(Mark::Queued { context: self.context.clone(), ticket, stamp });
             }
             Work::Wait(event) => match event.queued()? {
                 Some((context, ticket, _)) if context.id() == self.context.id() => {
@@ -114,7 +145,7 @@ impl Stream {
     /// Marks the end of the stream in `event`. During a capture that only serves to join other streams.
     pub fn record(&self, event: &Event) -> Result<()> {
         match self.frontier()? {
-            Some(frontier) => *event.0.lock() = Some(Mark::Captured(frontier)),
+            Some(frontier) => *event.mark.lock() = Some(Mark::Captured(frontier)),
             None => self.submit(Work::Record(event.clone()))?,
         }
         Ok(())
@@ -122,13 +153,14 @@ impl Stream {
 
     /// Makes later work wait for the event's latest record. If that was captured, this stream joins the capture.
     pub fn wait(&self, event: &Event) -> Result<()> {
-        let mark = event.0.lock().clone();
+        let mark = event.mark.lock().clone();
         match mark {
             Some(Mark::Captured(frontier)) => self.join_capture(&frontier),
             Some(Mark::Queued { .. }) if self.capture_info().is_some() => Err(self.spoil_capture(
                 Status::CaptureIsolation.because("a capturing stream cannot wait for work outside its capture"),
             )),
             Some(Mark::Queued { .. }) => self.submit(Work::Wait(event.clone())),
+            None if event.shared.is_some() => self.submit(Work::Wait(event.clone())),
             None => self.context.check(),
         }
     }
@@ -151,8 +183,24 @@ impl Stream {
 }
 
 impl Event {
+    /// An event that other processes can open.
+    pub fn shared() -> Result<Event> {
+        Ok(Event { shared: Some(Arc::new(Counters::new()?)), ..Event::default() })
+    }
+
+    pub fn export(&self) -> Result<Token> {
+        self.shared
+            .as_ref()
+            .ok_or(Status::InvalidHandle.because("the event was not created for other processes"))?
+            .token()
+    }
+
+    pub fn import(token: Token) -> Result<Event> {
+        Ok(Event { shared: Some(Arc::new(Counters::open(token)?)), ..Event::default() })
+    }
+
     fn queued(&self) -> Result<Option<(Context, Ticket, Stamp)>> {
-        let mark = self.0.lock().clone();
+        let mark = self.mark.lock().clone();
         match mark {
             Some(Mark::Queued { context, ticket, stamp }) => Ok(Some((context, ticket, stamp))),
             Some(Mark::Captured(_)) => Err(Status::CapturedEvent.because("the event was last recorded in a capture")),
@@ -162,15 +210,20 @@ impl Event {
 
     /// Waits for the work before the latest record, if there is one.
     pub fn synchronize(&self) -> Result<()> {
-        let Some((context, ticket, _)) = self.queued()? else { return Ok(()) };
-        context.0.queue.wait(&context, ticket);
-        context.waited()
+        let shared = self.shared.as_ref().map(|counters| (counters, counters.latest()));
+        if let Some((context, ticket, _)) = self.queued()? {
+            context.0.queue.wait(&context, ticket);
+            context.waited()?;
+        }
+        poll_until(|| shared.is_none_or(|(counters, record)| counters.has_reached(record)));
+        Ok(())
     }
 
     /// Whether the work before the latest record, if there is one, is done.
     pub fn is_done(&self) -> Result<bool> {
-        let Some((context, ticket, _)) = self.queued()? else { return Ok(true) };
-        let done = context.0.queue.poll(&context, ticket);
+        let elsewhere = || self.shared.as_ref().is_none_or(|counters| counters.has_reached(counters.latest()));
+        let Some((context, ticket, _)) = self.queued()? else { return Ok(elsewhere()) };
+        let done = context.0.queue.poll(&context, ticket) && elsewhere();
         context.waited().map(|()| done)
     }
 

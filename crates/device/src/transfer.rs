@@ -42,6 +42,11 @@ impl Place {
         Place { pitch, rows, ..self }
     }
 
+    /// The same, where a pitch or a number of rows that is 0 means no padding around `extent`.
+    pub fn pitched_or_tight(self, pitch: u64, rows: u64, extent: [u64; 3]) -> Place {
+        self.pitched(if pitch == 0 { extent[0] } else { pitch }, if rows == 0 { extent[1] } else { rows })
+    }
+
     /// Moves the start by bytes, rows and slices.
     pub fn offset(self, by: [u64; 3]) -> Place {
         Place { address: self.address.saturating_add(self.distance(by)), ..self }
@@ -55,6 +60,10 @@ impl Place {
         self.pitch
     }
 
+    pub fn rows(self) -> u64 {
+        self.rows
+    }
+
     /// Saturates, so that an absurd distance fails the bounds check.
     fn distance(self, [x, y, z]: [u64; 3]) -> u64 {
         z.saturating_mul(self.rows).saturating_add(y).saturating_mul(self.pitch).saturating_add(x)
@@ -65,26 +74,26 @@ impl Place {
 #[derive(Clone)]
 struct End {
     place: Place,
-    start: *mut u8,
     holder: Holder,
 }
 
-// SAFETY: the pointer is into memory that the holder keeps alive, or that the maker of the place vouched for.
-unsafe impl Send for End {}
-// SAFETY: as above; like a GPU, we leave it to the program to order its accesses.
-unsafe impl Sync for End {}
-
 #[derive(Clone)]
 enum Holder {
-    Known { kind: MemoryKind, _alive: Arc<Allocation> },
-    Staged { _alive: Arc<Vec<u8>> },
+    Known {
+        kind: MemoryKind,
+        allocation: Arc<Allocation>,
+    },
+    /// The place is in these bytes.
+    Staged {
+        _alive: Arc<Vec<u8>>,
+    },
     Pageable,
 }
 
 impl End {
     fn new(device: &Device, place: Place, extent: [u64; 3]) -> Result<End> {
         let [width, height, depth] = extent;
-        let pageable = End { place, start: place.address as *mut u8, holder: Holder::Pageable };
+        let pageable = End { place, holder: Holder::Pageable };
         if extent.contains(&0) {
             return Ok(pageable);
         }
@@ -98,12 +107,18 @@ impl End {
         if known.is_none() && hosts && place.address.saturating_add(span) < isize::MAX as u64 {
             return Ok(pageable);
         }
-        let (allocation, start) = space.memory.range(place.address, span)?;
-        Ok(End {
-            place,
-            start,
-            holder: Holder::Known { kind: known.unwrap_or(MemoryKind::Device), _alive: allocation },
-        })
+        let (allocation, _) = space.memory.range(place.address, span)?;
+        Ok(End { place, holder: Holder::Known { kind: known.unwrap_or(MemoryKind::Device), allocation } })
+    }
+
+    /// It is looked up late, because exporting an allocation moves its bytes.
+    fn start(&self) -> *mut u8 {
+        match &self.holder {
+            Holder::Known { allocation, .. } => {
+                allocation.host_start().wrapping_add((self.place.address - allocation.info().address) as usize)
+            }
+            Holder::Staged { .. } | Holder::Pageable => self.place.address as *mut u8,
+        }
     }
 
     fn kind(&self) -> Option<MemoryKind> {
@@ -116,7 +131,8 @@ impl End {
 
     fn rows(&self, extent: [u64; 3]) -> impl Iterator<Item = *mut u8> {
         let [_, height, depth] = if extent.contains(&0) { [0; 3] } else { extent };
-        let row = move |y, z| self.start.wrapping_add(self.place.distance([0, y, z]) as usize);
+        let start = self.start();
+        let row = move |y, z| start.wrapping_add(self.place.distance([0, y, z]) as usize);
         (0..depth).flat_map(move |z| (0..height).map(move |y| row(y, z)))
     }
 }
@@ -134,6 +150,11 @@ impl Transfer {
         Ok(Transfer { target: End::new(device, target, extent)?, source: End::new(device, source, extent)?, extent })
     }
 
+    /// The arguments that made it: target, source and extent.
+    pub fn parts(&self) -> (Place, Place, [u64; 3]) {
+        (self.target.place, self.source.place, self.extent)
+    }
+
     pub(crate) fn perform(&self) {
         for (target, source) in self.target.rows(self.extent).zip(self.source.rows(self.extent)) {
             // SAFETY: both ends were checked for this extent.
@@ -149,8 +170,8 @@ impl Transfer {
     /// Reads the source now, so that the program may reuse it.
     fn staged(self, bytes: u64) -> Transfer {
         let mut staging = vec![0; bytes as usize];
-        let place = Place::device(0).pitched(self.extent[0], self.extent[1]);
-        let staging = End { place, start: staging.as_mut_ptr(), holder: Holder::Staged { _alive: Arc::new(staging) } };
+        let place = Place::device(staging.as_mut_ptr() as u64).pitched(self.extent[0], self.extent[1]);
+        let staging = End { place, holder: Holder::Staged { _alive: Arc::new(staging) } };
         Transfer { target: staging.clone(), source: self.source, extent: self.extent }.perform();
         Transfer { source: staging, ..self }
     }

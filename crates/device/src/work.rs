@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Buffer, Context, Event, Fill, Launch, Result, Schedule, Transfer};
+use crate::{Buffer, Conditional, Context, Event, Fill, Graph, Launch, Result, Schedule, Signal, Transfer};
 
 /// One step of a stream, or one node of a graph.
 #[derive(Clone)]
@@ -13,6 +13,9 @@ pub enum Work {
     Fill(Fill),
     /// A function of the program. It runs even after a fault, and is told of it.
     Host(Arc<dyn Fn(Result<()>) + Send + Sync>),
+    /// A C function of the program, and its argument. It does not run after a fault.
+    Call(extern "C" fn(usize), usize),
+    Signals(Arc<[Signal]>),
     /// Gives memory to the context, until it is freed.
     Allocate(Arc<Buffer>),
     Free(u64),
@@ -20,6 +23,11 @@ pub enum Work {
     /// Waits for the event's latest record, as it is when this is submitted.
     Wait(Event),
     Graph(Schedule),
+    Branch(Conditional<Schedule>),
+    /// What `Graph` is in a graph that can still be edited.
+    Child(Graph),
+    /// What `Branch` is in a graph that can still be edited.
+    Conditional(Conditional<Graph>),
 }
 
 impl Work {
@@ -42,10 +50,17 @@ impl Work {
             (Work::Launch(launch), _) => launch.perform(context, stream)?,
             (Work::Copy(transfer), _) => transfer.perform(),
             (Work::Fill(fill), _) => fill.perform(),
+            (&Work::Call(function, argument), _) => {
+                context.0.services.flush(context);
+                function(argument);
+            }
+            (Work::Signals(signals), _) => signals.iter().try_for_each(|signal| signal.perform(context))?,
+            (Work::Graph(schedule), _) => schedule.steps().try_for_each(|work| work.perform(context, stream))?,
+            (Work::Branch(branch), _) => branch.perform(context, stream)?,
             (Work::Allocate(buffer), _) => _ = owners.adopt(context, buffer.clone()),
             (&Work::Free(address), _) => owners.release(address)?,
             // These became dependencies and other work when they were submitted.
-            (Work::Nothing | Work::Record(_) | Work::Wait(_) | Work::Graph(_), _) => {}
+            (Work::Nothing | Work::Record(_) | Work::Wait(_) | Work::Child(_) | Work::Conditional(_), _) => {}
         }
         Ok(())
     }

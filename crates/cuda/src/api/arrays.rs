@@ -1,6 +1,6 @@
 //! CUDA arrays, and the two APIs' ways to spell an element's type.
 
-use device::{Array, ArrayShape, ChannelKind, Error, Result, Status, Texel};
+use device::{Array, ArrayShape, ChannelKind, Error, Place, Result, Status, Texel};
 
 use super::copies::Extent;
 use super::{check_flags, unknown};
@@ -134,6 +134,23 @@ impl From<Texel> for Format {
 
 pub fn array(handle: Handle) -> Result<Array> {
     Ok(ARRAYS.get(handle)?.array)
+}
+
+/// The array that a place lies in, with the origin in bytes, rows and slices, and the bytes in an element.
+pub fn locate(place: Place) -> Option<(Handle, [u64; 3], u64)> {
+    let offset = |array: &Array| place.address().wrapping_sub(array.start().address());
+    let (handle, Entry { array, .. }) =
+        ARRAYS.find(|it| offset(&it.array) < it.array.shape().extent().iter().product()).ok()?;
+    let (offset, [pitch, rows, _]) = (offset(&array), array.shape().extent());
+    Some((handle, [offset % pitch, offset / pitch % rows, offset / pitch / rows], array.shape().texel.bytes()))
+}
+
+/// The bytes in an element of a copy between two ends, each of which is an array or else null.
+pub fn common_element(ends: [Handle; 2]) -> Result<u64> {
+    let sizes = ends.into_iter().filter(|&end| end != 0).map(|end| Ok(array(end)?.shape().texel.bytes()));
+    let sizes: Vec<u64> = sizes.collect::<Result<_>>()?;
+    Status::InvalidValue.unless(sizes.first() == sizes.last(), "the arrays' elements differ in size")?;
+    Ok(sizes.first().copied().unwrap_or(1))
 }
 
 extern "C" fn create_channels(x: u32, y: u32, z: u32, w: u32, kind: u32) -> Channels {

@@ -5,11 +5,21 @@
 use device::{MAX_LINEAR_TEXELS, TEXTURE_ALIGNMENT, TEXTURE_PITCH_ALIGNMENT};
 use profile::{Profile, WARP_SIZE};
 
-/// The last attribute of CUDA 12.9. Those up to it that have no row are 0.
-const LAST_ATTRIBUTE: u32 = 143;
-/// The sizes of `cudaDeviceProp` before and since CUDA 12.
-pub const OLD_PROPERTIES_SIZE: usize = 728;
-pub const PROPERTIES_SIZE: usize = 1032;
+use crate::Board;
+
+/// The last attribute of CUDA 13.0. Those up to it that have no row are 0.
+const LAST_ATTRIBUTE: u32 = 147;
+/// The fields that CUDA 13 took out of `cudaDeviceProp`, and those that it put at the end.
+const DROPPED_IN_13: [u32; 8] = [13, 15, 17, 20, 36, 69, 87, 96];
+const ADDED_IN_13: [u32; 7] = [130, 131, 133, 134, 139, 140, 143];
+
+/// The versions of `cudaDeviceProp`, each with its size.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    Cuda11 = 728,
+    Cuda12 = 1032,
+    Cuda13 = 1008,
+}
 
 /// The number of an attribute and its value.
 #[derive(Clone, Copy)]
@@ -24,7 +34,7 @@ enum Row {
 
 /// In the order of the structure's fields, from `sharedMemPerBlock` on.
 #[rustfmt::skip]
-fn rows(profile: &Profile) -> Vec<Row> {
+fn rows(profile: &Profile, board: Board) -> Vec<Row> {
     use Row::{Extra, Int, Size};
     let Profile { core, launch, memory, arch, .. } = profile;
     let (block, grid, since) = (launch.block, launch.grid, |sm| u32::from(arch.sm >= sm));
@@ -56,7 +66,7 @@ fn rows(profile: &Profile) -> Vec<Row> {
         Int(63, 32768), Int(64, 32768), Int(65, 2048),               // maxSurface2DLayered
         Int(66, 32768), Int(67, 32768), Int(68, 2046),               // maxSurfaceCubemap, Layered
         Size(30, 512), Int(31, 1), Int(32, 0),                       // surfaceAlignment, concurrentKernels, ECC
-        Int(33, 1), Int(34, 0), Int(50, 0), Int(35, 0),              // PCI bus, device, domain; tccDriver
+        Int(33, board.bus()), Int(34, 0), Int(50, 0), Int(35, 0),    // PCI bus, device, domain; tccDriver
         Int(40, 2), Int(41, 1),                                      // asyncEngineCount, unifiedAddressing
         Int(36, memory.clock_mhz * 1000), Int(37, memory.bus_bits), Int(38, memory.l2),
         Int(108, memory.l2 / 8 * 5 * since(80)),                     // persistingL2CacheMaxSize
@@ -75,48 +85,47 @@ fn rows(profile: &Profile) -> Vec<Row> {
         Int(99, 1), Int(112, 0), Int(113, 0), Int(114, 0),           // hostRegister, sparse, read-only, timelines
         Int(115, 1),                                                 // memoryPoolsSupported
         Int(116, 0), Int(117, 0), Int(118, 0),                       // GPUDirect RDMA
-        Int(119, 0), Int(121, 0), Int(125, 0),                       // pool handles, deferred mapping, IPC events
+        Int(119, 0), Int(121, 0), Int(125, 1),                       // pool handles, deferred mapping, IPC events
         Int(120, u32::from(launch.cluster > 1)), Int(129, 0),        // clusterLaunch, unifiedFunctionPointers
         Extra(127, since(90)),                                       // tensor maps
+        Extra(102, 1), Extra(103, 1),                                // virtual memory, shared by file descriptor
+        Extra(122, 1), Extra(123, 1),                                // stream memory operations
         Extra(126, 1),                                               // memory synchronisation domains
         Extra(131, u32::MAX), Extra(134, u32::MAX),                  // no NUMA ids
     ]
 }
 
 /// The value of a `CUdevice_attribute` or `cudaDeviceAttr`, which have the same numbers.
-pub fn attribute(profile: &Profile, number: u32) -> Option<u32> {
-    let mut rows = rows(profile).into_iter().map(|(Row::Int(n, v) | Row::Size(n, v) | Row::Extra(n, v))| (n, v));
+pub fn attribute(profile: &Profile, board: Board, number: u32) -> Option<u32> {
+    let mut rows = rows(profile, board).into_iter().map(|(Row::Int(n, v) | Row::Size(n, v) | Row::Extra(n, v))| (n, v));
     let listed = rows.find_map(|(listed, value)| (listed == number).then_some(value));
     listed.or((1..=LAST_ATTRIBUTE).contains(&number).then_some(0))
 }
 
-/// It differs between profiles, because programs key their caches by it.
-pub fn uuid(profile: &Profile) -> [u8; 16] {
-    let mut uuid = *b"warpsmith\0\0\0\0\0\0\0";
-    profile.name.bytes().enumerate().for_each(|(index, byte)| uuid[9 + index % 7] ^= byte);
-    uuid
-}
-
 /// The bytes of a `cudaDeviceProp`.
-pub fn properties(profile: &Profile) -> Vec<u8> {
+pub fn properties(profile: &Profile, board: Board, layout: Layout) -> Vec<u8> {
     const NAME: usize = 256;
     const LUID_AND_MASK: usize = 12;
     let mut bytes: Vec<u8> = profile.product.bytes().take(NAME - 1).collect();
     bytes.resize(NAME, 0);
-    bytes.extend(uuid(profile));
+    bytes.extend(board.uuid(profile));
     bytes.extend([0; LUID_AND_MASK]);
     let mut push = |field: &[u8]| {
         bytes.resize(bytes.len().next_multiple_of(field.len()), 0);
         bytes.extend(field);
     };
     push(&profile.memory.size.to_ne_bytes());
-    for row in rows(profile) {
+    for row in rows(profile, board) {
         match row {
+            Row::Int(number, _) if layout == Layout::Cuda13 && DROPPED_IN_13.contains(&number) => {}
             Row::Int(_, value) => push(&value.to_ne_bytes()),
             Row::Size(_, value) => push(&u64::from(value).to_ne_bytes()),
             Row::Extra(..) => {}
         }
     }
-    bytes.resize(PROPERTIES_SIZE, 0);
+    for number in ADDED_IN_13.into_iter().filter(|_| layout == Layout::Cuda13) {
+        push(&attribute(profile, board, number).unwrap_or(0).to_ne_bytes());
+    }
+    bytes.resize(layout as usize, 0);
     bytes
 }

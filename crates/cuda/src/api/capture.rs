@@ -7,7 +7,7 @@ use device::{Graph, Result, Status};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::graphs::{self, Borrower};
+use super::graphs::{self, Borrower, EdgeData};
 use super::{check_flags, streams};
 use crate::abi::{In, Out};
 use crate::call::{Call, Context};
@@ -38,14 +38,27 @@ pub fn register(registry: &mut Registry) {
     registry
         .add("cudaStreamIsCapturing cuStreamIsCapturing", |call, stream, out| status(call, stream, out, Out::DECLINED));
     registry.add("cudaStreamGetCaptureInfo cuStreamGetCaptureInfo", status);
-    registry.add("cudaStreamGetCaptureInfo_v2 cuStreamGetCaptureInfo_v2", info);
-    registry.add("cudaStreamUpdateCaptureDependencies cuStreamUpdateCaptureDependencies", update_dependencies);
+    registry
+        .add("cudaStreamGetCaptureInfo_v2 cuStreamGetCaptureInfo_v2", |call, on, status, id, graph, nodes, count| {
+            info(call, on, status, id, graph, nodes, Out::DECLINED, count)
+        });
+    registry.add("cudaStreamGetCaptureInfo_v3 cuStreamGetCaptureInfo_v3", info);
+    registry.add(
+        "cudaStreamUpdateCaptureDependencies cuStreamUpdateCaptureDependencies",
+        |call, on, nodes, count, flags| update_dependencies(call, on, nodes, In::ABSENT, count, flags),
+    );
+    registry.add("cudaStreamUpdateCaptureDependencies_v2 cuStreamUpdateCaptureDependencies_v2", update_dependencies);
     registry.add("cudaThreadExchangeStreamCaptureMode cuThreadExchangeStreamCaptureMode", exchange_mode);
 }
 
 fn this_thread() -> libc::pthread_t {
     // SAFETY: this call has no preconditions.
     unsafe { libc::pthread_self() }
+}
+
+/// Whether a capture has made this graph and not yet ended.
+pub fn is_target(graph: Handle) -> bool {
+    CAPTURES.lock().values().any(|capture| capture.own_graph == Some(graph))
 }
 
 fn check_mode(mode: u32) -> Result<()> {
@@ -68,7 +81,7 @@ impl Call {
 fn begin(call: Call, stream: Handle, mode: u32) -> Result<()> {
     let (stream, graph) = (call.stream(stream)?, Graph::default());
     check_mode(mode).and_then(|()| stream.begin_capture(&graph, &[]))?;
-    let own_graph = Some(graphs::publish(graph, FxHashMap::default()));
+    let own_graph = Some(graphs::publish(&graph, None));
     CAPTURES.lock().insert(stream.id(), Capture { mode, thread: this_thread(), own_graph });
     Ok(())
 }
@@ -78,7 +91,7 @@ fn begin_in_graph(
     stream: Handle,
     graph: Handle,
     after: In<Handle>,
-    edges: In<u64>,
+    edges: In<EdgeData>,
     count: usize,
     mode: u32,
 ) -> Result<()> {
@@ -102,7 +115,7 @@ fn end(call: Call, stream: Handle, out: Out<Handle>) -> Result<()> {
 }
 
 fn status(call: Call, stream: Handle, status: Out<u32>, id: Out<u64>) -> Result<()> {
-    info(call, stream, status, id, Out::DECLINED, Out::DECLINED, Out::DECLINED)
+    info(call, stream, status, id, Out::DECLINED, Out::DECLINED, Out::DECLINED, Out::DECLINED)
 }
 
 fn info(
@@ -112,6 +125,7 @@ fn info(
     id: Out<u64>,
     graph: Out<Handle>,
     nodes: Out<u64>,
+    edges: Out<u64>,
     count: Out<usize>,
 ) -> Result<()> {
     let stream = call.stream(stream)?;
@@ -127,15 +141,25 @@ fn info(
     count.offer(info.dependencies.len());
     if !nodes.is_null() {
         let handles: Vec<Handle> = info.dependencies.into_iter().map(graphs::node_handle).collect();
-        let fill = |_, array: &mut [u64]| array.copy_from_slice(&handles);
-        nodes.set(graphs::entry(handle)?.lend(Borrower::Stream(stream.id()), handles.len(), fill))?;
+        // The edges' data follows the nodes, and is all zeros.
+        let fill = |_, array: &mut [u64]| array[..handles.len()].copy_from_slice(&handles);
+        let address = graphs::entry(handle)?.lend(Borrower::Stream(stream.id()), 2 * handles.len(), fill);
+        nodes.set(address)?;
+        edges.offer(address + size_of_val(&handles[..]) as u64);
     }
     status.set(if info.valid { 1 } else { 2 })
 }
 
-fn update_dependencies(call: Call, stream: Handle, nodes: In<Handle>, count: usize, flags: u32) -> Result<()> {
+fn update_dependencies(
+    call: Call,
+    stream: Handle,
+    nodes: In<Handle>,
+    edges: In<EdgeData>,
+    count: usize,
+    flags: u32,
+) -> Result<()> {
     const REPLACE: u32 = 1;
-    check_flags(flags, REPLACE)?;
+    check_flags(flags, REPLACE).and(graphs::check_plain_edges(edges, count))?;
     call.stream(stream)?.set_capture_dependencies(&graphs::nodes(nodes, count)?, flags == REPLACE)
 }
 

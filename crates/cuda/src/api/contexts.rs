@@ -2,11 +2,11 @@
 
 use device::{Error, Limit, Result, Status};
 
-use super::{arrays, check_flags, events, streams, unknown};
+use super::{arrays, check_flags, events, ipc, peers, streams, unknown};
 use crate::abi::{In, Out};
-use crate::call::{CONTEXTS, CURRENT, Call, Context, LAST_ERROR, PRIMARY, set_current};
+use crate::call::{CONTEXTS, CURRENT, Call, Context, LAST_ERROR, Primary, hold_primary, set_current};
 use crate::entry_points::Registry;
-use crate::handles::{Handle, PRIMARY_CONTEXT, ThreadStack, new_handle};
+use crate::handles::{Handle, PRIMARY_CONTEXTS, ThreadStack, new_handle};
 use crate::library::Library;
 
 const KNOWN_FLAGS: u32 = 0xff;
@@ -21,25 +21,31 @@ pub fn register(registry: &mut Registry) {
     registry.add("cuDevicePrimaryCtxReset cuDevicePrimaryCtxReset_v2", reset_primary);
     registry.add("cuDevicePrimaryCtxSetFlags cuDevicePrimaryCtxSetFlags_v2", set_primary_flags);
     registry.add("cuDevicePrimaryCtxGetState", primary_state);
-    registry.add("cudaDeviceReset cudaThreadExit", |call| reset_primary(call, 0).map(|()| LAST_ERROR.set(0)));
+    registry.add("cudaDeviceReset cudaThreadExit", |call| {
+        reset_primary(call, current_ordinal(call)?).map(|()| LAST_ERROR.set(0))
+    });
     registry.add("cudaInitDevice", init_device);
-    registry.add("cudaSetDeviceFlags", |call, flags| set_primary_flags(call, 0, flags));
+    registry.add("cudaSetDeviceFlags", |call, flags| set_primary_flags(call, current_ordinal(call)?, flags));
     registry.add("cudaGetDeviceFlags", device_flags);
 
     registry.add("cuCtxCreate_v2", create);
     registry.add("cuCtxCreate_v3", create_with_affinity);
     registry.add("cuCtxCreate_v4", create_with_parameters);
-    registry.add("cuCtxDestroy cuCtxDestroy_v2 cuCtxDetach", destroy);
+    registry.add("cuCtxDestroy cuCtxDestroy_v2", destroy);
+    registry.add("cuCtxAttach", attach);
+    registry.add("cuCtxDetach", detach);
     registry.add("cuCtxPushCurrent cuCtxPushCurrent_v2", push);
     registry.add("cuCtxPopCurrent cuCtxPopCurrent_v2", pop);
     registry.add("cuCtxSetCurrent", make_current);
     registry.add("cuCtxGetCurrent", current);
-    registry.add("cuCtxGetDevice", |call: Call, out: Out<i32>| call.context_even_if_failed().and_then(|_| out.set(0)));
+    registry.add("cuCtxGetDevice", |call, out| device_of(call, out, 0));
+    registry.add("cuCtxGetDevice_v2", device_of);
     registry.add("cuCtxGetId", |call, handle, out: Out<u64>| out.set(named(call, handle)?.id()));
     registry.add("cuCtxGetApiVersion", |call, handle, out: Out<u32>| named(call, handle).and(out.set(API_VERSION)));
     registry.add("cuCtxGetFlags", |call: Call, out: Out<u32>| out.set(call.context()?.hints.lock().flags));
     registry.add("cuCtxSetFlags", set_flags);
-    registry.add("cudaDeviceSynchronize cudaThreadSynchronize cuCtxSynchronize", synchronize);
+    registry.add("cudaDeviceSynchronize cudaThreadSynchronize cuCtxSynchronize", |call| synchronize(call, 0));
+    registry.add("cuCtxSynchronize_v2", synchronize);
 
     registry.add("cudaDeviceGetLimit cudaThreadGetLimit cuCtxGetLimit", get_limit);
     registry.add("cudaDeviceSetLimit cudaThreadSetLimit cuCtxSetLimit", set_limit);
@@ -59,11 +65,21 @@ fn named(call: Call, handle: Handle) -> Result<std::sync::Arc<Context>> {
     if handle == 0 { call.context_even_if_failed() } else { CONTEXTS.get(handle) }
 }
 
+fn current_ordinal(call: Call) -> Result<i32> {
+    Ok(call.device()?.ordinal().into())
+}
+
+fn device_of(call: Call, out: Out<i32>, handle: Handle) -> Result<()> {
+    out.set(named(call, handle)?.device().ordinal().into())
+}
+
 /// Ends a context and all that belongs to it.
 fn tear_down(handle: Handle) -> Result<()> {
     let context = CONTEXTS.remove(handle)?;
     context.destroy();
     Library::leave(&context);
+    ipc::leave(&context);
+    peers::leave(&context);
     streams::STREAMS.retain(|stream| stream.context().id() != context.id());
     arrays::ARRAYS.retain(|entry| entry.context != context.id());
     events::EVENTS.retain(|entry| entry.context != context.id());
@@ -73,30 +89,30 @@ fn tear_down(handle: Handle) -> Result<()> {
 fn retain_primary(call: Call, out: Out<Handle>, ordinal: i32) -> Result<()> {
     let device = call.device_at(ordinal)?;
     out.create(|| {
-        let mut primary = PRIMARY.lock();
+        let mut primary = Primary::of(device);
         primary.retained += 1;
         Ok(primary.activate(device).handle)
     })
 }
 
 fn release_primary(call: Call, ordinal: i32) -> Result<()> {
-    call.device_at(ordinal)?;
-    let mut primary = PRIMARY.lock();
+    let device = call.device_at(ordinal)?;
+    let mut primary = Primary::of(device);
     Status::InvalidContext.unless(primary.retained > 0, "the primary context was not retained")?;
     primary.retained -= 1;
     if primary.retained == 0 && !primary.held_by_runtime {
         // A reset may have ended it already.
-        let _ = tear_down(PRIMARY_CONTEXT);
+        let _ = tear_down(PRIMARY_CONTEXTS.of(device.ordinal()));
     }
     Ok(())
 }
 
 fn reset_primary(call: Call, ordinal: i32) -> Result<()> {
-    call.device_at(ordinal)?;
-    let mut primary = PRIMARY.lock();
+    let device = call.device_at(ordinal)?;
+    let mut primary = Primary::of(device);
     (primary.held_by_runtime, primary.flags) = (false, 0);
     // It need not be active.
-    let _ = tear_down(PRIMARY_CONTEXT);
+    let _ = tear_down(PRIMARY_CONTEXTS.of(device.ordinal()));
     Ok(())
 }
 
@@ -106,15 +122,17 @@ fn check_context_flags(flags: u32) -> Result<()> {
 }
 
 fn set_primary_flags(call: Call, ordinal: i32, flags: u32) -> Result<()> {
-    call.device_at(ordinal).and(check_context_flags(flags))?;
-    PRIMARY.lock().flags = flags;
-    CONTEXTS.get(PRIMARY_CONTEXT).iter().for_each(|context| context.hints.lock().flags = flags);
+    let device = call.device_at(ordinal)?;
+    check_context_flags(flags)?;
+    Primary::of(device).flags = flags;
+    CONTEXTS.get(PRIMARY_CONTEXTS.of(device.ordinal())).iter().for_each(|context| context.hints.lock().flags = flags);
     Ok(())
 }
 
 fn primary_state(call: Call, ordinal: i32, flags: Out<u32>, active: Out<i32>) -> Result<()> {
-    call.device_at(ordinal)?;
-    flags.set(PRIMARY.lock().flags).and(active.set(CONTEXTS.get(PRIMARY_CONTEXT).is_ok().into()))
+    let device = call.device_at(ordinal)?;
+    flags.set(Primary::of(device).flags)?;
+    active.set(CONTEXTS.get(PRIMARY_CONTEXTS.of(device.ordinal())).is_ok().into())
 }
 
 fn init_device(call: Call, ordinal: i32, device_flags: u32, flags: u32) -> Result<()> {
@@ -124,15 +142,15 @@ fn init_device(call: Call, ordinal: i32, device_flags: u32, flags: u32) -> Resul
     if flags == USE_DEVICE_FLAGS {
         set_primary_flags(call, ordinal, device_flags)?;
     }
-    let mut primary = PRIMARY.lock();
-    primary.held_by_runtime = true;
-    primary.activate(device);
+    hold_primary(device);
     Ok(())
 }
 
 fn device_flags(call: Call, out: Out<u32>) -> Result<()> {
-    call.device()?;
-    out.set(MAP_HOST | Context::current().map_or_else(|| PRIMARY.lock().flags, |context| context.hints.lock().flags))
+    let device = call.device()?;
+    out.set(
+        MAP_HOST | Context::current().map_or_else(|| Primary::of(device).flags, |context| context.hints.lock().flags),
+    )
 }
 
 fn create(call: Call, out: Out<Handle>, flags: u32, ordinal: i32) -> Result<()> {
@@ -177,7 +195,8 @@ fn create_with_parameters(
 fn destroy(call: Call, handle: Handle) -> Result<()> {
     call.device()?;
     Status::InvalidValue.unless(handle != 0, "the context is null")?;
-    Status::InvalidContext.unless(handle != PRIMARY_CONTEXT, "the primary context is released, not destroyed")?;
+    Status::InvalidContext
+        .unless(PRIMARY_CONTEXTS.device(handle).is_none(), "a primary context is released, not destroyed")?;
     tear_down(handle)?;
     if CURRENT.with_borrow(ThreadStack::top) == Some(handle) {
         set_current(None);
@@ -185,10 +204,26 @@ fn destroy(call: Call, handle: Handle) -> Result<()> {
     Ok(())
 }
 
-/// The primary context's handle stays valid while it is inactive.
+fn attach(call: Call, out: Out<Handle>, flags: u32) -> Result<()> {
+    let context = call.context()?;
+    check_flags(flags, 0).and_then(|()| out.set(context.handle))?;
+    context.hints.lock().extra_users += 1;
+    Ok(())
+}
+
+fn detach(call: Call, handle: Handle) -> Result<()> {
+    let context = call.devices().and(CONTEXTS.get(handle))?;
+    let mut hints = context.hints.lock();
+    let Some(others) = hints.extra_users.checked_sub(1) else { return destroy(call, handle) };
+    hints.extra_users = others;
+    Ok(())
+}
+
+/// A primary context's handle stays valid while it is inactive.
 fn check_handle(call: Call, handle: Handle) -> Result<()> {
-    call.device()?;
-    if handle == PRIMARY_CONTEXT { Ok(()) } else { CONTEXTS.get(handle).map(drop) }
+    let count = call.devices()?.len();
+    let is_primary = PRIMARY_CONTEXTS.device(handle).is_some_and(|ordinal| usize::from(ordinal) < count);
+    if is_primary { Ok(()) } else { CONTEXTS.get(handle).map(drop) }
 }
 
 fn push(call: Call, handle: Handle) -> Result<()> {
@@ -204,7 +239,7 @@ fn pop(call: Call, out: Out<Handle>) -> Result<()> {
 }
 
 fn make_current(call: Call, handle: Handle) -> Result<()> {
-    check_handle(call, if handle == 0 { PRIMARY_CONTEXT } else { handle })?;
+    check_handle(call, if handle == 0 { PRIMARY_CONTEXTS.of(0) } else { handle })?;
     set_current((handle != 0).then_some(handle));
     Ok(())
 }
@@ -220,8 +255,8 @@ fn set_flags(call: Call, flags: u32) -> Result<()> {
     Ok(())
 }
 
-fn synchronize(call: Call) -> Result<()> {
-    call.context_even_if_failed()?.synchronize()
+fn synchronize(call: Call, handle: Handle) -> Result<()> {
+    named(call, handle)?.synchronize()
 }
 
 fn limit(number: u32) -> Result<Limit> {

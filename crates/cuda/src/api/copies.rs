@@ -1,8 +1,8 @@
 //! The runtime's copies, and what the driver's copies and the fills share with them.
 
-use device::{Place, Result, Status, Stream, Transfer};
+use device::{Device, MemoryKind, Place, Result, Status, Stream, Transfer};
 
-use super::{arrays, registration};
+use super::{arrays, peers, registration};
 use crate::abi::In;
 use crate::call::Call;
 use crate::entry_points::Registry;
@@ -181,7 +181,15 @@ impl Request {
 
     pub fn submit(self, call: Call, when: impl When) -> Result<()> {
         let (stream, asynchronous) = when.resolve(call)?;
-        stream.copy(self.check(call)?, asynchronous)
+        let (device, several) = (stream.context().device(), call.devices()?.len() > 1);
+        let ends = [self.target, self.source].into_iter().filter(|_| several && !asynchronous);
+        let remote = ends.filter_map(|end| device.memory_at(end.address()));
+        let remote: Vec<_> =
+            remote.filter(|info| info.kind == MemoryKind::Device && info.device != device.ordinal()).collect();
+        // A synchronous copy between devices is ordered with the work of both.
+        remote.iter().for_each(peers::drain_users);
+        stream.copy(self.check(call)?, asynchronous)?;
+        if remote.is_empty() { Ok(()) } else { stream.synchronize() }
     }
 }
 
@@ -197,15 +205,34 @@ pub fn with_pitch(place: Place, pitch: u64, width: u64) -> Result<Place> {
     Status::InvalidPitch.unless(width <= pitch, "a row is wider than its pitch").map(|()| place.pitched(pitch, 0))
 }
 
+/// Whether a place is the device's and not the host's.
+pub fn is_on_device(device: &Device, place: Place) -> bool {
+    device.memory_at(place.address()).is_some_and(|info| matches!(info.kind, MemoryKind::Device | MemoryKind::Managed))
+}
+
 impl Copy3d {
+    /// A description that would make the copy.
+    pub fn describe(device: &Device, transfer: &Transfer) -> Copy3d {
+        let (target, source, mut extent) = transfer.parts();
+        let end = |place: Place| match arrays::locate(place) {
+            Some((array, [x, y, z], element)) => {
+                End3d { array, position: [x / element, y, z], pointer: Default::default() }
+            }
+            None => {
+                let (address, pitch, rows) = (place.address(), place.pitch(), place.rows());
+                End3d { array: 0, position: [0; 3], pointer: PitchedPointer { address, pitch, width: extent[0], rows } }
+            }
+        };
+        let (ends, bit) = ([end(source), end(target)], |place, bit| if is_on_device(device, place) { bit } else { 0 });
+        extent[0] /= arrays::common_element(ends.map(|end| end.array)).unwrap_or(1);
+        let direction = Direction(bit(target, TARGET) | bit(source, SOURCE));
+        Copy3d { source: ends[0], target: ends[1], extent: Extent(extent), direction }
+    }
+
     /// Where an array takes part, widths and its position count its elements, and not bytes.
     pub fn request(self) -> Result<Request> {
         let Copy3d { source, target, extent: Extent(mut extent), direction } = self;
-        let arrays = [source.array, target.array].into_iter().filter(|&handle| handle != 0);
-        let sizes =
-            arrays.map(|handle| Ok(arrays::array(handle)?.shape().texel.bytes())).collect::<Result<Vec<_>>>()?;
-        Status::InvalidValue.unless(sizes.first() == sizes.last(), "the arrays' elements differ in size")?;
-        let element = sizes.first().copied().unwrap_or(1);
+        let element = arrays::common_element([source.array, target.array])?;
         extent[0] = extent[0].saturating_mul(element);
         let place = |End3d { array, position: [x, y, z], pointer }, end| {
             Status::InvalidValue.unless((array == 0) != (pointer.address == 0), "an end is an array or a pointer")?;

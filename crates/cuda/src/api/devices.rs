@@ -1,28 +1,30 @@
-//! Versions, and finding and describing the device. There is one, so it has no peers.
+//! Versions, and finding and describing the devices.
 
 use device::{MAX_LINEAR_TEXELS, Result, Status};
 
-use super::attributes::{self, OLD_PROPERTIES_SIZE, PROPERTIES_SIZE};
+use super::attributes::{self, Layout};
 use super::{check_flags, unknown};
 use crate::abi::{In, Out, Text};
 use crate::call::{Call, bind_primary};
 use crate::entry_points::Registry;
 use crate::process;
 
-const PCI_BUS_ID: &str = "0000:01:00.0";
-
 pub fn register(registry: &mut Registry) {
-    registry.add("cuInit", |_: Call, flags: u32| check_flags(flags, 0).and_then(|()| process::device().map(drop)));
-    registry.add("cudaDriverGetVersion cudaRuntimeGetVersion cuDriverGetVersion", version);
+    registry.add("cuInit", |_: Call, flags: u32| check_flags(flags, 0).and_then(|()| process::devices().map(drop)));
+    registry.add("cudaDriverGetVersion cudaRuntimeGetVersion_v13 cuDriverGetVersion", version::<{ process::VERSION }>);
+    registry.add("cudaRuntimeGetVersion", version::<{ process::OLDER_RUNTIME }>);
     registry.add("cudaGetDeviceCount cuDeviceGetCount", count);
-    registry.add("cuDeviceGet", |call: Call, out: Out<i32>, ordinal| call.device_at(ordinal).and_then(|_| out.set(0)));
-    registry.add("cudaGetDevice", |call: Call, out: Out<i32>| call.device().and_then(|_| out.set(0)));
+    registry
+        .add("cuDeviceGet", |call: Call, out: Out<i32>, ordinal| out.set(call.device_at(ordinal)?.ordinal().into()));
+    registry.add("cudaGetDevice", |call: Call, out: Out<i32>| out.set(call.device()?.ordinal().into()));
     registry.add("cudaSetDevice", |call: Call, ordinal| call.device_at(ordinal).map(bind_primary).map(drop));
     registry.add("cudaChooseDevice", choose);
     registry.add("cudaSetValidDevices", set_valid_devices);
     registry.add("cudaDeviceGetAttribute cuDeviceGetAttribute", attribute);
-    registry.add("cudaGetDeviceProperties", properties::<OLD_PROPERTIES_SIZE>);
-    registry.add("cudaGetDeviceProperties_v2", properties::<PROPERTIES_SIZE>);
+    registry.add("cudaGetDeviceProperties", |call, out, at| properties(call, out, at, Layout::Cuda11));
+    registry.add("cudaGetDeviceProperties_v2", |call, out, at| properties(call, out, at, Layout::Cuda12));
+    registry.add("cudaGetDeviceProperties_v13", |call, out, at| properties(call, out, at, Layout::Cuda13));
+    registry.add("cuDeviceGetProperties", driver_properties);
     registry.add("cuDeviceGetName", name);
     registry.add("cuDeviceGetUuid cuDeviceGetUuid_v2", uuid);
     registry.add("cuDeviceTotalMem_v2", total_memory);
@@ -31,20 +33,18 @@ pub fn register(registry: &mut Registry) {
     registry.add("cudaDeviceGetByPCIBusId cuDeviceGetByPCIBusId", by_bus_id);
     registry.add("cudaDeviceGetTexture1DLinearMaxWidth", |call, out, _: In<u8>, ordinal| texels(call, out, ordinal));
     registry.add("cuDeviceGetTexture1DLinearMaxWidth", |call, out, _: u32, _: u32, ordinal| texels(call, out, ordinal));
-    registry.add("cudaDeviceCanAccessPeer cuDeviceCanAccessPeer", can_access_peer);
-    registry.add("cudaDeviceEnablePeerAccess cudaDeviceGetP2PAttribute cuDeviceGetP2PAttribute", no_peer);
-    registry.add("cudaDeviceDisablePeerAccess", disable_peer_access);
 }
 
-fn version(_: Call, out: Out<i32>) -> Result<()> {
-    out.set(process::VERSION)
+fn version<const VERSION: i32>(_: Call, out: Out<i32>) -> Result<()> {
+    out.set(VERSION)
 }
 
 fn count(call: Call, out: Out<i32>) -> Result<()> {
-    let device = call.device();
-    out.set(device.is_ok().into()).and(device.map(drop))
+    let count = call.devices().map(<[_]>::len);
+    out.set(count.clone().unwrap_or(0) as i32).and(count.map(drop))
 }
 
+/// The devices are all alike.
 fn choose(call: Call, out: Out<i32>, wanted: In<u8>) -> Result<()> {
     call.device().and(wanted.get()).and_then(|_| out.set(0))
 }
@@ -54,12 +54,20 @@ fn set_valid_devices(call: Call, ordinals: In<i32>, count: u32) -> Result<()> {
 }
 
 fn attribute(call: Call, out: Out<u32>, number: u32, ordinal: i32) -> Result<()> {
-    let value = attributes::attribute(call.device_at(ordinal)?.profile(), number);
+    let device = call.device_at(ordinal)?;
+    let value = attributes::attribute(device.profile(), process::board(device)?, number);
     value.map_or(unknown("there is no such device attribute"), |value| out.set(value))
 }
 
-fn properties<const SIZE: usize>(call: Call, out: Out<u8>, ordinal: i32) -> Result<()> {
-    out.set_all(attributes::properties(call.device_at(ordinal)?.profile()).into_iter().take(SIZE))
+fn properties(call: Call, out: Out<u8>, ordinal: i32, layout: Layout) -> Result<()> {
+    let device = call.device_at(ordinal)?;
+    out.set_all(attributes::properties(device.profile(), process::board(device)?, layout))
+}
+
+/// `CUdevprop` is these attributes.
+fn driver_properties(call: Call, out: Out<u32>, ordinal: i32) -> Result<()> {
+    let mut numbers = (1..=14).enumerate();
+    numbers.try_for_each(|(field, number)| attribute(call, out.at(field), number, ordinal))
 }
 
 fn name(call: Call, out: Out<u8>, capacity: i32, ordinal: i32) -> Result<()> {
@@ -67,7 +75,8 @@ fn name(call: Call, out: Out<u8>, capacity: i32, ordinal: i32) -> Result<()> {
 }
 
 fn uuid(call: Call, out: Out<[u8; 16]>, ordinal: i32) -> Result<()> {
-    out.set(attributes::uuid(call.device_at(ordinal)?.profile()))
+    let device = call.device_at(ordinal)?;
+    out.set(process::board(device)?.uuid(device.profile()))
 }
 
 fn total_memory(call: Call, out: Out<u64>, ordinal: i32) -> Result<()> {
@@ -80,31 +89,24 @@ fn compute_capability(call: Call, major: Out<u32>, minor: Out<u32>, ordinal: i32
 }
 
 fn bus_id(call: Call, out: Out<u8>, capacity: i32, ordinal: i32) -> Result<()> {
-    call.device_at(ordinal)?;
-    out.set_text(capacity.max(0) as usize, PCI_BUS_ID).map(drop)
+    let bus = process::board(call.device_at(ordinal)?)?.bus();
+    out.set_text(capacity.max(0) as usize, &format!("0000:{bus:02X}:00.0")).map(drop)
 }
 
 /// The domain or the function may be left out.
 fn by_bus_id(call: Call, out: Out<i32>, id: Text) -> Result<()> {
-    call.device()?;
+    let devices = call.devices()?;
     let numbers: Option<Vec<u32>> =
         id.string()?.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect();
-    let ours = matches!(numbers.as_deref(), Some([0, 1, 0, 0] | [0, 1, 0] | [1, 0, 0]));
-    Status::InvalidDevice.unless(ours, "no device has this bus id").and_then(|()| out.set(0))
+    let bus = match numbers.as_deref() {
+        Some(&([0, bus, 0, 0] | [0, bus, 0] | [bus, 0, 0])) => bus,
+        Some([_, _, _] | [_, _, _, _]) => 0,
+        _ => return unknown("that is not a bus id"),
+    };
+    let found = devices.iter().find(|device| process::board(device).is_ok_and(|board| board.bus() == bus));
+    out.set(found.ok_or(Status::InvalidDevice.because("no device has this bus id"))?.ordinal().into())
 }
 
 fn texels(call: Call, out: Out<u64>, ordinal: i32) -> Result<()> {
     call.device_at(ordinal).and_then(|_| out.set(MAX_LINEAR_TEXELS))
-}
-
-fn can_access_peer(call: Call, out: Out<i32>, ordinal: i32, peer: i32) -> Result<()> {
-    call.device_at(ordinal).and(call.device_at(peer)).and_then(|_| out.set(0))
-}
-
-fn no_peer(_: Call) -> Result<()> {
-    Err(Status::InvalidDevice.because("there is no second device"))
-}
-
-fn disable_peer_access(call: Call, peer: i32) -> Result<()> {
-    call.device_at(peer).and(Err(Status::PeerAccessNotEnabled.because("a device is not its own peer")))
 }

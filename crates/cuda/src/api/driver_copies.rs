@@ -1,8 +1,8 @@
 //! The driver's copies.
 
-use device::{Place, Result};
+use device::{Place, Result, Transfer};
 
-use super::copies::{Later, Now, Request, When, anywhere, in_array};
+use super::copies::{Later, Now, Request, When, anywhere, in_array, is_on_device};
 use super::{arrays, unknown};
 use crate::abi::In;
 use crate::call::{CONTEXTS, Call};
@@ -145,13 +145,26 @@ impl End3d {
             4 => anywhere(self.memory.device),
             _ => return unknown("there is no such kind of memory"),
         };
-        // A pitch or a height of 0 means that there is no padding.
-        let or_tight = |given, tight| if given == 0 { tight } else { given };
-        Ok(start.pitched(or_tight(self.pitch, extent[0]), or_tight(self.rows, extent[1])).offset(self.origin))
+        Ok(start.pitched_or_tight(self.pitch, self.rows, extent).offset(self.origin))
     }
 }
 
 impl Copy3d {
+    /// A description that would make the copy.
+    pub fn describe(device: &device::Device, transfer: &Transfer) -> Copy3d {
+        let (target, source, extent) = transfer.parts();
+        let end = |place: Place| {
+            let (nothing, address) = (Memory { kind: 0, host: 0, device: 0, array: 0 }, place.address());
+            let (origin, memory) = match arrays::locate(place) {
+                Some((array, origin, _)) => (origin, Memory { kind: 3, array, ..nothing }),
+                None if is_on_device(device, place) => ([0; 3], Memory { kind: 2, device: address, ..nothing }),
+                None => ([0; 3], Memory { kind: 1, host: address, ..nothing }),
+            };
+            End3d { origin, level: 0, memory, context: 0, pitch: place.pitch(), rows: place.rows() }
+        };
+        Copy3d { source: end(source), target: end(target), extent }
+    }
+
     pub fn request(self) -> Result<Request> {
         let Copy3d { source, target, extent } = self;
         Ok(Request { target: target.place(extent)?, source: source.place(extent)?, extent })

@@ -1,10 +1,10 @@
 //! Events.
 
-use device::{Error, Event, Result, Status, Work};
+use device::{Event, Result, Status, Work};
 
 use super::{check_flags, streams};
 use crate::abi::Out;
-use crate::call::Call;
+use crate::call::{Call, Context};
 use crate::entry_points::Registry;
 use crate::handles::{Handle, Table};
 
@@ -36,12 +36,13 @@ pub fn register(registry: &mut Registry) {
 }
 
 fn create(call: Call, out: Out<Handle>, flags: u32) -> Result<()> {
-    let (context, timed) = (call.context()?.id(), flags & DISABLE_TIMING == 0);
+    let (context, timed) = (call.context()?, flags & DISABLE_TIMING == 0);
     check_flags(flags, if timed { 0b011 } else { 0b111 })?;
-    if flags & INTERPROCESS != 0 {
-        return Err(Error::unsupported("an interprocess event"));
-    }
-    out.create(|| Ok(EVENTS.add(Entry { event: Event::default(), context, timed })))
+    out.create(|| Ok(add(&context, if flags & INTERPROCESS != 0 { Event::shared()? } else { Event::default() }, timed)))
+}
+
+pub fn add(context: &Context, event: Event, timed: bool) -> Handle {
+    EVENTS.add(Entry { event, context: context.id(), timed })
 }
 
 pub fn record(call: Call, event: Handle, stream: Handle, flags: u32) -> Result<()> {

@@ -6,7 +6,7 @@ use device::{Error, Kernel, Launch, Result, Shape, Status, Work};
 
 use super::{events, unknown};
 use crate::abi::{Dim3, In, Out};
-use crate::call::Call;
+use crate::call::{Api, Call};
 use crate::entry_points::Registry;
 use crate::handles::{Handle, ThreadStack};
 use crate::library::FUNCTIONS;
@@ -93,6 +93,8 @@ fn launch(
     extra: In<In<u8>>,
 ) -> Result<()> {
     let stream = call.stream(stream)?;
+    let at_home = call.api == Api::Driver || stream.context().device().ordinal() == call.device()?.ordinal();
+    Status::InvalidHandle.unless(at_home, "the stream is not on the current device").inspect_err(process::explain)?;
     stream.submit(work(stream.context(), function, shape, arguments, extra)?)
 }
 
@@ -135,19 +137,36 @@ pub struct Configuration {
 /// `CUlaunchAttribute`.
 #[derive(Clone, Copy)]
 #[repr(C, align(8))]
-struct Attribute {
+pub struct Attribute {
     id: u32,
     padding: u32,
     value: [u32; 16],
 }
 
 impl Attribute {
-    const COOPERATIVE: u32 = 2;
-    const CLUSTER: u32 = 4;
+    pub const COOPERATIVE: u32 = 2;
+    pub const CLUSTER: u32 = 4;
     const PROGRAMMATIC_EVENT: u32 = 7;
     const COMPLETION_EVENT: u32 = 12;
     const DEVICE_UPDATABLE: u32 = 13;
-    const LAST: u32 = 14;
+    const LAST: u32 = 16;
+
+    pub fn new(id: u32, value: [u32; 16]) -> Attribute {
+        Attribute { id, padding: 0, value }
+    }
+
+    pub fn apply(self, shape: &mut Shape) -> Result<()> {
+        let [x, y, z, ..] = self.value;
+        match self.id {
+            Self::COOPERATIVE => shape.cooperative = x != 0,
+            Self::CLUSTER => shape.cluster = Some([x, y, z]).filter(|cluster| *cluster != [0; 3]),
+            Self::DEVICE_UPDATABLE if x != 0 => return Err(Error::unsupported("a device-updatable kernel node")),
+            // Hints, and permissions to overlap that we need not use.
+            ..=Self::LAST => {}
+            _ => return unknown("there is no such launch attribute"),
+        }
+        Ok(())
+    }
 }
 
 impl Configuration {
@@ -158,18 +177,7 @@ impl Configuration {
     pub fn shape(self, call: Call) -> Result<Shape> {
         let dynamic_shared = call.pick(self.dynamic_shared, self.dynamic_shared & u64::from(u32::MAX));
         let mut shape = Shape { dynamic_shared, ..Shape::new(self.grid.0, self.block.0) };
-        for &Attribute { id, value: [x, y, z, ..], .. } in self.attributes()? {
-            match id {
-                Attribute::COOPERATIVE => shape.cooperative = x != 0,
-                Attribute::CLUSTER => shape.cluster = Some([x, y, z]).filter(|cluster| *cluster != [0; 3]),
-                Attribute::DEVICE_UPDATABLE if x != 0 => {
-                    return Err(Error::unsupported("a device-updatable kernel node"));
-                }
-                // Hints, and permissions to overlap that we need not use.
-                ..=Attribute::LAST => {}
-                _ => return unknown("there is no such launch attribute"),
-            }
-        }
+        self.attributes()?.iter().try_for_each(|attribute| attribute.apply(&mut shape))?;
         Ok(shape)
     }
 }

@@ -11,7 +11,7 @@ use super::unknown;
 use crate::abi::{Out, Text};
 use crate::call::Call;
 use crate::entry_points::{self, Registry};
-use crate::process::{self, VERSION};
+use crate::process::{self, OLDER_RUNTIME, VERSION};
 
 const FOUND: u32 = 0;
 const NO_SUCH_SYMBOL: u32 = 1;
@@ -38,7 +38,8 @@ static FAMILIES: LazyLock<FxHashMap<&str, Vec<Symbol>>> = LazyLock::new(|| {
 pub fn register(registry: &mut Registry) {
     registry.add("cuGetProcAddress", find_or_fail);
     registry.add("cuGetProcAddress_v2 cudaGetDriverEntryPointByVersion", find);
-    registry.add("cudaGetDriverEntryPoint", |call, name, out, flags, why| find(call, name, out, VERSION, flags, why));
+    registry.add("cudaGetDriverEntryPoint", find_for::<OLDER_RUNTIME>);
+    registry.add("cudaGetDriverEntryPoint_v13", find_for::<VERSION>);
     registry.add_plain("cuGetExportTable", export_table as *const ());
 }
 
@@ -56,6 +57,10 @@ fn find(call: Call, name: Text, out: Out<usize>, version: i32, flags: u64, why: 
     out.set(symbol.and_then(|symbol| entry_points::find(symbol.name)).unwrap_or(0))
 }
 
+fn find_for<const VERSION: i32>(call: Call, name: Text, out: Out<usize>, flags: u64, why: Out<u32>) -> Result<()> {
+    find(call, name, out, VERSION, flags, why)
+}
+
 /// Before CUDA 12, not finding a function was an error.
 fn find_or_fail(call: Call, name: Text, out: Out<usize>, version: i32, flags: u64) -> Result<()> {
     find(call, name, out, version, flags, Out::DECLINED)?;
@@ -70,7 +75,7 @@ extern "C" fn export_table(out: Out<usize>) -> i32 {
         // These compilers carry on without.
         Some(name) if ["libnvrtc", "libnvJitLink", "libnvvm"].iter().any(|compiler| name.starts_with(compiler)) => {}
         Some(name) if name.starts_with("libcudart") => process::refuse(Problem::fatal(format!(
-            "NVIDIA's {name} {CAUSE}; warpsmith replaces only libcudart.so.12, so build the program with CUDA 12"
+            "NVIDIA's {name} {CAUSE}; warpsmith replaces only libcudart.so.12 and .13, so build with CUDA 12 or 13"
         ))),
         Some(name) => process::refuse(Problem::new(format!(
             "{name} {CAUSE}; if it is yours, it is linked with the static cudart: rebuild it with `-cudart shared`"

@@ -3,7 +3,7 @@
 use device::{Error, MemoryKind, Result, Status};
 
 use super::copies::{Extent, PitchedPointer};
-use super::{check_flags, unknown};
+use super::{check_flags, peers, unknown};
 use crate::abi::Out;
 use crate::call::{Api, Call};
 use crate::entry_points::Registry;
@@ -111,8 +111,8 @@ fn free(call: Call, address: u64, kinds: &[MemoryKind]) -> Result<()> {
     if address == 0 {
         return Ok(());
     }
-    let right_kind = context.device().memory_at(address).is_some_and(|info| kinds.contains(&info.kind));
-    Status::InvalidValue.unless(right_kind, "this call cannot free that address")?;
+    let info = context.device().memory_at(address).filter(|info| kinds.contains(&info.kind));
+    peers::drain_users(&info.ok_or(Status::InvalidValue.because("this call cannot free that address"))?);
     context.free(address)
 }
 

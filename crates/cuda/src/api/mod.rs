@@ -5,6 +5,7 @@
 
 mod arrays;
 mod attributes;
+mod batches;
 mod capture;
 mod contexts;
 mod copies;
@@ -13,28 +14,35 @@ mod driver_copies;
 mod errors;
 mod events;
 mod fills;
-mod graph_nodes;
 mod graphs;
+mod ipc;
 mod jit;
 mod kernels;
 mod launches;
+mod legacy_launches;
 mod lookup;
+mod mappings;
 mod memory;
 mod modules;
+mod peers;
 mod pointers;
 mod pools;
 mod registration;
+mod signals;
 mod streams;
 mod tensor_maps;
 mod textures;
 
 use device::{Result, Status};
 
+pub use legacy_launches::Prepared;
+
 use crate::entry_points::Registry;
 
 pub fn register(registry: &mut Registry) {
     let topics = [
         arrays::register,
+        batches::register,
         capture::register,
         contexts::register,
         copies::register,
@@ -43,17 +51,21 @@ pub fn register(registry: &mut Registry) {
         errors::register,
         events::register,
         fills::register,
-        graph_nodes::register,
         graphs::register,
+        ipc::register,
         jit::register,
         kernels::register,
         launches::register,
+        legacy_launches::register,
         lookup::register,
+        mappings::register,
         memory::register,
         modules::register,
+        peers::register,
         pointers::register,
         pools::register,
         registration::register,
+        signals::register,
         streams::register,
         tensor_maps::register,
         textures::register,

@@ -123,7 +123,6 @@ fn managed(call: Call, address: Out<u64>, size: Out<u64>, library: Handle, name:
     let module = library.any_module(call)?;
     let variable = module.variable(&name.string()?)?;
     Status::NotFound.unless(variable.managed, "the variable is not managed")?;
-    library.pin(module);
     describe_variable(variable, address, size)
 }
 

@@ -1,12 +1,12 @@
 //! What can be asked and told about an address: its attributes, and hints about managed memory.
 
-use device::{Advice, Error, Location, MemoryInfo, MemoryKind, Result, Status};
+use device::{Advice, Device, Error, Location, MemoryInfo, MemoryKind, Protection, Result, Status};
 
-use super::{check_flags, pools, streams, unknown};
+use super::{batches, check_flags, pools, streams, unknown};
 use crate::abi::{In, Out};
 use crate::call::{Call, Context};
 use crate::entry_points::Registry;
-use crate::handles::{Handle, PRIMARY_CONTEXT};
+use crate::handles::{Handle, PRIMARY_CONTEXTS};
 
 const CPU: i32 = -1;
 const NO_DEVICE: i32 = -2;
@@ -18,10 +18,16 @@ pub fn register(registry: &mut Registry) {
     registry.add("cuPointerGetAttributes", attributes);
     registry.add("cuPointerSetAttribute", set_attribute);
     registry.add("cuMemGetAddressRange_v2", address_range);
-    registry.add("cudaMemAdvise cuMemAdvise", |call, at, size, kind, to| advise(call, at, size, kind, by_ordinal(to)));
+    registry.add("cudaMemAdvise cuMemAdvise", |call, at, size, kind, to| {
+        advise(call, at, size, kind, MemoryLocation::of(to))
+    });
     registry.add("cudaMemAdvise_v2 cuMemAdvise_v2", advise);
     registry.add("cudaMemPrefetchAsync cuMemPrefetchAsync", prefetch_by_ordinal);
     registry.add("cudaMemPrefetchAsync_v2 cuMemPrefetchAsync_v2", prefetch);
+    registry.add("cudaMemPrefetchBatchAsync cuMemPrefetchBatchAsync", prefetch_batch);
+    // Discarded memory may read as anything, its old contents included.
+    registry.add("cudaMemDiscardAndPrefetchBatchAsync cuMemDiscardAndPrefetchBatchAsync", prefetch_batch);
+    registry.add("cudaMemDiscardBatchAsync cuMemDiscardBatchAsync", discard_batch);
     registry.add("cudaMemRangeGetAttribute cuMemRangeGetAttribute", range_attribute);
     registry.add("cudaMemRangeGetAttributes cuMemRangeGetAttributes", range_attributes);
     registry.add("cudaStreamAttachMemAsync cuStreamAttachMemAsync", attach);
@@ -37,13 +43,17 @@ struct Attributes {
 }
 
 fn runtime_attributes(call: Call, out: Out<Attributes>, address: u64) -> Result<()> {
-    let (kind, device, device_pointer, host_pointer) = match call.device()?.memory_at(address).map(|info| info.kind) {
-        None => (0, NO_DEVICE, 0, address),
-        Some(MemoryKind::Pinned | MemoryKind::Registered) => (1, 0, address, address),
-        Some(MemoryKind::Device) => (2, 0, address, 0),
-        Some(MemoryKind::Managed) => (3, 0, address, address),
+    let own = call.device()?;
+    let Some(info) = own.memory_at(address) else {
+        return out.set(Attributes { kind: 0, device: NO_DEVICE, device_pointer: 0, host_pointer: address });
     };
-    out.set(Attributes { kind, device, device_pointer, host_pointer })
+    let (kind, host_pointer) = match info.kind {
+        MemoryKind::Pinned | MemoryKind::Registered => (1, address),
+        MemoryKind::Device => (2, 0),
+        MemoryKind::Managed => (3, address),
+    };
+    let device_pointer = if info.protection(own.ordinal()) == Protection::None { 0 } else { address };
+    out.set(Attributes { kind, device: info.device.into(), device_pointer, host_pointer })
 }
 
 fn allocation(call: Call, address: u64) -> Result<MemoryInfo> {
@@ -51,11 +61,19 @@ fn allocation(call: Call, address: u64) -> Result<MemoryInfo> {
 }
 
 /// Writes a `CUpointer_attribute`, which is zero for an address that CUDA does not know.
-fn write_attribute(out: Out<u64>, attribute: u32, address: u64, info: Option<&MemoryInfo>) -> Result<()> {
+fn write_attribute(
+    device: &Device,
+    out: Out<u64>,
+    attribute: u32,
+    address: u64,
+    info: Option<&MemoryInfo>,
+) -> Result<()> {
     let wide = |value: &dyn Fn(&MemoryInfo) -> u64| out.set(info.map_or(0, value));
     let int = |value: &dyn Fn(&MemoryInfo) -> u32| out.cast().set(info.map_or(0, value));
     match attribute {
-        1 => wide(&|info| Context::with_id(info.context).map_or(PRIMARY_CONTEXT, |context| context.handle)),
+        1 => wide(&|info| {
+            Context::with_id(info.context).map_or(PRIMARY_CONTEXTS.of(info.device), |context| context.handle)
+        }),
         2 => int(&|info| if matches!(info.kind, MemoryKind::Device | MemoryKind::Managed) { 2 } else { 1 }),
         3 => wide(&|_| address),
         4 => wide(&|info| if info.kind == MemoryKind::Device { 0 } else { address }),
@@ -63,14 +81,15 @@ fn write_attribute(out: Out<u64>, attribute: u32, address: u64, info: Option<&Me
         SYNC_MEMOPS => int(&|info| if info.kind == MemoryKind::Device { info.flags } else { 1 }),
         7 | 20 => wide(&|info| info.id),
         8 => int(&|info| u32::from(info.kind == MemoryKind::Managed)),
-        9 => out.cast().set(if info.is_some() { 0 } else { NO_DEVICE }),
-        // Sharing with other processes and devices, and decompression.
-        10 | 15 | 21 => int(&|_| 0),
+        9 => out.cast().set(info.map_or(NO_DEVICE, |info| info.device.into())),
+        10 => int(&|info| device.is_exportable(info).into()),
+        // RDMA and decompression.
+        15 | 21 => int(&|_| 0),
         14 => wide(&|_| 0),
         11 | 19 => wide(&|info| info.address),
         12 | 18 => wide(&|info| info.size),
         13 => int(&|_| 1),
-        16 => int(&|_| pools::READ_WRITE),
+        16 => int(&|info| info.protection(device.ordinal()) as u32),
         17 => wide(&|info| info.pool.as_ref().map_or(0, pools::handle_of)),
         _ => unknown("there is no such pointer attribute"),
     }
@@ -79,13 +98,13 @@ fn write_attribute(out: Out<u64>, attribute: u32, address: u64, info: Option<&Me
 fn attribute(call: Call, out: Out<u64>, attribute: u32, address: u64) -> Result<()> {
     let info = allocation(call, address)?;
     Status::InvalidValue.unless(attribute != 4 || info.kind != MemoryKind::Device, "the host cannot reach it")?;
-    write_attribute(out, attribute, address, Some(&info))
+    write_attribute(call.device()?, out, attribute, address, Some(&info))
 }
 
 fn attributes(call: Call, count: u32, wanted: In<u32>, outs: In<Out<u64>>, address: u64) -> Result<()> {
     let info = call.device()?.memory_at(address);
     let mut pairs = wanted.slice(count as usize)?.iter().zip(outs.slice(count as usize)?);
-    pairs.try_for_each(|(&attribute, &out)| write_attribute(out, attribute, address, info.as_ref()))
+    pairs.try_for_each(|(&attribute, &out)| write_attribute(call.device()?, out, attribute, address, info.as_ref()))
 }
 
 fn set_attribute(call: Call, value: In<u32>, attribute: u32, address: u64) -> Result<()> {
@@ -111,17 +130,39 @@ pub struct MemoryLocation {
     id: i32,
 }
 
-fn by_ordinal(id: i32) -> MemoryLocation {
-    MemoryLocation { kind: if id == CPU { 2 } else { 1 }, id }
-}
-
 impl MemoryLocation {
-    pub fn resolve(self, call: Call) -> Result<Location> {
+    /// A device, or the host for -1.
+    pub fn of(id: i32) -> MemoryLocation {
+        MemoryLocation { kind: if id == CPU { 2 } else { 1 }, id }
+    }
+
+    /// `None` for the host.
+    pub fn device(self, call: Call) -> Result<Option<&'static Device>> {
         match self.kind {
-            1 => call.device_at(self.id).map(|_| Location::Device),
-            2..=4 => Ok(Location::Host),
+            1 => call.device_at(self.id).map(Some),
+            2..=4 => Ok(None),
             _ => unknown("there is no such kind of location"),
         }
+    }
+
+    fn resolve(self, call: Call) -> Result<Location> {
+        Ok(self.device(call)?.map_or(Location::Host, |device| Location::Device(device.ordinal())))
+    }
+}
+
+/// `CUmemAccessDesc`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Access {
+    location: MemoryLocation,
+    flags: u32,
+}
+
+impl Access {
+    pub fn resolve(self, call: Call) -> Result<(&'static Device, Protection)> {
+        let known = [Protection::None, Protection::Read, Protection::ReadWrite];
+        let found = self.location.device(call)?.zip(known.into_iter().find(|&known| known as u32 == self.flags));
+        found.map_or(unknown("only a device can be given access, to read or to read and write"), Ok)
     }
 }
 
@@ -137,7 +178,7 @@ fn advise(call: Call, address: u64, size: u64, kind: u32, location: MemoryLocati
 }
 
 fn prefetch_by_ordinal(call: Call, address: u64, size: u64, ordinal: i32, stream: Handle) -> Result<()> {
-    prefetch(call, address, size, by_ordinal(ordinal), 0, stream)
+    prefetch(call, address, size, MemoryLocation::of(ordinal), 0, stream)
 }
 
 fn prefetch(call: Call, address: u64, size: u64, location: MemoryLocation, flags: u32, stream: Handle) -> Result<()> {
@@ -145,15 +186,35 @@ fn prefetch(call: Call, address: u64, size: u64, location: MemoryLocation, flags
     call.stream(stream)?.context().device().advise(address, size, Advice::PrefetchedTo(location.resolve(call)?))
 }
 
+#[rustfmt::skip]
+fn prefetch_batch(
+    call: Call, addresses: In<u64>, sizes: In<u64>, count: usize, locations: In<MemoryLocation>, firsts: In<usize>,
+    location_count: usize, flags: u64, stream: Handle,
+) -> Result<()> {
+    discard_batch(call, addresses, sizes, count, flags, stream)?;
+    batches::spread(locations, firsts, location_count, count)?.into_iter().enumerate().try_for_each(|(index, to)| {
+        prefetch(call, addresses.at(index).get()?, sizes.at(index).get()?, to, 0, stream)
+    })
+}
+
+fn discard_batch(call: Call, addresses: In<u64>, sizes: In<u64>, count: usize, flags: u64, on: Handle) -> Result<()> {
+    let stream = batches::stream(call, on, count, flags)?;
+    let check = |(&address, &size)| stream.context().device().advice(address, size, Advice::ReadMostly(true)).map(drop);
+    addresses.slice(count)?.iter().zip(sizes.slice(count)?).try_for_each(check)
+}
+
 fn range_attribute(call: Call, out: Out<i32>, bytes: usize, attribute: u32, address: u64, size: u64) -> Result<()> {
     let device = call.context().and(call.device())?;
     let holds = |advice| Ok::<_, Error>(device.advice(address, size, advice)? == Some(advice));
     let ordinals = |advice: fn(Location) -> Advice| {
-        let found = [(CPU, holds(advice(Location::Host))?), (0, holds(advice(Location::Device))?)];
-        let found = found.into_iter().filter_map(|(ordinal, holds)| holds.then_some(ordinal));
-        Ok::<_, Error>(found.chain(std::iter::repeat(NO_DEVICE)).take(bytes / 4))
+        let devices = call.devices()?.iter().map(|it| (it.ordinal().into(), Location::Device(it.ordinal())));
+        let mut found = Vec::new();
+        for (ordinal, location) in [(CPU, Location::Host)].into_iter().chain(devices) {
+            found.extend(holds(advice(location))?.then_some(ordinal));
+        }
+        Ok::<_, Error>(found.into_iter().chain(std::iter::repeat(NO_DEVICE)).take(bytes / 4))
     };
-    let kind = |ordinal| if ordinal == NO_DEVICE { 0 } else { by_ordinal(ordinal).kind as i32 };
+    let kind = |ordinal| if ordinal == NO_DEVICE { 0 } else { MemoryLocation::of(ordinal).kind as i32 };
     let sized = bytes == 4 || attribute == 3 && bytes > 0 && bytes.is_multiple_of(4);
     Status::InvalidValue.unless(sized, "the attribute has another size")?;
     match attribute {

@@ -41,7 +41,8 @@ pub fn register(registry: &mut Registry) {
 /// Generated code treats this handle as a pointer, so it is one: to the library's handle.
 extern "C" fn register_fatbin(wrapper: In<u8>) -> *const Handle {
     let wrapper = Lasting::new(wrapper);
-    let read = move || process::device()?.read_linked_image(image_bytes(wrapper.get())?, &linked_parts(wrapper.get())?);
+    let read =
+        move || process::devices()?[0].read_linked_image(image_bytes(wrapper.get())?, &linked_parts(wrapper.get())?);
     let library = Library::create(None, move || read().inspect_err(report_unusable));
     Box::into_raw(Box::new(library.handle))
 }
@@ -71,7 +72,7 @@ fn unregister_fatbin(_: Call, handle: In<Handle>) -> Result<()> {
 /// A template's stub is registered by every file that instantiates it. Any of their kernels will do.
 fn register_function(_: Call, handle: In<Handle>, stub: u64, _: Text, name: Text) -> Result<()> {
     if FUNCTIONS.get(stub).is_err() {
-        FUNCTIONS.insert(stub, Arc::new(Function { library: library(handle)?, name: name.c_str()?.into() }));
+        FUNCTIONS.insert(stub, Function::new(library(handle)?, name.c_str()?));
     }
     Ok(())
 }
@@ -97,7 +98,6 @@ extern "C" fn initialise_managed_variables(handle: In<Handle>) -> bool {
             let module = library.module(&**call.context()?)?;
             let address = module.variable(&symbol.name)?.address;
             pointer.get().set(address)?;
-            library.pin(module);
             // The host's name for the variable now stands for this address.
             SYMBOLS.insert(address, Symbol { pointer: None, ..symbol });
         }

@@ -96,7 +96,7 @@ fn priority(call: Call, stream: Handle, out: Out<u32>) -> Result<()> {
 }
 
 fn device(call: Call, stream: Handle, out: Out<i32>) -> Result<()> {
-    call.stream(stream).and_then(|_| out.set(0))
+    out.set(call.stream(stream)?.context().device().ordinal().into())
 }
 
 fn context(call: Call, stream: Handle, out: Out<Handle>, green: Out<Handle>) -> Result<()> {
@@ -145,7 +145,7 @@ pub type HostFunction = Option<extern "C" fn(usize)>;
 /// Unlike a callback, a host function does not run after a fault.
 pub fn host_work(function: HostFunction, data: usize) -> Result<Work> {
     let Some(function) = function else { return unknown("the function is null") };
-    Ok(Work::Host(Arc::new(move |status| status.into_iter().for_each(|()| function(data)))))
+    Ok(Work::Call(function, data))
 }
 
 fn launch_host_function(call: Call, stream: Handle, function: HostFunction, data: usize) -> Result<()> {

@@ -14,12 +14,17 @@ A `_ptsz` or `_ptds` twin goes with its plain name. [The CUDA API](cuda-api.md) 
 ";
 
 fn library(name: &str) -> &'static str {
-    if name.trim_start_matches('_').starts_with("cuda") { "libcudart.so.12" } else { "libcuda.so.1" }
+    if name.trim_start_matches('_').starts_with("cuda") {
+        "libcudart.so.12 and libcudart.so.13"
+    } else {
+        "libcuda.so.1"
+    }
 }
 
 fn page() -> String {
     let mut page = String::from(INTRODUCTION);
-    let listed: Vec<_> = entry_points().filter(|entry| !entry.name.contains("_pt")).collect();
+    let listed: Vec<_> =
+        entry_points().filter(|entry| !entry.name.contains("_pt") && !entry.name.contains("_v13")).collect();
     for entries in listed.chunk_by(|a, b| library(a.name) == library(b.name)) {
         page += &format!("\n## {}\n", library(entries[0].name));
         for (heading, works) in [("Working", true), ("Refused", false)] {

@@ -1,4 +1,5 @@
-//! The functions that kernels expect of the driver: `vprintf`, `malloc`, `free` and `__assertfail`.
+//! The functions that kernels expect of the driver: `vprintf`, `malloc`, `free`, `__assertfail` and
+//! `cudaGraphSetConditional`.
 
 mod printf;
 
@@ -115,6 +116,14 @@ impl<'a> Session<'a> {
         Ok(0)
     }
 
+    fn set_condition(&self, caller: &dyn Caller) -> Result<u64, FaultKind> {
+        let (handle, value) = (caller.argument64(0), caller.argument(2));
+        let written = self.context.device().0.space.memory.write(handle, &value.to_le_bytes());
+        written
+            .map(|()| 0)
+            .map_err(|_| self.fail(caller, FaultKind::Trap, format!("{handle:#x} is no graph's condition")))
+    }
+
     fn assert(&self, caller: &mut dyn Caller) -> Result<u64, FaultKind> {
         let line = caller.argument(4);
         let mut text = |index| {
@@ -138,6 +147,7 @@ impl Host for Session<'_> {
             "vprintf" => self.print(caller),
             "malloc" => Ok(self.malloc(caller.argument64(0))),
             "free" => self.free(caller),
+            "cudaGraphSetConditional" => self.set_condition(caller),
             "__assertfail" => self.assert(caller),
             name => Err(FaultKind::Unsupported(format!("calling `{name}` from a kernel"))),
         }

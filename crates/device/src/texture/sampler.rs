@@ -17,18 +17,14 @@ const FACES: u32 = 6;
 /// One mipmap level, with all its layers.
 pub struct Plane {
     address: u64,
-    start: *const u8,
+    /// In the allocation.
+    offset: u64,
     shape: ArrayShape,
     /// Texels per dimension, with 1 for one that it lacks.
     size: [i32; 3],
     pitch: u64,
-    _alive: Arc<Allocation>,
+    allocation: Arc<Allocation>,
 }
-
-// SAFETY: the pointer is into the allocation that it holds; like a GPU, we leave it to the program to order accesses.
-unsafe impl Send for Plane {}
-// SAFETY: as above.
-unsafe impl Sync for Plane {}
 
 pub struct Sampler {
     levels: Vec<Plane>,
@@ -39,8 +35,9 @@ impl Plane {
     /// The shape's sizes must be within the GPU's limits.
     pub fn new(memory: &Memory, address: u64, shape: ArrayShape, pitch: u64) -> Result<Plane> {
         let [row, rows, slices] = shape.extent();
-        let (_alive, start) = memory.range(address, pitch.saturating_mul(rows * slices - 1).saturating_add(row))?;
-        Ok(Plane { address, start, shape, size: shape.size.map(|size| size.max(1) as i32), pitch, _alive })
+        let (allocation, _) = memory.range(address, pitch.saturating_mul(rows * slices - 1).saturating_add(row))?;
+        let offset = address - allocation.info().address;
+        Ok(Plane { address, offset, shape, size: shape.size.map(|size| size.max(1) as i32), pitch, allocation })
     }
 
     fn is_stack(&self) -> bool {
@@ -62,7 +59,7 @@ impl Plane {
         for (index, channel) in channels.iter_mut().enumerate().take(format.channels() as usize) {
             // SAFETY: the texel is inside the range that `new` checked.
             *channel = unsafe {
-                let texel = self.start.add(offset as usize);
+                let texel = self.allocation.host_start().add((self.offset + offset) as usize);
                 match format.bits() {
                     8 => texel.add(index).read().into(),
                     16 => texel.cast::<u16>().add(index).read_unaligned().into(),

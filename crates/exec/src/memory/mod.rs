@@ -85,6 +85,11 @@ impl Allocation {
         self.shared.get().map_or(self.backing.start(), Pages::start)
     }
 
+    /// Whether other processes may read and write it.
+    pub fn is_shared(&self) -> bool {
+        self.shared.get().is_some()
+    }
+
     /// Who may reach it, unless every device may.
     pub fn rights(&self) -> Option<&Arc<Rights>> {
         self.rights.as_ref()

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::{Write, stderr};
+use std::num::NonZeroU8;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -18,6 +19,9 @@ const REPEATED_MESSAGES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// How many GPUs the program finds [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(device::MOST_DEVICES)))]
+    devices: Option<u8>,
     /// Fail if no kernel was launched
     #[arg(long)]
     require_launches: bool,
@@ -39,7 +43,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let folder = supervisor::private_folder().context("cannot create a temporary folder")?;
     let journal = Journal::create(folder.path()).context("cannot start the record of the run")?;
     let profiling = args.gpu.start_profiling()?;
-    let settings = Settings { profile, threads, keeps_launches: args.gpu.wants_statistics(), profiling };
+    let settings = Settings {
+        profile,
+        threads,
+        devices: args.devices.and_then(NonZeroU8::new),
+        keeps_launches: args.gpu.wants_statistics(),
+        profiling,
+    };
     settings.pass_to(&mut command, folder.path()).context("cannot pass the settings to the program")?;
 
     let ended = match supervisor::run(&mut command) {
