@@ -1,6 +1,6 @@
 //! A module: its functions, variables and source files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 
@@ -28,6 +28,8 @@ pub struct Module {
     pub functions: PrimaryMap<FunctionId, Declaration>,
     /// Those declared inside functions too, but for local ones, which are stack slots.
     pub variables: PrimaryMap<VariableId, Variable>,
+    /// The variables that keep their initial values, so that loads from them can be folded.
+    pub immutable: BTreeSet<VariableId>,
     /// Source paths, by the number that locations use.
     pub files: BTreeMap<u16, String>,
 }
@@ -97,7 +99,16 @@ pub struct Signature {
     pub results: Vec<Type>,
 }
 
-/// The directives between a function's parameters and its body.
+/// Whether calls to a function are replaced by its code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Inlining {
+    #[default]
+    BySize,
+    Always,
+    Never,
+}
+
+/// The directives between a function's parameters and its body, and what else is known of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attributes {
     /// `.maxntid`
@@ -114,13 +125,16 @@ pub struct Attributes {
     pub max_cluster_rank: Option<u32>,
     /// `.explicitcluster`
     pub explicit_cluster: bool,
+    pub inlining: Inlining,
+    /// The driver supplies it, so it reaches none of the module's variables by name.
+    pub is_system_call: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variable {
     /// Unique in the module.
     pub name: String,
-    /// Global, shared or const.
+    /// Global, shared or const; or local, for one that each thread has a copy of. The optimiser removes those.
     pub space: Space,
     pub linkage: Linkage,
     /// Zero for an array of unknown length.

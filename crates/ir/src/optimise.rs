@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::passes::{self, CallGraph};
+use crate::passes::{self, CallGraph, ThreadVariables};
 use crate::{Builder, Function, FunctionId, Linkage, Module, Op, SecondaryMap, Symbol, Type, Value, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,26 +21,39 @@ impl Default for Options {
     }
 }
 
+/// How often inlining is repeated for calls through pointers that it has made direct.
+const INLINING_ROUNDS: usize = 4;
+/// How often stack slots are looked at again, because promoting some has shown what happens to others.
+const PROMOTION_ROUNDS: usize = 4;
+
 struct Optimiser {
     options: Options,
     calls: CallGraph,
+    thread_variables: ThreadVariables,
+}
+
+fn clean(function: &mut Function) {
+    passes::simplify(function);
+    passes::remove_dead_code(function);
 }
 
 impl Optimiser {
     /// The passes that a function goes through before it is inlined.
     fn simplified(&self, module: &Module, id: FunctionId, mut function: Function) -> Function {
-        if self.options.optimise {
-            passes::inline(&mut function, id, module, &self.calls);
+        let optimise = self.options.optimise;
+        for round in 0..=INLINING_ROUNDS {
+            if optimise {
+                passes::inline(&mut function, id, module, &self.calls);
+            }
+            passes::expand_float_builtins(&mut function);
+            clean(&mut function);
+            if !(optimise && round < INLINING_ROUNDS && passes::fold_known_targets(&mut function, module)) {
+                break;
+            }
         }
-        passes::expand_float_builtins(&mut function);
-        let clean = |function: &mut Function| {
-            passes::simplify(function);
-            passes::remove_dead_code(function);
-        };
-        clean(&mut function);
         // Unrolling an inner loop can make the one around it worth unrolling.
         for _ in 0..2 {
-            if !(self.options.optimise && passes::unroll(&mut function)) {
+            if !(optimise && passes::unroll(&mut function)) {
                 break;
             }
             clean(&mut function);
@@ -48,16 +61,33 @@ impl Optimiser {
         if passes::narrow(&mut function) | passes::rejoin_halves(&mut function) {
             clean(&mut function);
         }
-        if self.options.optimise && passes::promote_slots(&mut function) {
-            clean(&mut function);
-        }
+        self.promote_slots(&mut function);
         check(&function, module, "simplification");
         function
+    }
+
+    fn promote_slots(&self, function: &mut Function) {
+        for _ in (0..PROMOTION_ROUNDS).filter(|_| self.options.optimise) {
+            if !(passes::promote_slots(function) || passes::forward_stored_addresses(function)) {
+                break;
+            }
+            clean(function);
+        }
     }
 
     fn finished(&self, module: &Module, id: FunctionId, function: Function) -> Function {
         let Options { optimise, contract, selects } = self.options;
         let mut function = self.simplified(module, id, function);
+        if self.thread_variables.place(&mut function, module.functions[id].is_kernel) {
+            clean(&mut function);
+            if optimise && passes::promote_slots(&mut function) {
+                // A value that a loop saves and restores is only seen not to change once the loop's body is folded.
+                clean(&mut function);
+                clean(&mut function);
+                self.promote_slots(&mut function);
+                function = self.simplified(module, id, function);
+            }
+        }
         if contract {
             passes::contract(&mut function);
         }
@@ -110,7 +140,8 @@ fn check(function: &Function, module: &Module, after: &str) {
 /// In what is left, ids are dense, blocks are in reverse postorder, nothing is dead or unreachable, and the ops that the
 /// optimiser expands are gone.
 pub fn optimise(module: &mut Module, options: &Options) {
-    let optimiser = Optimiser { options: *options, calls: CallGraph::new(module) };
+    let (calls, thread_variables) = (CallGraph::new(module), ThreadVariables::new(module));
+    let optimiser = Optimiser { options: *options, calls, thread_variables };
     if options.optimise {
         passes::align_shared_variables(module);
         for level in optimiser.calls.levels() {

@@ -28,11 +28,12 @@ struct Parser<'a> {
     globals: Globals<'a>,
     bodies: Vec<(FunctionId, Cursor<'a>)>,
     defined: FxHashSet<Symbol>,
+    is_library: bool,
 }
 
-pub(crate) fn parse(text: &str) -> Result<Module> {
+pub(crate) fn parse(text: &str, is_library: bool) -> Result<Module> {
     let (cursor, globals) = (Cursor::new(text), Globals::default());
-    let mut parser = Parser { cursor, globals, bodies: Vec::new(), defined: FxHashSet::default() };
+    let mut parser = Parser { cursor, globals, bodies: Vec::new(), defined: FxHashSet::default(), is_library };
     parser.preamble()?;
     while !parser.cursor.at_end() {
         parser.directive()?;
@@ -123,6 +124,7 @@ impl<'a> Parser<'a> {
             "global" => self.variables(Space::Global, linkage),
             "shared" => self.variables(Space::Shared, linkage),
             "const" => self.variables(Space::Const, linkage),
+            "local" if self.is_library => self.variables(Space::Local, linkage),
             "target" => self.target(),
             "address_size" if self.cursor.count()? == 64 => Ok(()),
             "address_size" => fail!(at, "only 64-bit addresses are supported"),

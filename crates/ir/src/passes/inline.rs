@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::compact::Copier;
 use super::expand::expand_insts;
-use crate::{Block, Edge, Function, FunctionId, Module, Op, SecondaryMap, Terminator, Values};
+use crate::{Block, Edge, Function, FunctionId, Inlining, Module, Op, SecondaryMap, Terminator, Values};
 
 /// A callee this small costs less than calling it.
 const ALWAYS: usize = 24;
@@ -12,6 +12,8 @@ const ALWAYS: usize = 24;
 const SHARED: usize = 600;
 /// Any caller may grow by this many instructions, and a large one by its own size.
 const GROWTH: usize = 6000;
+/// Callees that ask to be inlined may add this many.
+const REQUESTED_GROWTH: usize = 60_000;
 /// Longer chains of calls are cut, which bounds how often one instruction is copied.
 const LEVELS: u32 = 24;
 
@@ -37,9 +39,10 @@ impl CallGraph {
         if module.functions.values().all(|data| data.is_kernel || data.body.is_none()) {
             return Self { nodes, levels };
         }
+        // An address counts as a call, which it may become once its user has been inlined.
         let calls = |id: FunctionId| {
-            let ops = module.functions[id].body.iter().flat_map(Function::ops);
-            ops.filter_map(|op| if let Op::Call(callee) = op { Some(callee) } else { None }).collect::<Vec<_>>()
+            let callees = module.functions[id].body.iter().flat_map(Function::callees);
+            callees.filter(|&callee| !module.functions[callee].is_kernel).collect::<Vec<_>>()
         };
         for root in module.functions.keys() {
             let mut stack = Vec::new();
@@ -87,7 +90,7 @@ pub(crate) fn inline(function: &mut Function, caller: FunctionId, module: &Modul
     if graph.levels.is_empty() || graph.nodes[caller].allocates {
         return;
     }
-    let mut budget = GROWTH.max(function.size());
+    let (mut budget, mut requested) = (GROWTH.max(function.size()), REQUESTED_GROWTH);
     // Two copies of one callee never run at once, so they share its stack slots.
     let mut slots = FxHashMap::default();
     let is_call = |op| matches!(op, Op::Call(_));
@@ -95,11 +98,16 @@ pub(crate) fn inline(function: &mut Function, caller: FunctionId, module: &Modul
         let Op::Call(id) = op else { return None };
         let (callee, node) = (module.functions[id].body.as_ref()?, graph.nodes[id]);
         let size = callee.inst_count() + callee.blocks.len();
-        let fits = size <= ALWAYS || size <= budget && (size <= SHARED || node.call_sites == 1);
+        let (fits, budget) = match module.functions[id].attributes.inlining {
+            Inlining::Never => return None,
+            Inlining::Always => (size <= requested, &mut requested),
+            Inlining::BySize => (size <= budget && (size <= SHARED || node.call_sites == 1), &mut budget),
+        };
+        let fits = fits || size <= ALWAYS;
         if !fits || node.recursive || node.allocates || node.level >= graph.nodes[caller].level.min(LEVELS) {
             return None;
         }
-        budget = budget.saturating_sub(size);
+        *budget = budget.saturating_sub(size);
         let entry = b.function.add_block();
         b.jump(entry, arguments);
         Copier::new(callee, slots.entry(id).or_default()).copy(b.function, entry);

@@ -8,10 +8,13 @@ mod expand;
 mod halves;
 mod hoist;
 mod inline;
+mod known_targets;
 mod merge_accesses;
 mod narrow;
 mod simplify;
 mod slots;
+mod stored_addresses;
+mod thread_variables;
 mod unroll;
 
 pub(crate) use compact::compact;
@@ -22,8 +25,11 @@ pub(crate) use expand::{expand_float_builtins, expand_insts, expand_integer_divi
 pub(crate) use halves::rejoin_halves;
 pub(crate) use hoist::hoist;
 pub(crate) use inline::{CallGraph, inline};
+pub(crate) use known_targets::fold_known_targets;
 pub(crate) use merge_accesses::{align_shared_variables, merge_accesses};
 pub(crate) use narrow::narrow;
 pub(crate) use simplify::simplify;
 pub(crate) use slots::promote_slots;
+pub(crate) use stored_addresses::forward_stored_addresses;
+pub(crate) use thread_variables::ThreadVariables;
 pub(crate) use unroll::unroll;

@@ -27,16 +27,20 @@ pub(crate) fn promote_slots(function: &mut Function) -> bool {
     }
 
     let cfg = Cfg::new(function);
-    let mut escapes = SecondaryMap::<Slot, bool>::new();
+    let (mut escapes, mut is_used) = (SecondaryMap::<Slot, bool>::new(), SecondaryMap::<Slot, bool>::new());
     for data in cfg.reverse_postorder().iter().map(|&block| &function.blocks[block]) {
+        let accesses = data.insts.iter().filter_map(|&inst| direct_access(function, inst));
+        accesses.for_each(|(slot, _)| is_used[slot] = true);
         let others = |&inst| &function.operands(inst)[direct_access(function, inst).is_some().into()..];
         let uses = data.insts.iter().flat_map(others).copied().chain(data.terminator.uses());
         uses.filter_map(|value| slot_of(function, value)).for_each(|slot| escapes[slot] = true);
     }
     let mut ssa = SsaBuilder::default();
     let mut words = SecondaryMap::<Slot, Option<Register>>::new();
-    for (slot, data) in function.slots.iter().filter(|&(slot, data)| !escapes[slot] && data.size <= MAX_BYTES) {
-        words[slot] = Some(ssa.declare(Type::B32, data.size.div_ceil(4)));
+    for (slot, data) in function.slots.iter().filter(|&(slot, _)| is_used[slot] && !escapes[slot]) {
+        if data.size <= MAX_BYTES {
+            words[slot] = Some(ssa.declare(Type::B32, data.size.div_ceil(4)));
+        }
     }
     if words.is_empty() {
         return false;
