@@ -1,6 +1,8 @@
 //! What the project's tasks and its comparisons with vendor tools share: NVIDIA's toolkit, and the CUDA programs
 //! and libraries that serve as inputs.
 
+pub mod builtin;
+pub mod clang;
 pub mod inputs;
 pub mod kernels;
 pub mod process;

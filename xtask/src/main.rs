@@ -22,6 +22,8 @@ enum Task {
         /// Run only the tests whose names contain one of these.
         filters: Vec<String>,
     },
+    /// Compile the OpenMP runtime and the math library from Rust to the PTX in crates/builtin/ptx/.
+    Builtin,
     /// Install the last commit with `cargo install` into target/installed/, and try that copy outside the checkout.
     InstallCheck,
     /// Pack a check to run on a machine with an H100 into target/hardware-check/.
@@ -88,11 +90,13 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Vendor { subject, filters } => {
             toolkit::install()?;
+            xtask::clang::install()?;
             // Naming the workspace keeps the features, and so the compiled crates, of `cargo test --workspace`.
             let mut test = cargo();
             test.args(["test", "--workspace", "--locked", "--test", "vendor", "--"]).args(filters);
             process::run(test.env("WARPSMITH_BINARY", subject.binary()?))
         }
+        Task::Builtin => xtask::builtin::update(),
         Task::InstallCheck => install_check::run(),
         Task::HardwareCheck { subject, workloads, rehearse } => {
             toolkit::install()?;

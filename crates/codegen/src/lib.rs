@@ -92,6 +92,7 @@ pub fn compile_module(mut module: ir::Module, options: &Options) -> Result<Outpu
         return Err(Error::WrongTarget { target, arch: options.arch });
     }
     let passes = ir::Options { optimise: options.optimise, contract: options.contract, selects: options.if_conversion };
+    builtin::resolve(&mut module);
     ir::optimise(&mut module, &passes);
     nvidia::legalise::run(&mut module, options.arch);
     nvidia::module::compile(&module, options)

@@ -2,6 +2,7 @@
 
 mod execution;
 mod measure;
+mod openmp;
 mod table;
 mod translation;
 
@@ -20,6 +21,8 @@ pub enum Topic {
     Compile,
     /// `disasm` beside nvdisasm
     Disasm,
+    /// The simulated cycles of OpenMP kernels beside the same ones in CUDA
+    Openmp,
 }
 
 pub fn run(binary: &Path, topics: &[Topic], groups: &[String]) -> Result<()> {
@@ -29,6 +32,7 @@ pub fn run(binary: &Path, topics: &[Topic], groups: &[String]) -> Result<()> {
             Topic::Execution => groups.iter().try_for_each(|group| execution::workloads(binary, group))?,
             Topic::Startup => execution::startup(binary)?,
             Topic::Compile => translation::compile(binary, &groups)?,
+            Topic::Openmp => openmp::cycles(binary)?,
             Topic::Disasm => translation::disassemble(binary)?,
         }
     }

@@ -1,13 +1,26 @@
 //! Which kernels can run which functions, and what that costs each kernel.
 
+use rustc_hash::FxHashSet;
+
 use super::{Result, within_limit};
 use crate::{Cubin, Symbol};
+
+/// clang gives each OpenMP kernel a variable whose name ends so.
+const OPENMP_KERNEL_SUFFIX: &str = "_kernel_environment";
+/// What such a kernel gets on top if it can recurse. Nested tasks do, in programs that have no recursion of their own.
+const OPENMP_RECURSION_BYTES: u32 = 4096;
 
 pub struct CallGraph {
     /// By function. One extra node stands for a call through a pointer, and leads to all that such a call may reach.
     callees: Vec<Vec<usize>>,
     /// By function: the kernels that can run it, in order. A kernel lists itself.
     pub kernels: Vec<Vec<usize>>,
+}
+
+#[derive(Clone, Copy)]
+struct Stack {
+    bytes: u32,
+    recurses: bool,
 }
 
 impl CallGraph {
@@ -43,9 +56,12 @@ impl CallGraph {
     /// Gives each kernel the registers, barriers, stack and system calls of everything that it can run.
     pub fn charge_kernels(&self, cubin: &mut Cubin) -> Result<()> {
         let stacks = self.deepest_stacks(cubin);
+        let in_openmp: FxHashSet<_> =
+            cubin.variables.iter().filter_map(|variable| variable.name.strip_suffix(OPENMP_KERNEL_SUFFIX)).collect();
         for (index, kernels) in self.kernels.iter().enumerate() {
             let function = &mut cubin.functions[index];
-            function.stack_size = stacks[index];
+            let reserves = stacks[index].recurses && in_openmp.contains(function.name.as_str());
+            function.stack_size = stacks[index].bytes.saturating_add(if reserves { OPENMP_RECURSION_BYTES } else { 0 });
             let (name, registers, barriers) = (function.name.clone(), function.registers, function.barriers);
             let system_calls: Vec<_> =
                 function.calls.iter().copied().filter(|callee| matches!(callee, Symbol::Undefined(_))).collect();
@@ -68,8 +84,9 @@ impl CallGraph {
     }
 
     /// By function: the most stack that it and its callees need, counting a cycle once.
-    fn deepest_stacks(&self, cubin: &Cubin) -> Vec<u32> {
-        let mut stacks = vec![0_u32; self.callees.len()];
+    fn deepest_stacks(&self, cubin: &Cubin) -> Vec<Stack> {
+        // A function that has been entered and not left is part of a cycle, to whoever calls it.
+        let mut stacks = vec![Stack { bytes: 0, recurses: true }; self.callees.len()];
         let mut entered = vec![false; self.callees.len()];
         // Each function is met twice: first to queue its callees, and again once they are done.
         let mut pending: Vec<_> = (0..self.callees.len()).map(|function| (function, false)).collect();
@@ -77,7 +94,9 @@ impl CallGraph {
             let callees = self.callees[function].iter();
             if callees_done {
                 let frame = cubin.functions.get(function).map_or(0, |function| function.frame_size);
-                stacks[function] = frame.saturating_add(callees.map(|&callee| stacks[callee]).max().unwrap_or(0));
+                let below = callees.clone().map(|&callee| stacks[callee].bytes).max().unwrap_or(0);
+                let recurses = callees.into_iter().any(|&callee| stacks[callee].recurses);
+                stacks[function] = Stack { bytes: frame.saturating_add(below), recurses };
             } else if !std::mem::replace(&mut entered[function], true) {
                 pending.push((function, true));
                 pending.extend(callees.map(|&callee| (callee, false)));

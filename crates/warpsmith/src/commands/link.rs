@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use object::{Arch, LinkError, Linker};
 use warpsmith::files;
 
@@ -100,6 +100,9 @@ pub fn classify(error: LinkError) -> anyhow::Error {
     match &error {
         LinkError::Undefined { name, .. } if name.starts_with("__cuda") || name.starts_with("cuda") => {
             Lacking(format!("'{name}' is in NVIDIA's device runtime, which is not supported")).into()
+        }
+        LinkError::Undefined { name, .. } if let Some(reason) = builtin::explain_missing(name) => {
+            anyhow!("{error}: {reason}")
         }
         LinkError::NoCode { .. }
         | LinkError::Input { error: object::Error::Unsupported(_), .. }

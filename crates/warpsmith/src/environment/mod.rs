@@ -2,6 +2,7 @@
 
 mod folder;
 mod libraries;
+mod openmp;
 mod toolkit;
 
 use std::ffi::{OsStr, OsString};

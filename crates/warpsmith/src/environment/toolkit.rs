@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use super::folder::Folder;
 use super::libraries::{SHARED_CUDART_SCRIPT, divert_static_cudart};
-use super::prepend;
+use super::{append, openmp, prepend};
 
 /// Names the shadow in use, so that a `run` inside a `with` keeps our compiler.
 const ACTIVE: &str = "WARPSMITH_TOOLKIT";
@@ -56,6 +56,10 @@ pub fn shadow_toolkit(program: &OsStr, compiler: Compiler) -> Result<Command> {
         mirror(&mut folder, toolkit).with_context(|| format!("cannot read the toolkit {}", toolkit.display()))?;
     }
     if compiler == Compiler::Ours {
+        openmp::add_runtime(&mut folder);
+        if toolkit.is_none() {
+            openmp::add_bare_toolkit(&mut folder);
+        }
         for tool in OUR_TOOLS {
             folder.link(format!("bin/ours/{tool}"), env::current_exe()?);
             // clang looks for the toolkit around the real path of ptxas, so that cannot be a link.
@@ -79,6 +83,7 @@ pub fn shadow_toolkit(program: &OsStr, compiler: Compiler) -> Result<Command> {
         command.env("CUDACXX", nvcc);
     }
     if compiler == Compiler::Ours {
+        append(&mut command, "LIBRARY_PATH", shadow.join(openmp::LIBRARIES), ":");
         command.env("TRITON_PTXAS_PATH", &ptxas).env("TRITON_PTXAS_BLACKWELL_PATH", &ptxas);
         if toolkit.is_some() {
             command.env("CUDA_HOME", &shadow).env("CUDA_PATH", &shadow);

@@ -40,6 +40,19 @@ fn bad_input_is_refused_by_cause() {
 }
 
 #[test]
+fn an_unknown_openmp_entry_point_is_named_with_the_supported_version() {
+    let sandbox = Sandbox::new();
+    // The first is LLVM 19's, and the second has other parameters in LLVM 22.
+    for name in ["__kmpc_parallel_51", "__kmpc_target_init"] {
+        let ptx = format!(".version 8.0 .target sm_90 .extern .func {name}(); .entry k() {{ call {name}; }}");
+        sandbox.write("old.ptx", ptx);
+        sandbox.output("ptxas -c old.ptx -o old.o");
+        let cause = format!("'{name}' in 'k': warpsmith's OpenMP device runtime has the interface of LLVM 22");
+        sandbox.refuses("nvlink -arch sm_90 old.o -o out", &cause);
+    }
+}
+
+#[test]
 fn a_mode_that_we_lack_goes_to_nvidias_tool_unless_strict() {
     let sandbox = sandbox();
     sandbox.output("ln -s /bin/echo nvidia-nvlink");

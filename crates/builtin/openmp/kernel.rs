@@ -1,0 +1,61 @@
+//! The start and end of a target region.
+
+use crate::dispatch::Dispatch;
+use crate::gpu::{self, WARP};
+use crate::state::{Mode, Task, Thread, thread, workers};
+use crate::{Ident, parallel};
+
+/// The start of a `*_kernel_environment` variable, which the compiler treats as constant.
+#[repr(C)]
+struct Environment {
+    uses_state_machine: u8,
+    may_nest: u8,
+    mode: u8,
+}
+
+const GENERIC: u8 = 1;
+const SPMD: u8 = 2;
+
+/// What the host prepares for each launch of a kernel that reduces across teams. The counters start at zero.
+#[repr(C)]
+pub struct Launch {
+    pub arrived: u32,
+    pub finished: u32,
+    pub records: *mut u8,
+}
+
+/// Tells a thread to run the region's code.
+const RUN: i32 = -1;
+
+entry_points! {
+    fn __kmpc_target_init(environment: *const Environment, launch: *mut Launch) -> i32 {
+        let mode = match (*environment).mode & (GENERIC | SPMD) {
+            GENERIC => Mode::Generic,
+            SPMD => Mode::Spmd,
+            _ => Mode::Guarded,
+        };
+        let (task, dispatch) = (Task::INITIAL, Dispatch::new(false));
+        *thread() = Thread { mode, distributes: 0, members: 0, stack_used: 0, launch, task, dispatch };
+        let main = (gpu::block_size() - 1) & !(WARP - 1);
+        if mode == Mode::Generic && gpu::thread_id() != main {
+            if gpu::thread_id() < workers() {
+                parallel::serve();
+            }
+            gpu::exit();
+        }
+        RUN
+    }
+
+    fn __kmpc_target_deinit() {
+        if (*thread()).mode == Mode::Generic {
+            parallel::dismiss_workers();
+        }
+    }
+
+    fn __kmpc_global_thread_num(_: Ident) -> u32 { crate::state::thread_number() }
+    fn __kmpc_is_spmd_exec_mode() -> i8 { ((*thread()).mode != Mode::Generic).into() }
+    fn __kmpc_get_hardware_thread_id_in_block() -> u32 { gpu::thread_id() }
+    fn __kmpc_get_hardware_num_threads_in_block() -> u32 { gpu::block_size() }
+    fn __kmpc_get_hardware_num_blocks() -> u32 { gpu::grid_size() }
+    fn __kmpc_get_warp_size() -> u32 { WARP }
+}

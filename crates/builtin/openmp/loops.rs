@@ -1,0 +1,102 @@
+//! Loops with a static schedule, over the threads of a team or the teams of a league.
+//!
+//! clang numbers a loop's iterations upwards in steps of one, and calls these only for a loop that has some.
+
+use crate::state::{team_size, thread, thread_number};
+use crate::{Caller, Ident, gpu};
+
+/// The bits of a schedule that say its kind. The rest are modifiers.
+pub const KIND: u32 = 0x1f;
+pub const STATIC_CHUNKS: u32 = 1;
+pub const SIMD_CHUNKS: u32 = 13;
+const DISTRIBUTE_CHUNKS: u32 = 27;
+
+/// The first iteration and the number of them that one of `parts` gets, when `last + 1` are split evenly.
+#[inline(always)]
+pub unsafe fn even_share(last: u64, part: u32, parts: u32) -> (u64, u64) {
+    let parts = u64::from(gpu::not_zero(parts));
+    // The first `extra + 1` parts have one iteration more. The count itself may not fit.
+    let (each, extra, part) = (last / parts, last % parts, u64::from(part));
+    (part * each + part.min(extra + 1), each.wrapping_add((part <= extra).into()))
+}
+
+/// What one thread or team runs of a loop, counting from the loop's first iteration.
+struct Share {
+    /// Its first piece. If it has none, that starts just after the loop's last iteration.
+    start: u64,
+    length: u64,
+    /// The distance to its next piece.
+    stride: u64,
+    has_last: bool,
+}
+
+/// With a chunk up to this size, nothing overflows unless clang's own loop would.
+const SMALL_CHUNK: u64 = 1024;
+
+#[inline(always)]
+unsafe fn share(schedule: u32, last: u64, chunk: i64, part: u32, parts: u32) -> Share {
+    if !matches!(schedule & KIND, STATIC_CHUNKS | SIMD_CHUNKS | DISTRIBUTE_CHUNKS) {
+        let (start, length) = even_share(last, part, parts);
+        let has_last = length != 0 && start + (length - 1) == last;
+        return Share { start, length, stride: last.wrapping_add(1), has_last };
+    }
+    let (chunk, part, parts) = (chunk.max(1) as u64, u64::from(part), u64::from(gpu::not_zero(parts)));
+    let has_last = last / chunk % parts == part;
+    if chunk <= SMALL_CHUNK {
+        return Share { start: part * chunk, length: chunk, stride: parts * chunk, has_last };
+    }
+    let (count, chunks) = (last.wrapping_add(1), last / chunk + 1);
+    let start = if part < chunks { part * chunk } else { count };
+    let stride = if part + parts < chunks { parts * chunk } else { count - start };
+    Share { start, length: chunk.min(count - start), stride, has_last }
+}
+
+macro_rules! static_loops {
+    ($($for_init:ident $distribute_init:ident: $ty:ident $unsigned:ident $step:ident;)*) => {$(
+        const _: () = {
+            #[inline(always)]
+            unsafe fn assign(
+                schedule: u32,
+                (has_last, lower, upper, stride): (*mut i32, *mut $ty, *mut $ty, *mut $step),
+                chunk: $step,
+                part: u32,
+                parts: u32,
+            ) {
+                let last = (*upper).wrapping_sub(*lower) as $unsigned;
+                let share = share(schedule, last.into(), chunk.into(), part, parts);
+                *lower = (*lower).wrapping_add(share.start as $ty);
+                *upper = (*lower).wrapping_add(share.length as $ty).wrapping_sub(1);
+                (*stride, *has_last) = (share.stride as $step, share.has_last.into());
+            }
+
+            entry_points! {
+                fn $for_init(
+                    _: Ident, _: Caller, schedule: u32,
+                    has_last: *mut i32, lower: *mut $ty, upper: *mut $ty, stride: *mut $step, _: $step, chunk: $step,
+                ) {
+                    assign(schedule, (has_last, lower, upper, stride), chunk, thread_number(), team_size());
+                }
+
+                fn $distribute_init(
+                    _: Ident, _: Caller, schedule: u32,
+                    has_last: *mut i32, lower: *mut $ty, upper: *mut $ty, stride: *mut $step, _: $step, chunk: $step,
+                ) {
+                    (*thread()).distributes = 1;
+                    assign(schedule, (has_last, lower, upper, stride), chunk, gpu::block_id(), gpu::grid_size());
+                }
+            }
+        };
+    )*};
+}
+
+static_loops! {
+    __kmpc_for_static_init_4 __kmpc_distribute_static_init_4: i32 u32 i32;
+    __kmpc_for_static_init_4u __kmpc_distribute_static_init_4u: u32 u32 i32;
+    __kmpc_for_static_init_8 __kmpc_distribute_static_init_8: i64 u64 i64;
+    __kmpc_for_static_init_8u __kmpc_distribute_static_init_8u: u64 u64 i64;
+}
+
+entry_points! {
+    fn __kmpc_for_static_fini(_: Ident, _: Caller) {}
+    fn __kmpc_distribute_static_fini(_: Ident, _: Caller) { (*thread()).distributes = 0 }
+}
