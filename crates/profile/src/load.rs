@@ -62,7 +62,13 @@ impl Profile {
         for change in changes {
             profile = profile.changed(change).map_err(|why| invalid(&format!("--set {change}"), why))?;
         }
-        profile.check().map_err(|why| invalid(origin, why))?;
+        profile.check().map_err(|why| {
+            // Each of these messages starts with its key.
+            let key = why.split(' ').next().unwrap_or_default();
+            let is_changed = changes.iter().any(|change| change.split('=').next().is_some_and(|it| it.trim() == key));
+            let place = place_of(text, key).filter(|_| !is_changed && built_in_text(origin).is_err());
+            invalid(origin, place.map_or_else(|| why.clone(), |place| format!("line {}: {why}", line_at(text, place))))
+        })?;
         Ok(profile)
     }
 
@@ -144,8 +150,19 @@ impl Profile {
 
 /// One line that says where in `text` the error is.
 fn locate(text: &str, error: &toml::de::Error) -> String {
-    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-    format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+    format!("line {}: {}", line_at(text, error.span().map_or(0, |span| span.start)), error.message())
+}
+
+fn line_at(text: &str, place: usize) -> usize {
+    text.bytes().take(place).filter(|&byte| byte == b'\n').count() + 1
+}
+
+/// The offset of a dotted key's value, if the text has it.
+fn place_of(text: &str, key: &str) -> Option<usize> {
+    let root = toml::de::DeTable::parse(text).ok()?;
+    let mut parts = key.split('.');
+    let first = root.get_ref().get(parts.next()?)?;
+    Some(parts.try_fold(first, |value, part| value.get_ref().get(part))?.span().start)
 }
 
 #[cfg(test)]

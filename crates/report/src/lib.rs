@@ -1,10 +1,13 @@
 //! What happened in a run: the events that devices record, and the statistics made from them.
 
+mod analysis;
 mod finding;
 pub mod gpgpu_sim;
 mod journal;
 mod listing;
+pub mod page;
 mod statistics;
+pub mod sweep;
 mod timeline;
 mod timing;
 mod traffic;

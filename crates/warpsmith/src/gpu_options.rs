@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use profile::Profile;
 use report::{Profiling, Statistics};
 
-use crate::outputs::{Outputs, check_writable};
+use crate::outputs::{Outputs, Run, check_writable};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "GPU options")]
@@ -28,8 +28,6 @@ pub struct GpuOptions {
     timing: bool,
     #[arg(long, hide = true)]
     check: bool,
-    #[arg(long, hide = true)]
-    report: Option<PathBuf>,
     #[command(flatten)]
     outputs: Outputs,
 }
@@ -37,7 +35,7 @@ pub struct GpuOptions {
 impl GpuOptions {
     /// The device that the options describe. Whatever is wrong with them is found here, before any work is done.
     pub fn config(&self) -> Result<device::Config> {
-        let absent = [("--timing", self.timing), ("--check", self.check), ("--report", self.report.is_some())];
+        let absent = [("--timing", self.timing), ("--check", self.check)];
         if let Some((option, _)) = absent.into_iter().find(|&(_, given)| given) {
             bail!("{option} is not available in this release");
         }
@@ -48,7 +46,7 @@ impl GpuOptions {
     }
 
     pub fn wants_statistics(&self) -> bool {
-        self.stats.is_some()
+        self.stats.is_some() || self.outputs.wants_launches()
     }
 
     /// Creates the files that are written while the program runs.
@@ -57,9 +55,9 @@ impl GpuOptions {
     }
 
     /// Writes the statistics file and whatever else was asked for.
-    pub fn write_results(&self, statistics: &Statistics, profiling: &Profiling) -> Result<()> {
+    pub fn write_results(&self, statistics: &Statistics, profiling: &Profiling, run: &Run) -> Result<()> {
         let stats =
             self.stats.iter().try_for_each(|path| warpsmith::files::write(path, statistics.to_json().as_bytes()));
-        stats.and(self.outputs.finish(profiling))
+        stats.and(self.outputs.finish(statistics, profiling, run))
     }
 }

@@ -1,20 +1,35 @@
 //! The options that ask a run for a profile, a timeline or traces.
 
+use std::io::{BufWriter, Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use report::gpgpu_sim::TraceFolder;
-use report::{Profiling, TimelineFile};
+use report::gpgpu_sim::{self, TraceFolder};
+use report::{Profiling, Statistics, TimelineFile, page};
+use warpsmith::files;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Profiling options")]
 pub struct Outputs {
+    /// Write a profile to look at
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
     /// Write calls, copies and kernels as a timeline for Perfetto
     #[arg(long, value_name = "FILE.json")]
     timeline: Option<PathBuf>,
+    /// Print statistics under GPGPU-Sim's names, on standard output
+    #[arg(long, requires = "timing")]
+    gpgpu_sim_stats: bool,
     /// Write each warp's instructions as traces for Accel-Sim
     #[arg(long, value_name = "FOLDER", conflicts_with = "timing")]
     accel_sim_traces: Option<PathBuf>,
+}
+
+/// What the statistics do not say of a run.
+pub struct Run {
+    /// What ran.
+    pub title: String,
+    pub has_ended_well: bool,
 }
 
 /// Finds out before a run, and not after it, that a file has nowhere to go.
@@ -26,19 +41,35 @@ pub fn check_writable(path: &Path) -> Result<()> {
 }
 
 impl Outputs {
+    pub fn wants_launches(&self) -> bool {
+        self.report.is_some() || self.gpgpu_sim_stats
+    }
+
     /// Creates the files that are written while the program runs.
     pub fn start(&self, is_timed: bool) -> Result<Profiling> {
+        self.report.as_deref().map(check_writable).transpose()?;
         let cannot = |path: &Path| format!("cannot write {}", path.display());
         if let Some(path) = &self.accel_sim_traces {
             TraceFolder::create(path).with_context(|| cannot(path))?;
         }
         let timeline = self.timeline.as_ref().map(|path| TimelineFile::create(path, is_timed).context(cannot(path)));
         let traces = self.accel_sim_traces.as_ref().map(std::path::absolute);
-        Ok(Profiling { detail: false, timeline: timeline.transpose()?, traces: traces.transpose()? })
+        Ok(Profiling { detail: self.report.is_some(), timeline: timeline.transpose()?, traces: traces.transpose()? })
     }
 
     /// Writes what was left for the end.
-    pub fn finish(&self, profiling: &Profiling) -> Result<()> {
-        profiling.timeline.iter().try_for_each(|timeline| timeline.finish().context("cannot finish the timeline"))
+    pub fn finish(&self, statistics: &Statistics, profiling: &Profiling, run: &Run) -> Result<()> {
+        if let Some(path) = &self.report {
+            files::write(path, page::profile(&[page::Run::new(statistics, &run.title)]).as_bytes())?;
+        }
+        if let Some(timeline) = &profiling.timeline {
+            timeline.finish().context("cannot finish the timeline")?;
+        }
+        if self.gpgpu_sim_stats {
+            let mut out = BufWriter::new(stdout().lock());
+            gpgpu_sim::write_statistics(statistics, run.has_ended_well, &mut out)?;
+            out.flush()?;
+        }
+        Ok(())
     }
 }

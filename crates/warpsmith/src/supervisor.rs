@@ -70,6 +70,10 @@ extern "C" fn forward(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
 }
 
 impl Ended {
+    pub fn is_success(&self) -> bool {
+        self.status.success()
+    }
+
     /// The description of the signal that killed the program, if one did.
     pub fn signal_name(&self) -> Option<String> {
         // SAFETY: glibc gives a string for every number, valid until the next call.

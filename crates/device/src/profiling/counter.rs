@@ -1,49 +1,82 @@
 //! Counts what each instruction of a launch does, where no timing model does it.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use exec::{Issue, Space};
+use exec::{AccessKind, Issue, Places};
 use parking_lot::Mutex;
-use report::{Counts, InstructionStatistics};
+use report::Counts;
 use rustc_hash::FxHashMap;
-use sass::Op;
+use sass::{MatrixCount, Op};
+use timing::memory::{Access, Kind, Space, summarize};
 
-/// Host threads seldom share one.
-const SHARDS: usize = 32;
+/// By code address.
+pub(super) type Totals = Mutex<BTreeMap<u64, Counts>>;
 
-#[derive(Default)]
-#[repr(align(128))]
-struct Shard(Mutex<FxHashMap<u64, Counts>>);
+/// Counts for one host thread, and adds that to the totals when it is dropped.
+pub(super) struct Counter<'a> {
+    totals: &'a Totals,
+    /// By the instruction's index, with its code address.
+    counts: FxHashMap<u32, (u64, Counts)>,
+    footprint: Vec<u64>,
+}
 
-pub(super) struct Counter(Box<[Shard; SHARDS]>);
-
-impl Counter {
-    pub fn new() -> Counter {
-        Counter(Box::default())
+impl<'a> Counter<'a> {
+    pub fn new(totals: &'a Totals) -> Self {
+        Counter { totals, counts: FxHashMap::default(), footprint: Vec::new() }
     }
 
-    pub fn issue(&self, issue: &Issue) {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static SHARD: usize = THREADS.fetch_add(1, Ordering::Relaxed) % SHARDS);
-        let active = issue.active_lanes();
-        let is_branch = issue.instruction().is_some_and(|instruction| instruction.op == Op::Branch);
-        let counts = Counts {
-            issued: 1,
-            lanes: active.count_ones().into(),
-            divergent: (is_branch && active != 0 && active != issue.lanes()).into(),
-            requests: issue.accesses().any(|access| access.space != Space::Constant).into(),
-            ..Counts::default()
-        };
-        *self.0[SHARD.with(|shard| *shard)].0.lock().entry(issue.pc()).or_default() += counts;
-    }
-
-    /// In the order of their addresses.
-    pub fn totals(self) -> Vec<InstructionStatistics> {
-        let mut totals = BTreeMap::<u64, Counts>::new();
-        for (pc, counts) in self.0.into_iter().flat_map(|shard| shard.0.into_inner()) {
-            *totals.entry(pc).or_default() += counts;
+    pub fn issue(&mut self, index: u32, issue: &Issue) {
+        let (_, counts) = self.counts.entry(index).or_insert_with(|| (issue.pc(), Counts::default()));
+        let mut active = issue.active_lanes();
+        counts.issued += 1;
+        counts.lanes += u64::from(active.count_ones());
+        let Some(instruction) = issue.instruction() else { return };
+        let op = instruction.op;
+        if op == Op::Branch {
+            let taken = active & issue.truths(instruction.operands[1]);
+            counts.divergent += u64::from(taken != 0 && taken != issue.lanes());
         }
-        totals.into_iter().map(|(pc, counts)| InstructionStatistics { pc, counts, ..Default::default() }).collect()
+        let is_matrix = matches!(op, Op::LoadMatrix | Op::StoreMatrix);
+        if is_matrix {
+            // Eight lanes name the rows of each matrix.
+            active &= u32::MAX >> (32 - (8 << instruction.get::<MatrixCount>() as u32));
+        }
+        for access in 0..1 + usize::from(op == Op::CopyAsync) {
+            let mut left = active;
+            while let Some(places) = issue.places(access, left) {
+                left &= !places.lanes;
+                self.footprint.clear();
+                let addresses = &std::array::from_fn(|lane| places.address(lane));
+                let shape = summarize(&describe(&places, is_matrix, addresses), &mut self.footprint);
+                counts.requests += u64::from(access == 0 && left == 0);
+                counts.sectors += u64::from(shape.sectors);
+                counts.ideal_sectors += u64::from(shape.ideal_sectors);
+                counts.wavefronts += u64::from(shape.wavefronts);
+                counts.ideal_wavefronts += u64::from(shape.ideal_wavefronts);
+            }
+        }
+    }
+}
+
+fn describe<'a>(places: &Places, is_matrix: bool, addresses: &'a [u64; 32]) -> Access<'a> {
+    let kind = match places.kind {
+        _ if is_matrix => Kind::Matrix,
+        AccessKind::Load => Kind::Load,
+        AccessKind::Store => Kind::Store,
+        AccessKind::Atomic => Kind::Atomic,
+    };
+    let space = match places.space {
+        exec::Space::Global => Space::Global,
+        exec::Space::Shared => Space::Shared,
+        exec::Space::Local => Space::Local,
+        exec::Space::Constant => Space::Constant,
+    };
+    Access { kind, space, bytes: places.size, lanes: places.lanes, addresses, stride: None }
+}
+
+impl Drop for Counter<'_> {
+    fn drop(&mut self) {
+        let mut totals = self.totals.lock();
+        self.counts.values().for_each(|&(pc, counts)| *totals.entry(pc).or_default() += counts);
     }
 }

@@ -9,7 +9,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use exec::{Attention, Dispatch, Observer, Watcher};
+use exec::{Attention, Dispatch, Observer, TeamView, Watcher};
 use object::Function;
 use parking_lot::Mutex;
 use report::gpgpu_sim::{TraceFolder, TraceHeader};
@@ -19,8 +19,8 @@ use serde_json::{Value, json};
 
 use crate::kernel::readable;
 use crate::{Context, Device, Launch, Work};
-use counter::Counter;
-use trace::Tracer;
+use counter::{Counter, Totals};
+use trace::{Trace, Tracer};
 
 /// Launches whose cycles differ by less than this factor may share their detail.
 const SAME_TIME: f64 = 1.05;
@@ -128,8 +128,8 @@ pub(crate) struct Probe<'a> {
     profiler: &'a Profiler,
     device: &'a Device,
     launch: &'a Launch,
-    counter: Option<Counter>,
-    tracer: Option<Mutex<Tracer<'a>>>,
+    totals: Option<Totals>,
+    trace: Option<Trace<'a>>,
 }
 
 impl<'a> Probe<'a> {
@@ -144,32 +144,32 @@ impl<'a> Probe<'a> {
             sm: kernel.binary_version(),
             stream,
         };
-        let tracer = profiler.traces.as_ref().and_then(|traces| {
+        let trace = profiler.traces.as_ref().and_then(|traces| {
             let trace = traces.start_kernel(&header).map_err(|error| device.check_written(traces.path(), Err(error)));
-            Some(Mutex::new(Tracer::new(trace.ok()?)))
+            trace.ok().map(Trace::new)
         });
-        Probe { profiler, device, launch, counter: profiler.detail.then(Counter::new), tracer }
+        Probe { profiler, device, launch, totals: profiler.detail.then(Totals::default), trace }
     }
 
     /// Whether it must see each instruction of a launch that is not timed.
     pub fn observes(&self) -> bool {
-        self.counter.is_some() || self.tracer.is_some()
+        self.totals.is_some() || self.trace.is_some()
     }
 
     /// Completes the record of the launch. A timed one brings its own counts.
     pub fn finish(mut self, record: &mut report::Launch, has_ended_well: bool) {
-        if let (Some(traces), Some(tracer)) = (&self.profiler.traces, self.tracer.take()) {
-            let Tracer { trace, outcome, .. } = tracer.into_inner();
-            let closed = if has_ended_well && outcome.is_ok() { trace.finish() } else { trace.abandon() };
-            self.device.check_written(traces.path(), outcome.and(closed));
+        if let (Some(traces), Some(trace)) = (&self.profiler.traces, self.trace.take()) {
+            self.device.check_written(traces.path(), trace.finish(has_ended_well));
         }
         if let (Some(timeline), Some(timing)) = (&self.profiler.timeline, &mut record.timing) {
             let spans = std::mem::take(&mut timing.timeline);
             self.device.check_written(timeline.path(), self.add_warps(timeline, timing.start, &spans));
         }
-        if let Some(counter) = self.counter.take() {
+        if let Some(totals) = self.totals.take() {
+            let statistics = |(pc, counts)| InstructionStatistics { pc, counts, ..InstructionStatistics::default() };
+            let counted = || totals.into_inner().into_iter().map(statistics).collect();
             let timed = record.timing.as_mut().map(|timing| std::mem::take(&mut timing.instructions));
-            record.detail = Some(self.detail(timed.unwrap_or_else(|| counter.totals()), record));
+            record.detail = Some(self.detail(timed.unwrap_or_else(counted), record));
         }
     }
 
@@ -241,20 +241,35 @@ impl<'a> Probe<'a> {
 
 impl Observer for Probe<'_> {
     fn watcher(&self) -> Box<dyn Watcher + '_> {
-        Box::new(self)
+        let (counter, tracer) = (self.totals.as_ref().map(Counter::new), self.trace.as_ref().map(Tracer::new));
+        Box::new(ProbeWatcher { probe: self, counter, tracer })
     }
 }
 
-impl Watcher for &Probe<'_> {
+struct ProbeWatcher<'a> {
+    probe: &'a Probe<'a>,
+    counter: Option<Counter<'a>>,
+    tracer: Option<Tracer<'a>>,
+}
+
+impl Watcher for ProbeWatcher<'_> {
+    fn start(&mut self, team: &TeamView<'_>) {
+        self.tracer.iter_mut().for_each(|tracer| tracer.start(team));
+    }
+
     fn before(&mut self, dispatch: &Dispatch<'_>) -> Attention {
         for issue in dispatch.issues() {
-            if let Some(counter) = &self.counter {
-                counter.issue(&issue);
+            if let Some(counter) = &mut self.counter {
+                counter.issue(dispatch.index(), &issue);
             }
-            if let Some(tracer) = &self.tracer {
-                tracer.lock().issue(&issue, || self.instruction(issue.pc()));
+            if let Some(tracer) = &mut self.tracer {
+                tracer.issue(&issue, || self.probe.instruction(issue.pc()));
             }
         }
         Attention::default()
+    }
+
+    fn finish(&mut self) {
+        self.tracer.iter_mut().for_each(Tracer::finish);
     }
 }

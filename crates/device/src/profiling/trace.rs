@@ -2,9 +2,10 @@
 
 use std::collections::hash_map::Entry;
 use std::io;
+use std::sync::OnceLock;
 
-use exec::{Issue, Space};
-use report::gpgpu_sim::{KernelTrace, LOCAL_WINDOW, SHARED_WINDOW, TracedInstruction, trace_operands};
+use exec::{Issue, Space, TeamView};
+use report::gpgpu_sim::{BlockTrace, KernelTrace, LOCAL_WINDOW, SHARED_WINDOW, TracedInstruction, trace_operands};
 use rustc_hash::FxHashMap;
 use sass::{Instruction, Op, Operand, OperandKind};
 
@@ -17,7 +18,6 @@ struct Template {
     reaches_memory: bool,
     is_generic: bool,
     immediate: u32,
-    exits: bool,
 }
 
 impl Template {
@@ -34,23 +34,55 @@ impl Template {
             reaches_memory: access(op).is_some(),
             is_generic: matches!(op, Op::LoadGeneric | Op::StoreGeneric | Op::AtomicGeneric),
             immediate: if op == Op::WaitCounter { instruction.operands[1].value } else { 0 },
-            // Blocks with an exit under a second condition are written when the launch ends.
-            exits: op == Op::Exit && instruction.operands[0] == Operand::PT,
         }
     }
 }
 
-pub(super) struct Tracer<'a> {
-    pub trace: KernelTrace<'a>,
+/// The trace of a launch.
+pub(super) struct Trace<'a> {
+    kernel: KernelTrace<'a>,
     /// The first failure to write.
-    pub outcome: io::Result<()>,
+    failure: OnceLock<io::Error>,
+}
+
+impl<'a> Trace<'a> {
+    pub fn new(kernel: KernelTrace<'a>) -> Self {
+        Trace { kernel, failure: OnceLock::new() }
+    }
+
+    fn attempt(&self, write: impl FnOnce(&KernelTrace) -> io::Result<()>) {
+        if self.failure.get().is_none() {
+            write(&self.kernel).unwrap_or_else(|error| drop(self.failure.set(error)));
+        }
+    }
+
+    pub fn finish(self, has_ended_well: bool) -> io::Result<()> {
+        match self.failure.into_inner() {
+            None if has_ended_well => self.kernel.finish(),
+            failure => self.kernel.abandon().and(failure.map_or(Ok(()), Err)),
+        }
+    }
+}
+
+/// Traces one team of blocks after another.
+pub(super) struct Tracer<'a> {
+    trace: &'a Trace<'a>,
+    blocks: Vec<BlockTrace>,
     templates: FxHashMap<u64, Template>,
     addresses: Vec<u64>,
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(trace: KernelTrace<'a>) -> Self {
-        Tracer { trace, outcome: Ok(()), templates: FxHashMap::default(), addresses: Vec::new() }
+    pub fn new(trace: &'a Trace<'a>) -> Self {
+        Tracer { trace, blocks: Vec::new(), templates: FxHashMap::default(), addresses: Vec::new() }
+    }
+
+    pub fn start(&mut self, team: &TeamView) {
+        self.blocks = team.blocks().map(|block| self.trace.kernel.start_block(block.index, block.serial)).collect();
+    }
+
+    pub fn finish(&mut self) {
+        self.trace.attempt(|kernel| self.blocks.drain(..).try_for_each(|block| kernel.end_block(block)));
     }
 
     /// `describe` gives the instruction's offset in its function, and its text.
@@ -85,10 +117,7 @@ impl<'a> Tracer<'a> {
             operands: &template.operands,
             memory: template.reaches_memory.then_some((bytes, &self.addresses)),
             immediate: template.immediate,
-            exits: template.exits,
         };
-        if self.outcome.is_ok() {
-            self.outcome = self.trace.add(issue.block(), issue.warp(), &instruction);
-        }
+        self.trace.attempt(|kernel| kernel.add(&mut self.blocks[issue.member()], issue.warp(), &instruction));
     }
 }

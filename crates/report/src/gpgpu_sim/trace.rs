@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const LIST: &str = "kernelslist.g";
 /// A warp's text goes to the scratch file in pieces of about this size.
@@ -84,8 +85,8 @@ impl TraceFolder {
         writeln!(out, "-nvbit version = none\n-accelsim tracer version = 3\n")?;
         writeln!(out, "#traces format = pc mask destinations opcode sources width [mode addresses] immediate\n")?;
         let scratch = Scratch { file: tempfile::tempfile_in(&self.path)?, length: 0, waiting: 0 };
-        let (grid, threads) = (header.grid.map(u64::from), bx * by * bz);
-        Ok(KernelTrace { folder: self, name, out, scratch, grid, threads, blocks: BTreeMap::new(), next: 0 })
+        let files = Mutex::new(Files { out, scratch, ended: BTreeMap::new(), next: 0 });
+        Ok(KernelTrace { folder: self, name, warps: (bx * by * bz).div_ceil(profile::WARP_SIZE), files })
     }
 }
 
@@ -99,8 +100,6 @@ pub struct TracedInstruction<'a> {
     /// For a memory instruction, the bytes of a lane, and each active lane's address.
     pub memory: Option<(u32, &'a [u64])>,
     pub immediate: u32,
-    /// The active lanes end here.
-    pub exits: bool,
 }
 
 /// The part of an instruction's line that never changes. Accel-Sim takes one destination and four sources.
@@ -136,54 +135,74 @@ impl Warp {
     }
 }
 
-struct Block {
+/// The trace of a block that is running.
+pub struct BlockTrace {
+    index: [u32; 3],
+    /// Its place in the order of the grid.
+    serial: u64,
     warps: Vec<Warp>,
-    live_threads: u32,
 }
 
-/// The trace of one launch.
+/// The trace of one launch, to which all host threads add.
 pub struct KernelTrace<'a> {
     folder: &'a TraceFolder,
     name: String,
+    /// In a block.
+    warps: u32,
+    files: Mutex<Files>,
+}
+
+struct Files {
     out: BufWriter<File>,
     scratch: Scratch,
-    grid: [u64; 3],
-    threads: u32,
-    /// Those that have begun and are not written yet, by their number in the grid.
-    blocks: BTreeMap<u64, Block>,
+    /// Blocks that wait for an earlier one.
+    ended: BTreeMap<u64, BlockTrace>,
     next: u64,
 }
 
 impl KernelTrace<'_> {
-    pub fn add(&mut self, block: [u32; 3], warp: u32, instruction: &TracedInstruction) -> io::Result<()> {
-        let [x, y, z] = block.map(u64::from);
-        let number = (z * self.grid[1] + y) * self.grid[0] + x;
-        let block = self.blocks.entry(number).or_insert_with(|| Block {
-            warps: vec![Warp::default(); self.threads.div_ceil(profile::WARP_SIZE) as usize],
-            live_threads: self.threads,
-        });
+    fn files(&self) -> MutexGuard<'_, Files> {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn start_block(&self, index: [u32; 3], serial: u64) -> BlockTrace {
+        BlockTrace { index, serial, warps: vec![Warp::default(); self.warps as usize] }
+    }
+
+    pub fn add(&self, block: &mut BlockTrace, warp: u32, instruction: &TracedInstruction) -> io::Result<()> {
         let warp = &mut block.warps[warp as usize];
         warp.instructions += 1;
         write_line(&mut warp.text, instruction)?;
-        if warp.text.len() >= PIECE {
-            warp.spill(&mut self.scratch)?;
+        if warp.text.len() >= PIECE { warp.spill(&mut self.files().scratch) } else { Ok(()) }
+    }
+
+    pub fn end_block(&self, mut block: BlockTrace) -> io::Result<()> {
+        let files = &mut *self.files();
+        if block.serial != files.next {
+            block.warps.iter_mut().try_for_each(|warp| warp.spill(&mut files.scratch))?;
         }
-        if instruction.exits {
-            block.live_threads = block.live_threads.saturating_sub(instruction.lanes.count_ones());
-            if block.live_threads == 0 && number != self.next {
-                block.warps.iter_mut().try_for_each(|warp| warp.spill(&mut self.scratch))?;
-            }
-            while self.blocks.get(&self.next).is_some_and(|block| block.live_threads == 0) {
-                self.write_first_block()?;
-            }
+        files.ended.insert(block.serial, block);
+        while let Some(block) = files.ended.remove(&files.next) {
+            files.write(&block)?;
         }
         Ok(())
     }
 
-    fn write_first_block(&mut self) -> io::Result<()> {
-        let Some((number, block)) = self.blocks.pop_first() else { return Ok(()) };
-        let [width, height, _] = self.grid;
-        let (x, y, z) = (number % width, number / width % height, number / width / height);
+    /// Puts the trace in the list, once all blocks have ended.
+    pub fn finish(self) -> io::Result<()> {
+        self.files().out.flush()?;
+        self.folder.add_to_list(&self.name)
+    }
+
+    /// Removes the trace of a launch that did not end.
+    pub fn abandon(self) -> io::Result<()> {
+        fs::remove_file(self.folder.path.join(&self.name))
+    }
+}
+
+impl Files {
+    fn write(&mut self, block: &BlockTrace) -> io::Result<()> {
+        let [x, y, z] = block.index;
         writeln!(self.out, "#BEGIN_TB\n\nthread block = {x},{y},{z}\n")?;
         let mut bytes = Vec::new();
         for (index, warp) in block.warps.iter().enumerate() {
@@ -200,27 +219,13 @@ impl KernelTrace<'_> {
         if self.scratch.waiting == 0 {
             self.scratch.length = 0;
         }
-        self.next = number + 1;
+        self.next += 1;
         writeln!(self.out, "#END_TB\n")
-    }
-
-    /// Puts the trace in the list.
-    pub fn finish(mut self) -> io::Result<()> {
-        while !self.blocks.is_empty() {
-            self.write_first_block()?;
-        }
-        self.out.flush()?;
-        self.folder.add_to_list(&self.name)
-    }
-
-    /// Removes the trace of a launch that did not end.
-    pub fn abandon(self) -> io::Result<()> {
-        fs::remove_file(self.folder.path.join(&self.name))
     }
 }
 
 fn write_line(text: &mut Vec<u8>, instruction: &TracedInstruction) -> io::Result<()> {
-    let &TracedInstruction { offset, lanes, operands, memory, immediate, .. } = instruction;
+    let &TracedInstruction { offset, lanes, operands, memory, immediate } = instruction;
     write!(text, "{offset:04x} {lanes:08x} {operands} ")?;
     let Some((bytes, addresses)) = memory else { return writeln!(text, "0 {immediate}") };
     let base = addresses.first().copied().unwrap_or(0);

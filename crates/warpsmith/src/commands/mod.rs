@@ -5,7 +5,9 @@ mod gpus;
 mod launch;
 pub mod link;
 mod machine_code;
+mod report;
 mod run;
+mod sweep;
 mod with;
 
 use std::process::ExitCode;
@@ -32,6 +34,13 @@ pub enum Command {
     Verify(machine_code::Input),
     /// List the GPU profiles, or print one as TOML to edit
     Gpus(gpus::Args),
+    /// Compare two runs in one page, or make the page of a statistics file
+    Report(report::Args),
+    /// Run programs across GPUs and settings, and gather one table
+    Sweep(sweep::Args),
+    /// What a sweep starts for each job
+    #[command(hide = true)]
+    SweepJob(sweep::worker::Args),
 }
 
 impl Command {
@@ -46,6 +55,9 @@ impl Command {
             Self::Asm(args) => machine_code::asm(args),
             Self::Verify(input) => machine_code::verify(input),
             Self::Gpus(args) => gpus::run(args),
+            Self::Report(args) => report::run(args),
+            Self::Sweep(args) => sweep::run(args),
+            Self::SweepJob(args) => sweep::worker::run(args),
         }
     }
 }

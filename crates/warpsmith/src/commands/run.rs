@@ -12,6 +12,7 @@ use report::{Journal, Statistics};
 
 use crate::environment::{Compiler, Libraries, not_started, shadow_toolkit};
 use crate::gpu_options::GpuOptions;
+use crate::outputs::Run;
 use crate::supervisor;
 
 /// How many messages of child processes are repeated before the summary.
@@ -62,7 +63,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut lines = swallowed_messages(&statistics, ended.pid);
     lines.extend(ended.signal_name().map(|name| format!("{} was killed: {name}", args.command[0].display())));
     let mut failed = statistics.faults.iter().chain(&statistics.refusals).any(|problem| problem.fails_run);
-    if let Err(error) = args.gpu.write_results(&statistics, &settings.profiling) {
+    let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
+    let run = Run { title: words.join(" "), has_ended_well: !failed && ended.is_success() };
+    if let Err(error) = args.gpu.write_results(&statistics, &settings.profiling, &run) {
         lines.push(format!("error: {error:#}"));
         failed = true;
     }

@@ -15,6 +15,7 @@ use report::Statistics;
 use warpsmith::files;
 
 use crate::gpu_options::GpuOptions;
+use crate::outputs::Run;
 use argument::{Argument, Passing};
 
 #[derive(clap::Args)]
@@ -74,7 +75,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let outcome = launch(&device.create_context(), &kernel, shape, &mut arguments);
     let events = std::mem::take(&mut *events.lock().expect("recording an event does not panic"));
-    args.gpu.write_results(&Statistics::new(device.profile(), events), &profiling)?;
+    let run = Run { title: args.file.display().to_string(), has_ended_well: outcome.is_ok() };
+    args.gpu.write_results(&Statistics::new(device.profile(), events), &profiling, &run)?;
     outcome?;
     deliver(&arguments)?;
     Ok(ExitCode::SUCCESS)
