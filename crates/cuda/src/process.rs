@@ -132,6 +132,7 @@ fn create_devices() -> Result<Visible> {
     Status::NoDevice.unless(!boards.is_empty(), "CUDA_VISIBLE_DEVICES hides every GPU")?;
     let config = Config {
         threads: settings.threads,
+        timing: settings.timing.clone(),
         recorder: Some(Arc::new(Messenger)),
         profiler: RUN.profiler.clone(),
         console: Arc::new(print),

@@ -9,6 +9,7 @@ use profile::Profile;
 use report::Recorder;
 
 use crate::memory::{AddressSpace, Owners};
+use crate::model::Model;
 use crate::{Result, Status};
 
 /// Takes what kernels print.
@@ -28,6 +29,10 @@ pub struct Config {
     pub recorder: Option<Arc<dyn Recorder>>,
     /// Records more than events: see [`report::Profiling`].
     pub profiler: Option<Arc<crate::Profiler>>,
+    /// Runs launches through the cycle-level model.
+    pub timing: Option<timing::Options>,
+    /// For that model, in place of those that the profile names.
+    pub policies: Option<timing::Policies>,
     /// Takes what kernels print, whenever the host waits for the device. By default, standard output.
     pub console: Console,
 }
@@ -42,6 +47,8 @@ impl Config {
             blocking_launches: is_set("CUDA_LAUNCH_BLOCKING"),
             recorder: None,
             profiler: None,
+            timing: None,
+            policies: None,
             // A kernel cannot learn that its output was not wanted.
             console: Arc::new(|text| drop(std::io::stdout().write_all(text))),
         }
@@ -61,6 +68,7 @@ pub struct Device(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub config: Config,
     pub executor: Executor,
+    pub model: Option<Model>,
     pub space: Arc<AddressSpace>,
     pub owners: Arc<Owners>,
     /// Asking the system for it would add a call to every launch.
@@ -79,10 +87,11 @@ impl Device {
         let (owners, pid) = (Arc::<Owners>::default(), std::process::id());
         let create = |space| {
             let (config, executor, owners) = (config.clone(), Executor::new(threads), owners.clone());
-            Device(Arc::new(Shared { config, executor, space: Arc::new(space), owners, pid }))
+            let model = Model::of(&config, threads)?;
+            Ok(Device(Arc::new(Shared { config, executor, model, space: Arc::new(space), owners, pid })))
         };
         let spaces = AddressSpace::several(config.profile.memory.size, count as u8)?;
-        let devices: Vec<Device> = spaces.into_iter().map(create).collect();
+        let devices: Vec<Device> = spaces.into_iter().map(create).collect::<Result<_>>()?;
         devices[0].record(|| report::Event::Process(pid));
         Ok(devices)
     }
@@ -104,12 +113,12 @@ impl Device {
 
     /// The simulated cycles so far, if launches are timed.
     pub fn clock(&self) -> Option<u64> {
-        None
+        self.0.model.as_ref().map(Model::clock)
     }
 
     /// The SM and the cycles of each launch for which the timeline shows warps.
     pub(crate) fn watch(&self) -> Option<&report::Watch> {
-        None
+        self.0.config.timing.as_ref()?.watch.as_ref()
     }
 
     pub(crate) fn record(&self, event: impl FnOnce() -> report::Event) {

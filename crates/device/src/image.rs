@@ -114,6 +114,7 @@ impl Linker {
             arch: arch.map_err(|error| Status::NotSupported.because(error.to_string()))?,
             relocatable,
             max_registers: self.max_registers,
+            if_conversion: self.device.profile().core.if_conversion,
             any_target: self.device.0.config.force_ptx,
             ..Default::default()
         };

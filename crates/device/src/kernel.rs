@@ -183,7 +183,7 @@ pub(crate) fn volume(shape: [u32; 3]) -> u32 {
 }
 
 /// A symbol as the source spells it.
-pub(crate) fn readable(symbol: &str) -> String {
+pub fn readable(symbol: &str) -> String {
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let mangled = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
     mangled.and_then(|mangled| mangled.demangle(&options).ok()).unwrap_or_else(|| symbol.into())

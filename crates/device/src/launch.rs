@@ -94,10 +94,16 @@ impl Launch {
             grid_workspace: workspace.as_ref().map(|workspace| workspace.address()),
             grid_id: context.0.launches.fetch_add(1, Ordering::Relaxed) + 1,
         };
-        let outcome = match probe.as_ref().filter(|probe| probe.observes()) {
+        let run = || match probe.as_ref().filter(|probe| probe.observes()) {
             Some(probe) => device.0.executor.run_observed(&launch, &[probe]),
             None => device.0.executor.run(&launch),
         };
+        let (outcome, timed) =
+            match device.0.model.as_ref().and_then(|model| model.time(&launch, &function.name, device.profile())) {
+                Some(Ok(timed)) => (Ok(timed.timing.counts.issued), Some(timed)),
+                Some(Err(error)) => (Err(error), None),
+                None => (run().map(|counts| counts.warp_instructions).map_err(timing::Error::Fault), None),
+            };
         device.record(|| {
             let mut record = report::Launch {
                 kernel: function.name.clone(),
@@ -107,16 +113,19 @@ impl Launch {
                 block: shape.block,
                 registers: function.registers,
                 shared_bytes: self.shared_bytes(),
-                warp_instructions: outcome.as_ref().map_or(0, |counts| counts.warp_instructions),
+                warp_instructions: *outcome.as_ref().unwrap_or(&0),
                 host_seconds: started.elapsed().as_secs_f64(),
-                cycles: None,
-                timing: None,
+                cycles: timed.as_ref().map(|timed| timed.cycles),
+                timing: timed.map(|timed| Box::new(timed.timing)),
                 detail: None,
             };
             probe.into_iter().for_each(|probe| probe.finish(&mut record, outcome.is_ok()));
             report::Event::Launch(record)
         });
-        outcome.map(drop).map_err(|fault| self.explain(&fault, &session))
+        outcome.map(drop).map_err(|error| match error {
+            timing::Error::Fault(fault) => self.explain(&fault, &session),
+            error => Status::LaunchFailed.because(format!("kernel {}: {error}", readable(&function.name))),
+        })
     }
 
     fn explain(&self, fault: &Fault, session: &Session) -> Error {

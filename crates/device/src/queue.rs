@@ -120,11 +120,11 @@ impl State {
         work
     }
 
-    fn finish(&mut self, stream: u64) {
+    fn finish(&mut self, context: &Context, stream: u64) {
         self.running -= 1;
         let line = self.lines.get_mut(&stream).expect("a claimed step stays in its line");
         if let Some(stamp) = line.steps.pop_front().and_then(|step| step.stamp) {
-            stamp.get_or_init(Instant::now);
+            stamp.get_or_init(|| context.device().instant());
         }
         if line.steps.is_empty() {
             self.lines.remove(&stream);
@@ -153,7 +153,7 @@ impl Queue {
         let mut tickets = state.implicit_order(stream, blocking);
         tickets.extend(after.filter(|&ticket| !state.is_done(ticket)));
         if matches!(work, Work::Nothing) && tickets.is_empty() && state.head(stream).is_none() {
-            stamp.inspect(|stamp| _ = stamp.get_or_init(Instant::now));
+            stamp.inspect(|stamp| _ = stamp.get_or_init(|| context.device().instant()));
             return ticket;
         }
         let is_launch = matches!(work, Work::Launch(_));
@@ -232,7 +232,7 @@ impl Queue {
                 context.fail(error);
             }
         });
-        state.finish(stream);
+        state.finish(context, stream);
         self.progress.notify_all();
     }
 

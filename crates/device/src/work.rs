@@ -33,9 +33,14 @@ pub enum Work {
 impl Work {
     /// Does the work, once all that it depends on is done.
     pub(crate) fn perform(&self, context: &Context, stream: u64) -> Result<()> {
-        match &context.device().0.config.profiler {
-            Some(profiler) => profiler.perform(context, stream, self, || self.act(context, stream)),
-            None => self.act(context, stream),
+        let device = context.device();
+        let act = || {
+            device.0.model.iter().for_each(|model| model.account_for(self, device.profile()));
+            self.act(context, stream)
+        };
+        match &device.0.config.profiler {
+            Some(profiler) => profiler.perform(context, stream, self, act),
+            None => act(),
         }
     }
 

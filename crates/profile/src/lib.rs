@@ -92,6 +92,13 @@ pub struct Core {
     pub path_order: PathOrder,
     #[serde(default)]
     pub reconvergence: Reconvergence,
+    /// PTX that is compiled as the program runs has its short branches turned into predicates.
+    #[serde(default = "yes")]
+    pub if_conversion: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// The largest launch that the GPU accepts.

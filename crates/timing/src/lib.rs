@@ -98,14 +98,18 @@ pub struct Simulator {
 }
 
 impl Simulator {
+    /// Refuses a GPU that the model cannot be.
+    pub fn check(profile: &Profile) -> Result<(), Error> {
+        let (threads, most) = (profile.core.threads, sm::MOST_WARPS as u32 * profile::WARP_SIZE);
+        if threads > most {
+            return Err(Error::Unsupported(format!("core.threads is {threads}, but the model takes at most {most}")));
+        }
+        Ok(())
+    }
+
     /// Results do not depend on the number of host `threads`.
     pub fn new(profile: &Profile, options: Options, threads: usize) -> Result<Simulator, Error> {
-        let (warps, most) = (profile.core.threads / profile::WARP_SIZE, sm::MOST_WARPS as u32);
-        if warps > most {
-            let limit = most * profile::WARP_SIZE;
-            let threads = profile.core.threads;
-            return Err(Error::Unsupported(format!("core.threads is {threads}, but the model takes at most {limit}")));
-        }
+        Simulator::check(profile)?;
         Ok(Simulator {
             profile: profile.clone(),
             options,

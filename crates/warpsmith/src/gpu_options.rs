@@ -8,6 +8,7 @@ use profile::Profile;
 use report::{Profiling, Statistics};
 
 use crate::outputs::{Outputs, Run, check_writable};
+use crate::timing_options::TimingOptions;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "GPU options")]
@@ -25,9 +26,9 @@ pub struct GpuOptions {
     #[arg(long, value_name = "FILE.json")]
     stats: Option<PathBuf>,
     #[arg(long, hide = true)]
-    timing: bool,
-    #[arg(long, hide = true)]
     check: bool,
+    #[command(flatten)]
+    pub timing: TimingOptions,
     #[command(flatten)]
     outputs: Outputs,
 }
@@ -35,23 +36,24 @@ pub struct GpuOptions {
 impl GpuOptions {
     /// The device that the options describe. Whatever is wrong with them is found here, before any work is done.
     pub fn config(&self) -> Result<device::Config> {
-        let absent = [("--timing", self.timing), ("--check", self.check)];
+        let absent = [("--check", self.check)];
         if let Some((option, _)) = absent.into_iter().find(|&(_, given)| given) {
             bail!("{option} is not available in this release");
         }
         self.stats.as_deref().map(check_writable).transpose()?;
         let mut config = device::Config::new(Profile::load(&self.gpu, &self.set)?);
         config.threads = self.threads;
+        config.timing = self.timing.options(&config.profile)?;
         Ok(config)
     }
 
     pub fn wants_statistics(&self) -> bool {
-        self.stats.is_some() || self.outputs.wants_launches()
+        self.stats.is_some() || self.timing.timing || self.outputs.wants_launches()
     }
 
     /// Creates the files that are written while the program runs.
     pub fn start_profiling(&self) -> Result<Profiling> {
-        self.outputs.start(self.timing)
+        self.outputs.start(self.timing.timing)
     }
 
     /// Writes the statistics file and whatever else was asked for.

@@ -7,6 +7,7 @@ mod gpu_options;
 mod outputs;
 mod stand_in;
 mod supervisor;
+mod timing_options;
 
 use std::path::Path;
 use std::process::ExitCode;

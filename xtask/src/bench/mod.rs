@@ -4,6 +4,7 @@ mod execution;
 mod measure;
 mod openmp;
 mod table;
+mod timing;
 mod translation;
 
 use std::path::Path;
@@ -21,6 +22,10 @@ pub enum Topic {
     Compile,
     /// `disasm` beside nvdisasm
     Disasm,
+    /// The speed of `--timing` beside GPGPU-Sim's
+    Timing,
+    /// What each scoreboard and co-issue do to divergent workloads
+    Policies,
     /// The simulated cycles of OpenMP kernels beside the same ones in CUDA
     Openmp,
 }
@@ -34,6 +39,8 @@ pub fn run(binary: &Path, topics: &[Topic], groups: &[String]) -> Result<()> {
             Topic::Compile => translation::compile(binary, &groups)?,
             Topic::Openmp => openmp::cycles(binary)?,
             Topic::Disasm => translation::disassemble(binary)?,
+            Topic::Timing => timing::speed(binary)?,
+            Topic::Policies => timing::policies(binary)?,
         }
     }
     Ok(())

@@ -51,6 +51,9 @@ struct Flags {
     /// Fuse multiplications with additions
     #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     fmad: bool,
+    /// Turn short branches into predicates and selects. ptxas has no such flag
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
+    if_conversion: bool,
     /// Write no line table, even if the PTX has .loc directives
     #[arg(long)]
     suppress_debug_info: bool,
@@ -141,6 +144,7 @@ fn compile(flags: &Flags, input: &Path, text: impl AsRef<[u8]>, log: &mut String
         max_registers: flags.maxrregcount,
         optimise: flags.opt_level > 0,
         contract: flags.fmad,
+        if_conversion: flags.if_conversion,
         ..Options::default()
     };
     let mut output = codegen::compile_module(module, &options).map_err(classify)?;

@@ -34,7 +34,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let device::Config { profile, threads, .. } = args.gpu.config()?;
+    let device::Config { profile, threads, timing, .. } = args.gpu.config()?;
     let mut command = shadow_toolkit(&args.command[0], Compiler::Nvidia)?;
     command.args(&args.command[1..]);
     let libraries = Libraries::provide()?;
@@ -45,6 +45,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let journal = Journal::create(folder.path()).context("cannot start the record of the run")?;
     let profiling = args.gpu.start_profiling()?;
     let settings = Settings {
+        timing,
         profile,
         threads,
         devices: args.devices.and_then(NonZeroU8::new),
@@ -60,7 +61,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (statistics, summary) = journal.read(&settings.profile).context("cannot read the record of the run")?;
     drop(folder);
 
-    let mut lines = swallowed_messages(&statistics, ended.pid);
+    let mut lines = args.gpu.timing.summary(&statistics);
+    lines.extend(swallowed_messages(&statistics, ended.pid));
     lines.extend(ended.signal_name().map(|name| format!("{} was killed: {name}", args.command[0].display())));
     let mut failed = statistics.faults.iter().chain(&statistics.refusals).any(|problem| problem.fails_run);
     let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();

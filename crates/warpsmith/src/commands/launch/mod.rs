@@ -76,7 +76,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let outcome = launch(&device.create_context(), &kernel, shape, &mut arguments);
     let events = std::mem::take(&mut *events.lock().expect("recording an event does not panic"));
     let run = Run { title: args.file.display().to_string(), has_ended_well: outcome.is_ok() };
-    args.gpu.write_results(&Statistics::new(device.profile(), events), &profiling, &run)?;
+    let statistics = Statistics::new(device.profile(), events);
+    args.gpu.timing.summary(&statistics).iter().for_each(|line| eprintln!("warpsmith: {line}"));
+    args.gpu.write_results(&statistics, &profiling, &run)?;
     outcome?;
     deliver(&arguments)?;
     Ok(ExitCode::SUCCESS)
