@@ -93,20 +93,25 @@ impl fmt::Display for Fault {
     }
 }
 
-impl fmt::Display for Access {
+impl fmt::Display for AccessKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = match self.kind {
+        f.write_str(match self {
             AccessKind::Load => "load",
             AccessKind::Store => "store",
             AccessKind::Atomic => "atomic",
-        };
+        })
+    }
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let space = match self.space {
             Space::Global => "global",
             Space::Shared => "shared",
             Space::Local => "local",
             Space::Constant => "constant",
         };
-        write!(f, "{}-byte {kind} at {space} address {:#x}", self.size, self.address)?;
+        write!(f, "{}-byte {} at {space} address {:#x}", self.size, self.kind, self.address)?;
         let Some(Nearest { allocation, freed, protection }) = &self.nearest else { return Ok(()) };
         match self.address.checked_sub(allocation.address) {
             None => write!(f, ", {} bytes before {allocation}", allocation.address - self.address),

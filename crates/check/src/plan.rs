@@ -1,0 +1,307 @@
+//! What each instruction means to the checker, worked out once for a kernel.
+
+use exec::{Flow, Program};
+use sass::{AtomicOp, Flag, Instruction, Op, Operand, OperandKind, Order, Scope};
+
+use crate::order::Reach;
+use crate::taint::Registers;
+
+/// How far apart a load can be from the compare-and-swap that it seeds, or from the branch that repeats it.
+const NEAR: u32 = 48;
+
+/// What an access does to memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Load,
+    Store,
+    /// An atomic that depends on the old value.
+    Update,
+    Exchange,
+    CompareSwap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    None,
+    Access(Mode),
+    /// `ldmatrix` or `stmatrix`, in which so many lanes give addresses.
+    Matrices(Mode, u32),
+    Copy,
+    CommitCopies,
+    /// A bulk copy, or a warpgroup's product.
+    Indirect,
+    /// `st.async` or `red.async`.
+    AsyncStore(Mode),
+    Fence(Reach),
+    Barrier,
+    /// A `WARPSYNC`.
+    WarpBarrier,
+    /// What is left of one where the lanes are known to be together.
+    ConvergedBarrier,
+    Shuffle,
+    InitialiseTransactions,
+    Arrive,
+    TestPhase,
+    ClusterArrive,
+    ClusterWait,
+    Exit,
+}
+
+pub(crate) struct Step {
+    pub instruction: Instruction,
+    pub role: Role,
+    /// Numbers the instructions that have a role.
+    pub site: u32,
+    /// How far a strong access reaches.
+    pub reach: Option<Reach>,
+    /// A plain load that only guesses the value for a compare-and-swap.
+    pub is_seed: bool,
+    /// It waits until at most so many groups of copies are in flight.
+    pub awaits_copies: Option<u32>,
+    /// Holds the mask of a warp-wide instruction that has no operand for it.
+    pub mask: Option<Operand>,
+    /// No block barrier can follow it.
+    pub is_final: bool,
+    pub reads: Registers,
+    pub writes: Registers,
+}
+
+pub struct Plan {
+    pub(crate) steps: Vec<Step>,
+    flows: Vec<Flow>,
+    pub(crate) watched: Vec<bool>,
+    pub(crate) has_fences: bool,
+    /// R1 is the stack pointer.
+    pub(crate) has_stack_pointer: bool,
+}
+
+fn role(i: &Instruction) -> Role {
+    let atomic = || match i.get() {
+        AtomicOp::Exchange => Mode::Exchange,
+        AtomicOp::CompareSwap | AtomicOp::CompareStore => Mode::CompareSwap,
+        _ => Mode::Update,
+    };
+    match i.op {
+        Op::LoadGlobal | Op::LoadGeneric | Op::LoadShared | Op::LoadLocal => Role::Access(Mode::Load),
+        Op::StoreGlobal | Op::StoreGeneric | Op::StoreShared | Op::StoreLocal => Role::Access(Mode::Store),
+        Op::AtomicShared if i.has(AtomicOp::Arrive) => Role::Arrive,
+        Op::AtomicGlobal | Op::AtomicGeneric | Op::AtomicShared | Op::ReduceGlobal => Role::Access(atomic()),
+        Op::LoadMatrix => Role::Matrices(Mode::Load, 8 * i.width(0)),
+        Op::StoreMatrix => Role::Matrices(Mode::Store, 8 * i.width(3)),
+        Op::CopyAsync => Role::Copy,
+        Op::CommitCopies => Role::CommitCopies,
+        Op::BulkCopy | Op::BulkReduce | Op::TensorLoad | Op::TensorStore | Op::TensorReduce => Role::Indirect,
+        Op::GroupFloatMatrixMulAdd | Op::GroupIntMatrixMulAdd => Role::Indirect,
+        Op::StoreAsync => Role::AsyncStore(Mode::Store),
+        Op::ReduceAsync => Role::AsyncStore(Mode::Update),
+        Op::MemoryFence => Role::Fence(reach_of(i)),
+        Op::Barrier => Role::Barrier,
+        Op::WarpSync => Role::WarpBarrier,
+        Op::Shuffle => Role::Shuffle,
+        Op::TransactionInit => Role::InitialiseTransactions,
+        Op::TransactionArrive | Op::CopyArrive => Role::Arrive,
+        Op::TransactionTest => Role::TestPhase,
+        Op::ClusterArrive => Role::ClusterArrive,
+        Op::ClusterWait => Role::ClusterWait,
+        Op::Exit => Role::Exit,
+        _ => Role::None,
+    }
+}
+
+fn reach_of(i: &Instruction) -> Reach {
+    if matches!(i.get(), Scope::Cta | Scope::Sm) { Reach::Block } else { Reach::Gpu }
+}
+
+fn reach(i: &Instruction) -> Option<Reach> {
+    match i.op {
+        Op::AtomicShared | Op::ReduceAsync => Some(Reach::Gpu),
+        Op::AtomicGlobal | Op::AtomicGeneric | Op::ReduceGlobal => Some(reach_of(i)),
+        Op::BulkReduce | Op::TensorReduce => Some(Reach::Gpu),
+        Op::LoadGlobal | Op::LoadGeneric | Op::StoreGlobal | Op::StoreGeneric => {
+            matches!(i.get(), Order::Strong | Order::Mmio).then(|| reach_of(i))
+        }
+        _ => None,
+    }
+}
+
+impl Plan {
+    /// `warp_syncs` has the code address of each warp-wide instruction, and the register that holds its mask.
+    pub fn new(program: &Program, warp_syncs: impl IntoIterator<Item = (u64, Option<u8>)>) -> Plan {
+        let instructions = (0..program.length()).map(|index| program.instruction(index));
+        let commits = instructions.clone().flatten().filter(|i| i.op == Op::CommitCopies);
+        let copy_counters = commits.fold(0, |counters, i| counters | 1 << i.control.write_counter.unwrap_or(0));
+        let step = |instruction: Option<&Instruction>| {
+            let i = instruction.copied().unwrap_or(Instruction::new(Op::Trap, &[Operand::immediate(0)]));
+            let (mut reads, mut writes) = (Registers::default(), Registers::default());
+            i.for_each_read(|register| reads.insert(register.index()));
+            i.for_each_write(|register| writes.insert(register.index()));
+            let [counter, count, others, ..] = i.operands.map(|operand| operand.value);
+            let awaits_copies = match i.op {
+                _ if u32::from(i.control.wait_mask) & copy_counters != 0 => Some(0),
+                Op::WaitCounter if others & copy_counters != 0 => Some(0),
+                Op::WaitCounter if 1 << (counter % 8) & copy_counters != 0 => Some(count),
+                _ => None,
+            };
+            let (role, reach) = (role(&i), reach(&i));
+            Step {
+                instruction: i,
+                role,
+                site: 0,
+                reach,
+                is_seed: false,
+                awaits_copies,
+                mask: None,
+                is_final: false,
+                reads,
+                writes,
+            }
+        };
+        let mut steps: Vec<Step> = instructions.map(step).collect();
+        for (index, mask) in
+            warp_syncs.into_iter().filter_map(|(address, mask)| Some((program.index_of(address)?, mask)))
+        {
+            let step = &mut steps[index as usize];
+            step.mask = mask.map(|register| Operand::gpr(register.into())).filter(|mask| !mask.is_hardwired());
+            if step.instruction.op == Op::Nop {
+                step.role = Role::ConvergedBarrier;
+            }
+        }
+        let has_role = |step: &&mut Step| step.role != Role::None;
+        steps.iter_mut().filter(has_role).zip(0..).for_each(|(step, site)| step.site = site);
+        let loads_stack_pointer = |i: &Instruction| {
+            i.definitions().first() == Some(&Operand::gpr(1))
+                && i.sources().iter().any(|a| a.kind == OperandKind::Constant)
+        };
+        let mut plan = Plan {
+            flows: (0..program.length()).map(|index| program.flow(index)).collect(),
+            watched: steps
+                .iter()
+                .map(|it| it.role != Role::None || it.awaits_copies.is_some() || it.mask.is_some())
+                .collect(),
+            has_fences: steps.iter().any(|step| matches!(step.role, Role::Fence(_))),
+            has_stack_pointer: steps.iter().take(NEAR as usize).any(|step| loads_stack_pointer(&step.instruction)),
+            steps,
+        };
+        plan.find_hidden_atomics();
+        plan.find_final_steps();
+        plan
+    }
+
+    /// Shared memory has no strong loads and stores, and a loop of compare-and-swaps starts with a plain load. Their
+    /// surroundings give them away.
+    fn find_hidden_atomics(&mut self) {
+        let swaps = self.steps.iter().any(|step| step.role == Role::Access(Mode::CompareSwap));
+        for index in 0..self.steps.len() {
+            let Step { role, instruction, reach: None, .. } = self.steps[index] else { continue };
+            let is_seed = swaps && role == Role::Access(Mode::Load) && self.seeds_swap(index);
+            let is_strong = match instruction.op {
+                Op::LoadShared => self.polls(index),
+                Op::StoreShared => {
+                    let mut before = self.steps[..index].iter().rev().take(NEAR as usize).map(|step| step.role);
+                    matches!(before.find(|&role| role != Role::None), Some(Role::Fence(_)))
+                }
+                _ => false,
+            };
+            (self.steps[index].is_seed, self.steps[index].reach) =
+                (is_seed, (is_seed || is_strong).then_some(Reach::Gpu));
+        }
+    }
+
+    /// Whether the next atomic, store or barrier is a compare-and-swap that can be at the load's address.
+    fn seeds_swap(&self, index: usize) -> bool {
+        let load = &self.steps[index].instruction;
+        let mut after = self.steps[index + 1..].iter().take(NEAR as usize);
+        let is_passive = |role| matches!(role, Role::None | Role::Access(Mode::Load) | Role::WarpBarrier | Role::Exit);
+        let next = after.find(|step| !is_passive(step.role) || step.instruction.op == Op::Call);
+        load.op != Op::LoadLocal
+            && next.is_some_and(|step| match step.instruction.op {
+                // Without optimisation, `atomicCAS` is a function.
+                Op::Call => load.op == Op::LoadGeneric,
+                op => {
+                    let apart = matches!(
+                        (load.op, op),
+                        (Op::LoadShared, Op::AtomicGlobal) | (Op::LoadGlobal, Op::AtomicShared)
+                    );
+                    step.role == Role::Access(Mode::CompareSwap)
+                        && !apart
+                        && step.instruction.operands[4] == load.operands[3]
+                }
+            })
+    }
+
+    /// Whether a load is all that a short loop does to memory, and has the same address each time.
+    fn polls(&self, index: usize) -> bool {
+        let base = self.steps[index].reads;
+        let back = |(end, flow): (usize, &Flow)| match *flow {
+            Flow::Jump { target, .. } if target as usize <= index && end - (target as usize) < NEAR as usize => {
+                Some(target as usize..end)
+            }
+            _ => None,
+        };
+        self.flows.iter().enumerate().skip(index).take(NEAR as usize).find_map(back).is_some_and(|mut body| {
+            body.all(|at| {
+                let step = &self.steps[at];
+                !step.writes.meets(&base) && (at == index || matches!(step.role, Role::None | Role::Fence(_)))
+            })
+        })
+    }
+
+    fn successors(&self, index: u32) -> impl Iterator<Item = u32> {
+        let (target, goes_on) = match self.flows[index as usize] {
+            Flow::Next | Flow::Unknown => (None, true),
+            Flow::Jump { target, always } => (Some(target), !always),
+            Flow::Exit { always } => (None, !always),
+        };
+        target.into_iter().chain(Some(index + 1).filter(|&next| goes_on && (next as usize) < self.steps.len()))
+    }
+
+    fn find_final_steps(&mut self) {
+        let may_wait = |(step, flow): (&Step, &Flow)| step.role == Role::Barrier || *flow == Flow::Unknown;
+        let mut waits: Vec<bool> = self.steps.iter().zip(&self.flows).map(may_wait).collect();
+        let mut changed = self.steps.iter().any(|step| step.role == Role::Barrier);
+        while std::mem::take(&mut changed) {
+            for index in (0..waits.len()).rev() {
+                if !waits[index] && self.successors(index as u32).any(|next| waits[next as usize]) {
+                    (waits[index], changed) = (true, true);
+                }
+            }
+        }
+        self.steps.iter_mut().zip(waits).for_each(|(step, waits)| step.is_final = !waits);
+    }
+
+    /// Whether threads at `index` go round the instruction at `barrier`: it leads to where they are, and they do more
+    /// than exit.
+    pub(crate) fn bypasses(&self, barrier: u32, index: u32) -> bool {
+        let mut at = index;
+        for _ in 0..NEAR {
+            let is_idle = matches!(
+                self.steps[at as usize].instruction.op,
+                Op::Nop
+                    | Op::ConvergenceWait
+                    | Op::ConvergenceBreak
+                    | Op::Yield
+                    | Op::MemoryFence
+                    | Op::ErrorBarrier
+                    | Op::ClusterErrorBarrier
+                    | Op::CacheControl
+            );
+            at = match self.flows[at as usize] {
+                Flow::Exit { always: true } => return false,
+                Flow::Jump { target, always: true } => target,
+                Flow::Next if is_idle => at + 1,
+                _ => break,
+            };
+        }
+        let (mut seen, mut pending) = (vec![false; self.steps.len()], vec![barrier]);
+        while let Some(next) = pending.pop() {
+            pending.extend(self.successors(next).filter(|&next| !std::mem::replace(&mut seen[next as usize], true)));
+        }
+        seen[at as usize]
+    }
+
+    /// Whether the instruction is one of the copies that lanes run together after a `WARPSYNC.COLLECTIVE`.
+    pub(crate) fn is_collective(&self, index: u32) -> bool {
+        let before = index.checked_sub(1).map(|before| &self.steps[before as usize].instruction);
+        before.is_some_and(|i| i.op == Op::WarpSync && i.has(Flag::Collective))
+    }
+}

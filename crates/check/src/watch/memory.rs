@@ -1,0 +1,328 @@
+//! Loads, stores and atomics: finds the memory that each lane goes to, and checks its bounds.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use exec::{Access, Allocation, Bits, Places, Space};
+use report::FindingKind;
+
+use super::values::{Flaws, Stored};
+use super::{Turn, Watch};
+use crate::cells::{Batch, LONG_AGO, STRONG, Trust, UNWRITTEN};
+use crate::order::Reach;
+use crate::plan::Mode;
+use crate::shadow::Shadow;
+use crate::taint::Cause;
+use crate::tickets::{Record, UNSETTLED};
+use crate::{LANES, Row};
+
+/// A shared address has the block's rank in its cluster above this bit.
+const RANK_SHIFT: u32 = 24;
+/// The executor itself refuses a load beyond this much past the start of an allocation's last granule.
+const GRANULE: u64 = 256;
+const REGIONS: usize = 16;
+
+pub(super) struct Region {
+    allocation: Arc<Allocation>,
+    shadow: Arc<Shadow>,
+}
+
+/// The allocation that each instruction used last. Instructions share entries.
+pub(super) type Regions = [Option<Rc<Region>>; REGIONS];
+
+/// How some lanes access memory.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub turn: Turn<'a>,
+    pub mode: Mode,
+    pub reach: Option<Reach>,
+    /// The words that a store writes, if they are known.
+    pub data: Option<&'a [Row; 4]>,
+    /// The shared ticket of a copy, which no barrier orders.
+    pub ticket: Option<u32>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(turn: Turn<'a>, mode: Mode) -> Self {
+        Self { turn, mode, reach: turn.step.reach, data: None, ticket: None }
+    }
+}
+
+/// Those of `lanes` whose word in `low` lies in a range and is aligned to `size`.
+#[inline(always)]
+fn within(low: &Row, lanes: u32, range: Range<u64>, size: u32) -> u32 {
+    let Some(width) = range.end.checked_sub(range.start + u64::from(size)) else { return 0 };
+    let (start, width) = (range.start as u32, width.min(u32::MAX.into()) as u32);
+    let is_inside = |word: u32| (word.wrapping_sub(start) <= width) & (word & (size - 1) == 0);
+    if low.iter().fold(true, |all, &word| all & is_inside(word)) {
+        return lanes;
+    }
+    (0..LANES).fold(0, |inside, lane| inside | u32::from(is_inside(low[lane])) << lane) & lanes
+}
+
+impl Watch<'_> {
+    pub(super) fn access(&mut self, turn: Turn<'_>, mode: Mode, stored: &Stored) {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") {
+            #[target_feature(enable = "avx2,bmi1")]
+            fn with_vectors(watch: &mut Watch<'_>, turn: Turn<'_>, mode: Mode, stored: &Stored) {
+                watch.access_inlined(turn, mode, stored);
+            }
+            // SAFETY: the host has the features.
+            return unsafe { with_vectors(self, turn, mode, stored) };
+        }
+        self.access_inlined(turn, mode, stored);
+    }
+
+    #[inline(always)]
+    fn access_inlined(&mut self, turn: Turn<'_>, mode: Mode, stored: &Stored) {
+        let (issue, i, words) = (turn.issue, &turn.step.instruction, &mut None);
+        let mut request = Request::new(turn, mode);
+        if mode == Mode::Store {
+            let data = words.insert([[0; LANES]; 4]);
+            (0..i.width(3).min(4)).for_each(|word| data[word as usize] = issue.words(i.operands[3], word));
+            request.data = Some(data);
+            self.warps[turn.warp].stored |= 1 << (turn.step.site % 64);
+        }
+        let mut left = issue.active_lanes();
+        while let Some(places) = issue.places(0, left) {
+            left &= !places.lanes;
+            if let Some(flaws) = self.visit_inlined(&request, &places) {
+                self.load_flaws(turn, mode, &places, &flaws);
+            }
+            if !stored.is_empty() {
+                self.store_flaws(turn, &places, stored);
+            }
+            if request.reach.is_some() && self.inspection.plan.has_fences {
+                self.synchronise(&request, &places);
+            }
+            if mode != Mode::Load && turn.step.is_final && places.space == Space::Global {
+                self.note_final_store(turn);
+            }
+        }
+    }
+
+    /// Checks and records an access, and gives the bad bytes that it reads.
+    #[inline(never)]
+    pub(super) fn visit(&mut self, request: &Request<'_>, places: &Places) -> Option<Box<Flaws>> {
+        self.visit_inlined(request, places)
+    }
+
+    #[inline(always)]
+    fn visit_inlined(&mut self, request: &Request<'_>, places: &Places) -> Option<Box<Flaws>> {
+        let (mut left, mut flaws) = (places.lanes, None);
+        while let Some(first) = Bits(left).next() {
+            let (region, cells);
+            let (mut batch, range) = match places.space {
+                Space::Global => {
+                    let Some(found) = self.region(request.turn.step.site, places.address(first)) else {
+                        self.beyond_allocation(request, places, first);
+                        left &= left - 1;
+                        continue;
+                    };
+                    region = found;
+                    self.global_batch(request, places, &region)
+                }
+                Space::Shared => {
+                    let Some(member) = self.owner(request.turn, places.low[first]) else { return flaws };
+                    cells = self.shared.cells.clone();
+                    self.shared_batch(request, places, &cells, member, places.low[first] >> RANK_SHIFT << RANK_SHIFT)
+                }
+                Space::Local => return self.visit_stack(request, places),
+                Space::Constant => return None,
+            };
+            if request.reach.is_some() {
+                batch.data = None;
+            }
+            let inside =
+                if places.size.is_power_of_two() { within(&places.low, left, range.clone(), places.size) } else { 0 };
+            let is_quick =
+                request.ticket.is_none() && !(request.mode == Mode::CompareSwap && batch.shadows.any_split());
+            let doubtful = if is_quick { batch.pass(inside) } else { inside };
+            left &= !inside;
+            if doubtful != 0 {
+                self.examine(request, places, &batch, doubtful, places.size, &mut flaws);
+            }
+            if left >> first & 1 != 0 {
+                self.at_edge(request, places, &batch, first, range, &mut flaws);
+                left &= !(1 << first);
+            }
+        }
+        flaws
+    }
+
+    /// The block of the team that a shared address is in.
+    #[inline(always)]
+    fn owner(&self, turn: Turn<'_>, address: u32) -> Option<usize> {
+        let rank = (address >> RANK_SHIFT) as usize;
+        match self.inspection.launch.cluster {
+            Some(_) => (rank < self.blocks.len()).then_some(rank),
+            None => (rank == 0).then_some(turn.member),
+        }
+    }
+
+    /// The offset of a shared address in the team's shared memory, if so many bytes are there.
+    pub(super) fn shared_offset(&self, turn: Turn<'_>, address: u32, size: u32) -> Option<usize> {
+        let (member, offset) = (self.owner(turn, address)?, address % (1 << RANK_SHIFT));
+        (offset + size <= self.shared.bounds.end).then_some(member * self.shared.stride + offset as usize)
+    }
+
+    #[inline(always)]
+    fn region(&mut self, site: u32, address: u64) -> Option<Rc<Region>> {
+        let holds = |region: &&Rc<Region>| {
+            address.wrapping_sub(region.allocation.info().address) < region.allocation.info().size
+        };
+        if let Some(region) = self.regions[site as usize % REGIONS].as_ref().filter(holds) {
+            return Some(region.clone());
+        }
+        let region = self.regions.iter().flatten().find(holds).cloned().or_else(|| {
+            let allocation = self.inspection.launch.memory.find(address)?;
+            let shadow = self.inspection.checker.shadow(allocation.info());
+            shadow.enter(self.inspection.ledger.era);
+            Some(Rc::new(Region { allocation, shadow })).filter(|region| holds(&region))
+        })?;
+        Some(self.regions[site as usize % REGIONS].insert(region).clone())
+    }
+
+    /// Marks some bytes of global memory as holding what nothing wrote.
+    pub(super) fn spoil_global(&mut self, turn: Turn<'_>, address: u64, size: u64) {
+        let Some(region) = self.region(turn.step.site, address) else { return };
+        let (offset, end) = (address - region.allocation.info().address, region.allocation.info().size);
+        region.shadow.cells().set_writes(offset as usize..(offset + size).min(end) as usize, UNWRITTEN);
+    }
+
+    #[inline(always)]
+    pub(super) fn record(&self, turn: Turn<'_>) -> Record {
+        Record { team: self.order.thread(0).block, index: turn.index, time: self.order.now, channel: 0 }
+    }
+
+    /// The cell for lane 0 of a warp.
+    #[inline(always)]
+    pub(super) fn stamp(ticket: u32, warp: usize, is_strong: bool) -> u32 {
+        ticket + (2 * LANES * warp) as u32 + if is_strong { STRONG } else { 0 }
+    }
+
+    /// With the range of the low words that lie inside the region.
+    #[inline(always)]
+    fn global_batch<'b>(
+        &mut self,
+        request: &Request<'b>,
+        places: &'b Places,
+        region: &'b Region,
+    ) -> (Batch<'b>, Range<u64>) {
+        let (turn, ledger, info) = (request.turn, &self.inspection.ledger, region.allocation.info());
+        let record = self.record(turn);
+        let ticket = self.global_tickets.take(ledger, turn.step.site, self.order.since(turn.warp), || record);
+        let (start, [block, warp]) = (self.global_tickets.start, self.order.floors(turn.member, turn.warp));
+        // The tickets of a team with several blocks do not tell them apart.
+        let ends =
+            [if self.blocks.len() == 1 { block.tickets[1] } else { 0 }, warp.tickets[1], self.global_tickets.next];
+        let trust = Trust {
+            written_from: if region.shadow.is_written() { UNWRITTEN } else { LONG_AGO },
+            floor: ledger.floor,
+            start,
+            spans: ends.map(|end| end.saturating_sub(start)),
+            thread_bits: self.ticket_size - 2,
+        };
+        let window = u64::from(places.high) << 32;
+        let batch = Batch {
+            shadows: region.shadow.cells(),
+            bias: window.wrapping_sub(info.address) as usize,
+            low: &places.low,
+            size: places.size,
+            stamp: Self::stamp(ticket, turn.warp, request.reach == Some(Reach::Gpu)),
+            trust,
+            reads: matches!(request.mode, Mode::Load | Mode::Update | Mode::CompareSwap),
+            writes: request.mode != Mode::Load,
+            host: region.allocation.host_start(),
+            data: request.data,
+        };
+        (batch, info.address.saturating_sub(window)..(info.address + info.size - window).min(1 << 32))
+    }
+
+    #[inline(always)]
+    fn shared_batch<'b>(
+        &mut self,
+        request: &Request<'b>,
+        places: &'b Places,
+        shadows: &'b crate::cells::Shadows,
+        member: usize,
+        origin: u32,
+    ) -> (Batch<'b>, Range<u64>) {
+        let (turn, record) = (request.turn, self.record(request.turn));
+        let ticket = request
+            .ticket
+            .unwrap_or_else(|| self.shared_tickets.take(turn.step.site, self.order.since(turn.warp), || record));
+        let (start, [block, warp]) = (self.shared_tickets.start, self.order.floors(turn.member, turn.warp));
+        let is_own = member == turn.member;
+        let ends = if is_own { [0, warp.tickets[0], self.shared_tickets.next] } else { [0; 3] };
+        let trust = Trust {
+            written_from: self.shared.written_from,
+            floor: if is_own { block.tickets[0].max(start) } else { start },
+            start,
+            spans: ends.map(|end| end.saturating_sub(start)),
+            thread_bits: self.ticket_size - 2,
+        };
+        let unsettled = if is_own && request.ticket.is_none() { 0 } else { UNSETTLED };
+        let batch = Batch {
+            shadows,
+            bias: (member * self.shared.stride).wrapping_sub(origin as usize),
+            low: &places.low,
+            size: places.size,
+            stamp: Self::stamp(ticket, turn.warp, request.reach.is_some()) | unsettled,
+            trust,
+            reads: matches!(request.mode, Mode::Load | Mode::Update | Mode::CompareSwap),
+            writes: request.mode != Mode::Load,
+            host: self.shared.host,
+            data: request.data,
+        };
+        let Range { start, end } = self.shared.bounds;
+        (batch, u64::from(origin + start)..u64::from(origin) + u64::from(end))
+    }
+
+    /// A lane that does not lie wholly inside its `range`. The executor deals with those that a GPU would refuse.
+    #[cold]
+    fn at_edge(
+        &mut self,
+        request: &Request<'_>,
+        places: &Places,
+        batch: &Batch<'_>,
+        lane: usize,
+        range: Range<u64>,
+        flaws: &mut Option<Box<Flaws>>,
+    ) {
+        let start = u64::from(places.low[lane]);
+        if start < range.start {
+            self.out_of_bounds(request.turn, places, lane, ", before the block's shared memory");
+        } else if start < range.end && (!places.size.is_power_of_two() || start % u64::from(places.size) == 0) {
+            let inside = (range.end - start).min(places.size.into()) as u32;
+            if inside == places.size || request.mode == Mode::Load {
+                self.examine(request, places, batch, 1 << lane, inside, flaws);
+            }
+            if request.mode == Mode::Load {
+                Flaws::add(flaws, Cause::Overhang, lane, inside as usize..places.size as usize);
+            }
+        }
+    }
+
+    /// A lane that starts outside every allocation. A GPU lets it load from the rest of a granule.
+    #[cold]
+    fn beyond_allocation(&mut self, request: &Request<'_>, places: &Places, lane: usize) {
+        let address = places.address(lane);
+        let granule = self.inspection.launch.memory.find(address - address % GRANULE);
+        if request.mode == Mode::Load && granule.is_some() && address % u64::from(places.size) == 0 {
+            self.out_of_bounds(request.turn, places, lane, "");
+        }
+    }
+
+    pub(super) fn out_of_bounds(&mut self, turn: Turn<'_>, places: &Places, lane: usize, detail: &str) {
+        let (thread, memory) = (self.thread(turn, lane), self.inspection.launch.memory);
+        self.findings.add(FindingKind::OutOfBounds, [turn.index; 2], || {
+            let (&Places { kind, space, size, .. }, address) = (places, places.address(lane));
+            let nearest = (space == Space::Global).then(|| memory.nearest(address)).flatten();
+            let message = format!("out-of-bounds {}{detail}", Access { kind, space, address, size, nearest });
+            (message, vec![(kind.to_string(), thread, turn.index)])
+        });
+    }
+}

@@ -1,0 +1,233 @@
+//! The watcher of one team. It hands each instruction to the part that checks it.
+
+mod barriers;
+mod copies;
+mod local;
+mod memory;
+mod races;
+mod releases;
+mod values;
+
+use std::ops::Range;
+
+use exec::{Attention, Dispatch, Issue, TeamView, Watcher};
+use rustc_hash::FxHashMap;
+
+use crate::cells::Shadows;
+use crate::clock::Clock;
+use crate::findings::{Findings, Thread};
+use crate::order::Order;
+use crate::plan::{Role, Step};
+use crate::taint::{Blame, Taints};
+use crate::tickets::{GlobalTickets, SharedTickets};
+use crate::{Inspection, LANES};
+
+/// One warp at one instruction.
+#[derive(Clone, Copy)]
+struct Turn<'a> {
+    issue: &'a Issue<'a>,
+    step: &'a Step,
+    index: u32,
+    member: usize,
+    /// Its number in the team.
+    warp: usize,
+}
+
+/// The shared memory of the team's blocks, one after another.
+struct Shared {
+    cells: std::rc::Rc<Shadows>,
+    host: *mut u8,
+    stride: usize,
+    bounds: Range<u32>,
+    /// A write below this is an earlier team's.
+    written_from: u32,
+}
+
+/// What is kept for each warp, besides its place in the [`Order`].
+#[derive(Default)]
+struct Warp {
+    taints: Taints,
+    stack: local::Stack,
+    copies: copies::InFlight,
+    waits: barriers::Waits,
+    /// A bit for each of the stores that it has run, which share bits.
+    stored: u64,
+}
+
+pub(crate) struct Watch<'a> {
+    inspection: &'a Inspection<'a>,
+    warps_per_block: usize,
+    /// The values of a ticket.
+    ticket_size: u32,
+    stack_top: u32,
+    shared: Shared,
+    shared_tickets: SharedTickets,
+    global_tickets: GlobalTickets,
+    regions: memory::Regions,
+    order: Order,
+    warps: Vec<Warp>,
+    blocks: Vec<barriers::Block>,
+    /// What has arrived in the even and the odd phases of the cluster's barrier.
+    cluster_phases: [Clock; 2],
+    /// What has been released within the team, at each of its [places](releases::Place).
+    released: FxHashMap<releases::Place, Clock>,
+    /// The warps that acquire from some place once this instruction has run.
+    acquiring: Vec<releases::Acquire>,
+    /// Why words of shared and local memory are bad that a bad value was stored to.
+    blames: FxHashMap<values::Word, Blame>,
+    /// Whether some warp may have a bad register.
+    is_tainted: bool,
+    /// The answers of [`Plan::bypasses`](crate::Plan::bypasses) so far.
+    bypasses: FxHashMap<[u32; 2], bool>,
+    findings: Findings,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(inspection: &'a Inspection<'a>) -> Self {
+        let threads: u32 = inspection.launch.block.iter().product();
+        Self {
+            inspection,
+            warps_per_block: (threads as usize).div_ceil(LANES),
+            ticket_size: 0,
+            stack_top: 0,
+            shared: Shared {
+                cells: Shadows::new(0).into(),
+                host: std::ptr::null_mut(),
+                stride: 0,
+                bounds: 0..0,
+                written_from: 0,
+            },
+            shared_tickets: SharedTickets::default(),
+            global_tickets: GlobalTickets::default(),
+            regions: memory::Regions::default(),
+            order: Order::default(),
+            warps: Vec::new(),
+            blocks: Vec::new(),
+            cluster_phases: Default::default(),
+            released: FxHashMap::default(),
+            acquiring: Vec::new(),
+            blames: FxHashMap::default(),
+            is_tainted: false,
+            bypasses: FxHashMap::default(),
+            findings: Findings::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn turn<'b>(&self, issue: &'b Issue<'b>, step: &'b Step, index: u32) -> Turn<'b> {
+        let member = issue.member();
+        Turn { issue, step, index, member, warp: member * self.warps_per_block + issue.warp() as usize }
+    }
+
+    fn thread(&self, turn: Turn<'_>, lane: usize) -> Thread {
+        self.order.thread(turn.warp).in_lane(lane)
+    }
+
+    fn next_tickets(&self) -> [u32; 2] {
+        [self.shared_tickets.next, self.global_tickets.next]
+    }
+
+    /// Forgets the accesses to shared memory so far, to make room for more tickets.
+    #[cold]
+    fn forget_shared(&mut self) {
+        self.shared.cells.sweep(self.shared.written_from);
+        self.shared.written_from = crate::cells::LONG_AGO;
+        self.shared_tickets.restart();
+        self.order.forget_shared_tickets();
+        self.warps.iter_mut().for_each(|warp| warp.copies.forget());
+    }
+
+    fn take_turn(&mut self, turn: Turn<'_>) {
+        let (step, active) = (turn.step, turn.issue.active_lanes());
+        if let Some(groups) = step.awaits_copies {
+            self.await_copies(turn.warp, groups as usize);
+        }
+        let moved = if self.is_tainted && self.warps[turn.warp].taints.concern(step) {
+            self.follow_values(turn)
+        } else {
+            Vec::new()
+        };
+        if active == 0 {
+            return;
+        }
+        if let Some(mask) = step.mask {
+            self.check_mask(turn, mask);
+        }
+        match step.role {
+            Role::None | Role::Indirect => {}
+            Role::Access(mode) => self.access(turn, mode, &moved),
+            Role::Matrices(mode, rows) => self.move_matrices(turn, mode, rows),
+            Role::Copy => self.start_copy(turn),
+            Role::CommitCopies => self.warps[turn.warp].copies.commit(),
+            Role::AsyncStore(mode) => self.store_async(turn, mode),
+            Role::Fence(reach) => self.order.fence(turn.warp, active, reach),
+            Role::Barrier => self.arrive_in_block(turn),
+            Role::WarpBarrier => self.arrive_in_warp(turn),
+            Role::ConvergedBarrier => self.meet(turn, active),
+            Role::Shuffle => self.shuffle(turn, &moved),
+            Role::InitialiseTransactions => self.initialise_transactions(turn),
+            Role::Arrive => self.arrive_at_transactions(turn),
+            Role::TestPhase => self.prepare_to_acquire(turn),
+            Role::ClusterArrive => self.arrive_in_cluster(turn),
+            Role::ClusterWait => self.warps[turn.warp].waits.for_cluster |= active,
+            Role::Exit => self.exit(turn),
+        }
+    }
+}
+
+impl Watcher for Watch<'_> {
+    fn start(&mut self, team: &TeamView<'_>) {
+        let (launch, members) = (self.inspection.launch, team.capacity());
+        let (warps, (host, stride)) = (members * self.warps_per_block, team.shared_memory());
+        if self.ticket_size == 0 {
+            self.ticket_size = 2 * (warps * LANES).next_power_of_two() as u32;
+            self.stack_top = team.stack_top();
+            let cells = Shadows::new(members * stride).into();
+            self.shared = Shared { cells, host, stride, bounds: team.shared_bounds(), written_from: 0 };
+        }
+        self.shared_tickets.begin(self.ticket_size);
+        self.global_tickets.begin(&self.inspection.ledger, self.ticket_size);
+        self.shared.written_from = self.shared_tickets.start;
+        let first = team.blocks().next().map_or(0, |block| block.serial);
+        self.order.reset(first, members, self.warps_per_block, launch.grid.map(u64::from).iter().product());
+        self.warps.clear();
+        self.warps.resize_with(warps, Warp::default);
+        self.blocks.clear();
+        self.blocks.resize_with(members, || barriers::Block::new(self.warps_per_block));
+        (self.cluster_phases, self.is_tainted) = Default::default();
+        self.released.clear();
+        self.blames.clear();
+    }
+
+    fn before(&mut self, dispatch: &Dispatch<'_>) -> Attention {
+        let index = dispatch.index();
+        let step = &self.inspection.plan.steps[index as usize];
+        if self.shared_tickets.are_running_out() {
+            self.forget_shared();
+        }
+        self.acquiring.clear();
+        for issue in dispatch.issues() {
+            let turn = self.turn(&issue, step, index);
+            if self.warps[turn.warp].waits.for_cluster & issue.lanes() != 0 {
+                self.leave_cluster_barrier(turn);
+            }
+            self.take_turn(turn);
+        }
+        self.is_tainted = self.is_tainted && self.warps.iter().any(|warp| !warp.taints.is_empty());
+        Attention { after: step.role == Role::Indirect || !self.acquiring.is_empty(), next: self.is_tainted }
+    }
+
+    fn after(&mut self, dispatch: &Dispatch<'_>) {
+        let step = &self.inspection.plan.steps[dispatch.index() as usize];
+        for issue in dispatch.issues() {
+            let turn = self.turn(&issue, step, dispatch.index());
+            if step.role == Role::Indirect { self.follow_indirect(turn) } else { self.acquire(turn) }
+        }
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        self.inspection.findings.lock().absorb(&mut self.findings);
+    }
+}
