@@ -69,6 +69,9 @@ pub enum FaultKind {
     /// `LAUNCH_TIMEOUT`: a GPU would hang.
     #[error("deadlock: {0}")]
     Deadlock(String),
+    /// `LAUNCH_TIMEOUT`: the [`Host`](crate::Host) has had enough.
+    #[error("interrupted when {finished} of {blocks} blocks had finished")]
+    Interrupted { finished: u64, blocks: u64 },
     /// `LAUNCH_OUT_OF_RESOURCES`.
     #[error("{0}")]
     OutOfResources(String),

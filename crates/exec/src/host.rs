@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::fault::FaultKind;
+use crate::fault::{Fault, FaultKind};
 use crate::texture::Texture;
 
 /// Calls to code addresses from here on go to the host. Sections must lie below it.
@@ -35,6 +35,16 @@ pub trait Caller {
 pub trait Host: Sync {
     /// Runs host function `index` for one thread; the lanes of a warp call in order. The result goes to R4 and R5.
     fn call(&self, index: u16, caller: &mut dyn Caller) -> Result<u64, FaultKind>;
+
+    /// Hears, a few times a second, where a long launch is: the fault that ends it unless this returns true.
+    fn still_running(&self, _place: &Fault) -> bool {
+        true
+    }
+
+    /// Whether it is certain that nothing but this launch can run until it ends.
+    fn is_alone(&self) -> bool {
+        false
+    }
 
     /// The texture or surface object with this handle. Looking one up takes a lock.
     fn texture(&self, _handle: u32) -> Option<Arc<dyn Texture>> {

@@ -8,7 +8,7 @@ use super::paths::Arrival;
 
 pub(crate) const BLOCK_BARRIERS: usize = 16;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Hash)]
 struct Barrier {
     arrived: u32,
     /// Zero for every warp that has not exited.
@@ -18,7 +18,7 @@ struct Barrier {
     mode: BarrierMode,
 }
 
-#[derive(Default)]
+#[derive(Default, Hash)]
 pub(crate) struct Block {
     pub index: [u32; 3],
     /// Its place in the order of the grid.

@@ -11,7 +11,7 @@ const BARRIERS: usize = 16;
 /// A block barrier can join the lanes of several groups in one path. That can pass as one only if it has every lane.
 pub(super) const MIXED: u32 = !0;
 
-#[derive(Default)]
+#[derive(Default, Hash)]
 pub(crate) struct Convergence {
     agreed: [Masks; BARRIERS],
     /// For each barrier, the warps whose threads do not agree, and so use `rows`.

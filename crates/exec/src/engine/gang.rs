@@ -18,7 +18,7 @@ pub(crate) struct Seat {
 }
 
 /// What a reducing barrier counted: threads that voted true, and all that voted.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Hash)]
 pub(crate) struct Tally {
     pub ayes: u32,
     pub voters: u32,

@@ -24,7 +24,7 @@ impl Iterator for Bits {
 }
 
 /// One word for each warp of a gang: usually a lane mask.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(C, align(32))]
 pub(crate) struct Masks(pub [u32; WARPS]);
 

@@ -15,14 +15,14 @@ pub(crate) const IDLE: u32 = u32::MAX;
 const PATIENCE: u32 = 4;
 
 /// Some lanes of a warp, and the index of their next instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Path {
     pub pc: u32,
     pub lanes: u32,
 }
 
 /// A warp's part in one of its block's barriers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Arrival {
     pub id: u8,
     /// Zero for all of the block.
@@ -35,7 +35,7 @@ impl Arrival {
     pub const CLUSTER: Self = Self { id: u8::MAX, threads: 0, mode: BarrierMode::Sync };
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Wait {
     /// `BSYNC`.
     Convergence { barrier: u8, members: u32 },
@@ -47,7 +47,7 @@ pub(crate) enum Wait {
     Block(Arrival),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 struct Waiter {
     /// At the instruction that waits.
     path: Path,
@@ -56,7 +56,7 @@ struct Waiter {
     resume: u32,
 }
 
-#[derive(Default)]
+#[derive(Default, Hash)]
 struct Warp {
     ready: Vec<Path>,
     waiting: Vec<Waiter>,
@@ -75,7 +75,7 @@ pub(crate) enum Settled {
     Exited,
 }
 
-#[derive(Default)]
+#[derive(Default, Hash)]
 pub(crate) struct Paths {
     /// The path that each warp is running.
     pub pc: Masks,

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::masks::{Active, Bits, LANES, Masks, WARPS};
 use crate::simd::{Simd, Vector};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable, Hash)]
 #[repr(C, align(64))]
 pub(crate) struct Row(pub [u32; LANES]);
 
@@ -389,6 +389,15 @@ pub(crate) struct Registers {
     views: Box<[View]>,
     /// Reached only through `views`.
     _file: Vec<Row>,
+}
+
+impl std::hash::Hash for Registers {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        self.predicates.hash(hasher);
+        for view in &self.views[POOLS..] {
+            (0..if view.is_common() { 1 } else { WARPS }).for_each(|warp| view.row(At::warp(warp)).hash(hasher));
+        }
+    }
 }
 
 impl Registers {

@@ -1,11 +1,13 @@
 //! A team: the blocks that start together on one host thread. It is one block, several small ones, or a cluster.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use super::block::Block;
 use super::dispatch::{self, Slice};
 use super::gang::{Gang, Seat};
 use super::grid::{Grid, RANK_SHIFT};
 use super::masks::{Bits, LANES, Masks, WARPS};
-use super::paths::Paths;
+use super::paths::{IDLE, Path, Paths};
 use super::registers::{Registers, Row};
 use super::step::LaneFault;
 use crate::access::copies::PendingCopies;
@@ -156,6 +158,31 @@ impl Team {
             unsafe { std::slice::from_raw_parts_mut(self.shared_start.cast(), self.shared.len()) }
                 .fill(Row::splat(SHARED_POISON));
         }
+    }
+
+    /// A hash of all that decides what the team does next, but for global memory.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for gang in &self.gangs {
+            let Gang { registers, paths, stacks, tallies, barrier_counts, barrier_truths, polled, parked, .. } = gang;
+            (registers, paths, stacks, tallies, barrier_counts, barrier_truths, polled, parked).hash(&mut hasher);
+            (gang.cluster_arrivals, gang.parked_for_cluster).hash(&mut hasher);
+        }
+        // SAFETY: the whole of the team's own buffer.
+        let shared: &[Row] = unsafe { std::slice::from_raw_parts(self.shared_start.cast(), self.shared.len()) };
+        (&self.blocks, shared).hash(&mut hasher);
+        hasher.finish()
+    }
+
+    /// A fault at the first thread that can run.
+    pub fn blame_running_thread(&self, grid: &Grid<'_>, kind: FaultKind) -> Box<Fault> {
+        let mut warps = self.gangs.iter().flat_map(|gang| (0..WARPS).map(move |warp| (gang, warp)));
+        let (gang, warp) = warps.find(|(gang, warp)| gang.paths.pc[*warp] != IDLE).unwrap_or((&self.gangs[0], 0));
+        let (seat, running) = (gang.seats[warp], Path { pc: gang.paths.pc[warp], lanes: gang.paths.lanes[warp] });
+        let path = Some(running).filter(|path| path.pc != IDLE).or(gang.paths.others(warp).next());
+        let Path { pc, lanes } = path.unwrap_or(Path { pc: 0, lanes: 1 });
+        let thread = grid.thread_index(seat.warp, lanes.trailing_zeros() as usize % LANES);
+        Box::new(Fault { kind, pc: grid.launch.program.address_of(pc), thread, block: self.blocks[seat.block].index })
     }
 
     pub fn split<'a>(&'a mut self, grid: &'a Grid<'a>, worker: &'a mut Worker) -> (&'a mut [Gang], Context<'a>) {

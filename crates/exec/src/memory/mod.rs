@@ -90,6 +90,11 @@ impl Allocation {
         self.shared.get().is_some()
     }
 
+    /// Whether only this process's kernels and copies can change it.
+    pub(crate) fn is_private(&self) -> bool {
+        self.info.placement == Placement::Device && !self.is_shared() && !self.backing.is_window()
+    }
+
     /// Who may reach it, unless every device may.
     pub fn rights(&self) -> Option<&Arc<Rights>> {
         self.rights.as_ref()

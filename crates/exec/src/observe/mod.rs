@@ -131,12 +131,26 @@ pub(crate) struct Watchers<'a> {
     each: Vec<Box<dyn Watcher + 'a>>,
     watched: Option<&'a [bool]>,
     attention: Attention,
+    /// What `watched` was before the last of `each` joined as a guest, if it did.
+    without_guest: Option<Option<&'a [bool]>>,
 }
 
 impl<'a> Watchers<'a> {
     pub fn new(observers: &[&'a dyn Observer]) -> Self {
         let watched = if let [only] = observers { only.watched() } else { None };
-        Self { each: observers.iter().map(|&it| it.watcher()).collect(), watched, attention: Attention::default() }
+        Self { each: observers.iter().map(|&it| it.watcher()).collect(), watched, ..Self::default() }
+    }
+
+    /// Lets a watcher of the executor's own see every instruction from now on, or sends it away.
+    pub fn set_guest(&mut self, guest: Option<Box<dyn Watcher + 'a>>) {
+        if let Some(watched) = self.without_guest.take() {
+            self.each.pop();
+            self.watched = watched;
+        }
+        if let Some(guest) = guest {
+            self.each.push(guest);
+            self.without_guest = Some(self.watched.take());
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -3,6 +3,8 @@
 //! A thread runs one team to its end, unless that team seems to wait for another. Then it parks it and starts more, up
 //! to the GPU's residency, so that blocks which wait for each other make progress even on one thread.
 
+mod vigil;
+
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,6 +18,7 @@ use crate::launch::{Counts, Launch};
 use crate::observe::{Observer, Watchers};
 use crate::pool::{Pool, Recruiter};
 use crate::simd::DefaultFloatMode;
+use vigil::{Attempts, Vigil};
 
 /// About what it costs to wake a helper. A launch that ends sooner runs on the caller's thread alone.
 const WORTH_HELP: Duration = Duration::from_micros(30);
@@ -27,18 +30,26 @@ const LARGEST_CLAIM: u64 = 64;
 const SUSPICIOUS_SLICES: u32 = 64;
 /// After this many rounds in which all its teams waited, a thread naps between rounds.
 const BUSY_ROUNDS: u32 = 256;
+/// Among short teams, the time is looked at only so often.
+const TEAMS_BETWEEN_LOOKS: u64 = 256;
 const NAP: Duration = Duration::from_micros(50);
 
 /// Runs launches on the calling thread and a pool of helpers, which sleep when idle and start when first needed.
 pub struct Executor {
     threads: usize,
     pool: Pool,
+    naps: AtomicU64,
 }
 
 impl Executor {
     /// An executor that gives each launch up to `threads` host threads, the caller's included.
     pub fn new(threads: usize) -> Self {
-        Self { threads: threads.max(1), pool: Pool::default() }
+        Self { threads: threads.max(1), pool: Pool::default(), naps: AtomicU64::new(0) }
+    }
+
+    /// How often its threads have slept because all their blocks were waiting.
+    pub fn naps(&self) -> u64 {
+        self.naps.load(Relaxed)
     }
 
     /// Runs a launch to its end. Several threads may do so at once.
@@ -62,6 +73,8 @@ impl Executor {
             largest_claim,
             claims: Claims::default(),
             results: Results::default(),
+            attempt: Attempts::default(),
+            naps: &self.naps,
         };
         self.pool.with_help(&|| job.work(None), |recruiter| job.work((threads > 1).then_some(recruiter)));
         let Results { instructions, fault, .. } = job.results;
@@ -98,6 +111,8 @@ struct Job<'a> {
     largest_claim: u64,
     claims: Claims,
     results: Results,
+    attempt: Attempts,
+    naps: &'a AtomicU64,
 }
 
 /// What a team seemed to do in a time slice.
@@ -115,6 +130,8 @@ struct Slot<'a> {
     watchers: Watchers<'a>,
     /// How many time slices it has had.
     slices: u32,
+    /// Whether it changed global memory in the last.
+    wrote: bool,
 }
 
 /// One thread's share of a job.
@@ -123,11 +140,13 @@ struct Share<'a> {
     worker: Worker,
     /// Claimed, and not started yet.
     claim: Range<u64>,
+    started: u64,
     /// Finished since the last claim.
     retired: u64,
     /// Started and unfinished, oldest first.
     running: Vec<Slot<'a>>,
     spare: Vec<Slot<'a>>,
+    vigil: Vigil,
 }
 
 impl<'a> Job<'a> {
@@ -145,17 +164,23 @@ impl<'a> Job<'a> {
             {
                 recruiter.recruit(self.threads as usize - 1);
             }
-            if busiest < Activity::Working && !self.start_team(&mut share) {
+            let is_full = busiest < Activity::Working && !self.start_team(&mut share);
+            if is_full {
                 if share.running.is_empty() {
                     break;
                 }
                 // A team that has only run long is most likely at work, and a nap would slow it many times over.
                 idle_rounds = if busiest == Activity::Waiting { idle_rounds + 1 } else { 0 };
-                if idle_rounds > BUSY_ROUNDS { std::thread::sleep(NAP) } else { std::thread::yield_now() }
+                if idle_rounds > BUSY_ROUNDS {
+                    self.naps.fetch_add(1, Relaxed);
+                    std::thread::sleep(NAP);
+                } else {
+                    std::thread::yield_now();
+                }
             } else {
                 idle_rounds = 0;
             }
-            busiest = self.round(&mut share);
+            busiest = self.round(&mut share, is_full);
         }
         self.claims.retired.fetch_add(share.retired, Relaxed);
         self.results.instructions.fetch_add(share.worker.instructions, Relaxed);
@@ -176,25 +201,30 @@ impl<'a> Job<'a> {
             let Ok(first) = self.claims.claimed.fetch_update(Relaxed, Relaxed, claim) else { return false };
             share.claim = first..first + size;
         }
-        let new = || Slot { team: Team::new(&self.grid), watchers: Watchers::new(self.observers), slices: 0 };
+        self.stand_down(share);
+        let new = || Slot { team: Team::new(&self.grid), watchers: Watchers::new(self.observers), slices: 0, wrote: false };
         let mut slot = share.spare.pop().unwrap_or_else(new);
         slot.team.start(&self.grid, share.claim.start);
         slot.watchers.start(&self.grid, &slot.team);
         share.claim.start += 1;
         share.running.push(Slot { slices: 0, ..slot });
+        share.started += 1;
+        if share.started.is_multiple_of(TEAMS_BETWEEN_LOOKS) {
+            self.keep_vigil(share, false);
+        }
         true
     }
 
     /// Gives each running team a time slice, and says what the busiest of those that are left did.
-    fn round(&self, share: &mut Share<'a>) -> Activity {
+    fn round(&self, share: &mut Share<'a>, is_full: bool) -> Activity {
         let Share { worker, running, spare, retired, .. } = share;
-        let mut busiest = Activity::Waiting;
-        let finished = running.extract_if(.., |Slot { team, watchers, slices }| {
+        let (mut busiest, before) = (Activity::Waiting, running.len());
+        let finished = running.extract_if(.., |Slot { team, watchers, slices, wrote }| {
             (worker.polled, worker.wrote) = (false, false);
             match team.run(&self.grid, worker, watchers) {
                 Ok(Progress::Finished) => return true,
                 Ok(Progress::Paused) => {
-                    *slices += 1;
+                    (*slices, *wrote) = (slices.saturating_add(1), worker.wrote);
                     busiest = busiest.max(if worker.polled && !worker.wrote {
                         Activity::Waiting
                     } else if *slices >= SUSPICIOUS_SLICES {
@@ -211,6 +241,12 @@ impl<'a> Job<'a> {
             slot.watchers.finish();
             *retired += 1;
             spare.push(slot);
+        }
+        if running.len() < before {
+            self.stand_down(share);
+        }
+        if !share.running.is_empty() && !self.results.failed.load(Relaxed) {
+            self.keep_vigil(share, is_full);
         }
         busiest
     }
