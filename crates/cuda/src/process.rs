@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use device::{Config, Device, Error, Profiler, Result, Status};
 use parking_lot::Mutex;
-use report::{Event, Journal, Problem, Recorder};
+use report::{Event, Finding, Journal, Problem, Recorder};
 use rustc_hash::FxHashSet;
 
 use crate::{Board, Settings};
@@ -33,6 +33,7 @@ struct Run {
     profiler: Option<Arc<Profiler>>,
     /// The messages printed so far.
     said: Mutex<FxHashSet<String>>,
+    found: Mutex<Vec<Finding>>,
 }
 
 impl Run {
@@ -43,7 +44,7 @@ impl Run {
             Err(error) => (Err(error), None),
         };
         let profiler = settings.as_ref().ok().and_then(|settings| Profiler::new(settings.profiling.clone()));
-        Run { settings, journal, profiler, said: Mutex::default() }
+        Run { settings, journal, profiler, said: Mutex::default(), found: Mutex::default() }
     }
 
     /// Prints a message unless it was printed before.
@@ -73,9 +74,21 @@ impl Recorder for Messenger {
                 false
             }
             Event::Refusal(problem) => !RUN.say_once(&problem.message),
-            Event::Process(_) | Event::Launch(_) | Event::Finding(_) | Event::Listing(_) => false,
+            Event::Finding(finding) => {
+                let mut found = RUN.found.lock();
+                if found.len() < MOST_EXPLANATIONS && !found.iter().any(|old| finding.repeats(old)) {
+                    say(&format!("error: {}", device::describe(finding)));
+                    found.push(finding.clone());
+                }
+                false
+            }
+            Event::Process(_) | Event::Launch(_) | Event::Listing(_) => false,
         };
         RUN.journal.iter().filter(|_| !repeated).for_each(|journal| journal.record(event.clone()));
+    }
+
+    fn running(&self, thread: u64, place: Option<&str>) -> u64 {
+        RUN.journal.as_ref().map_or(0, |journal| journal.running(thread, place))
     }
 }
 
@@ -132,6 +145,7 @@ fn create_devices() -> Result<Visible> {
     Status::NoDevice.unless(!boards.is_empty(), "CUDA_VISIBLE_DEVICES hides every GPU")?;
     let config = Config {
         threads: settings.threads,
+        check: settings.check,
         timing: settings.timing.clone(),
         recorder: Some(Arc::new(Messenger)),
         profiler: RUN.profiler.clone(),
@@ -161,6 +175,17 @@ fn print(text: &[u8]) {
 
 extern "C" fn on_fork() {
     FORKED.store(true, Ordering::Relaxed);
+}
+
+/// Runs after the program's own destructors and `atexit` functions, which may still free memory.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_THE_VERY_END: extern "C" fn() = record_leaks;
+
+extern "C" fn record_leaks() {
+    if is_initialised() && check_not_forked().is_ok() {
+        crate::call::CONTEXTS.values().iter().for_each(|context| context.record_leaks());
+    }
 }
 
 extern "C" fn on_exit() {

@@ -22,6 +22,7 @@ pub struct Settings {
     /// Launches are recorded one by one, and not only counted.
     pub keeps_launches: bool,
     pub profiling: report::Profiling,
+    pub check: bool,
     pub timing: Option<timing::Options>,
 }
 

@@ -111,6 +111,7 @@ impl Context {
     pub fn destroy(&self) {
         // A fault has been recorded already, and destruction is the way to recover from it.
         let _ = self.drain();
+        self.record_leaks();
         self.0.destroyed.store(true, Ordering::Relaxed);
         self.0.services.clear();
         self.0.device.0.owners.release_all(self.id());

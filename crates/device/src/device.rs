@@ -29,6 +29,8 @@ pub struct Config {
     pub recorder: Option<Arc<dyn Recorder>>,
     /// Records more than events: see [`report::Profiling`].
     pub profiler: Option<Arc<crate::Profiler>>,
+    /// Runs launches under the checker, unless they are timed, and records what it finds.
+    pub check: bool,
     /// Runs launches through the cycle-level model.
     pub timing: Option<timing::Options>,
     /// For that model, in place of those that the profile names.
@@ -47,6 +49,7 @@ impl Config {
             blocking_launches: is_set("CUDA_LAUNCH_BLOCKING"),
             recorder: None,
             profiler: None,
+            check: false,
             timing: None,
             policies: None,
             // A kernel cannot learn that its output was not wanted.
@@ -90,7 +93,7 @@ impl Device {
             let model = Model::of(&config, threads)?;
             Ok(Device(Arc::new(Shared { config, executor, model, space: Arc::new(space), owners, pid })))
         };
-        let spaces = AddressSpace::several(config.profile.memory.size, count as u8)?;
+        let spaces = AddressSpace::several(config.profile.memory.size, count as u8, config.check.then(Arc::default))?;
         let devices: Vec<Device> = spaces.into_iter().map(create).collect::<Result<_>>()?;
         devices[0].record(|| report::Event::Process(pid));
         Ok(devices)

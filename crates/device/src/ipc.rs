@@ -57,6 +57,8 @@ impl Context {
         let (info, allocation) = found.ok_or(Status::InvalidValue.because("only plain device memory can be shared"))?;
         if !allocation.is_shared() {
             drain(&info);
+            // The other process may write any of it.
+            device.note_write(info.address, None, info.size);
         }
         Token::new(device.0.space.memory.export(&allocation).map_err(system)?, allocation.info().size)
     }

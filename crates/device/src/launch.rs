@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use exec::{Fault, FaultKind};
+use exec::{Fault, FaultKind, Observer};
 
 use crate::kernel::{readable, volume};
 use crate::profiling::Probe;
@@ -73,7 +73,7 @@ impl Launch {
         let prepared = module.prepared(kernel.index)?;
         let workspace = || context.allocate_buffer(MemoryKind::Device, GRID_WORKSPACE_BYTES, "the grid's barrier");
         let workspace = shape.cooperative.then(workspace).transpose()?;
-        let session = Session::new(context, &module.image.cubin);
+        let session = Session::new(context, kernel);
         let started = Instant::now();
         let probe = device.0.config.profiler.as_ref().map(|profiler| Probe::new(profiler, device, self, stream));
         let launch = exec::Launch {
@@ -94,9 +94,14 @@ impl Launch {
             grid_workspace: workspace.as_ref().map(|workspace| workspace.address()),
             grid_id: context.0.launches.fetch_add(1, Ordering::Relaxed) + 1,
         };
-        let run = || match probe.as_ref().filter(|probe| probe.observes()) {
-            Some(probe) => device.0.executor.run_observed(&launch, &[probe]),
-            None => device.0.executor.run(&launch),
+        let run = || {
+            let checking = device.0.space.checker.as_ref().zip(prepared.plan.as_ref());
+            let inspection = checking.map(|(checker, plan)| checker.inspect(plan, &launch));
+            let probe = probe.iter().filter(|probe| probe.observes()).map(|probe| probe as &dyn Observer);
+            let observers: Vec<_> = probe.chain(inspection.iter().map(|it| it as &dyn Observer)).collect();
+            let outcome = device.0.executor.run_observed(&launch, &observers);
+            inspection.into_iter().for_each(|inspection| kernel.record_findings(inspection));
+            outcome
         };
         let (outcome, timed) =
             match device.0.model.as_ref().and_then(|model| model.time(&launch, &function.name, device.profile())) {
@@ -129,18 +134,24 @@ impl Launch {
     }
 
     fn explain(&self, fault: &Fault, session: &Session) -> Error {
-        let (module, name) = (&self.kernel.module.0, &self.kernel.function().name);
-        let mut message = format!("kernel {}", readable(name));
-        if let Some((function, offset)) = module.locate(fault.pc) {
-            if function.name != *name {
-                message += &format!(", in {}", readable(&function.name));
-            }
-            let files = &module.image.cubin.source_files;
-            let source = function.line_at(offset).and_then(|line| Some((files.get(line.file as usize)?, line.line)));
-            message += &source.map_or(format!(" at offset {offset:#x}"), |(file, line)| format!(" at {file}:{line}"));
-        }
         let detail = session.detail(fault).map_or(String::new(), |detail| format!(": {detail}"));
-        status(&fault.kind).because(format!("{message}, {fault}{detail}"))
+        status(&fault.kind).because(self.kernel.locate(fault) + &detail)
+    }
+}
+
+impl Kernel {
+    /// A fault, with the kernel and the source line.
+    pub(crate) fn locate(&self, fault: &Fault) -> String {
+        let name = &self.function().name;
+        let mut message = format!("kernel {}", readable(name));
+        if let Some(check::Source { function, offset, file, line }) = self.module.0.source(fault.pc) {
+            if function != *name {
+                message += &format!(", in {}", readable(&function));
+            }
+            message +=
+                &file.zip(line).map_or(format!(" at offset {offset:#x}"), |(file, line)| format!(" at {file}:{line}"));
+        }
+        format!("{message}, {fault}")
     }
 }
 
@@ -155,7 +166,7 @@ fn status(fault: &FaultKind) -> Status {
         FaultKind::Unsupported(_) => Status::NotSupported,
         FaultKind::Trap => Status::LaunchFailed,
         FaultKind::Assertion => Status::Assert,
-        FaultKind::Deadlock(_) => Status::LaunchTimeout,
+        FaultKind::Deadlock(_) | FaultKind::Interrupted { .. } => Status::LaunchTimeout,
         FaultKind::OutOfResources(_) => Status::LaunchOutOfResources,
     }
 }

@@ -17,6 +17,7 @@
 //! ```
 
 mod capture;
+mod checking;
 mod conditional;
 mod context;
 mod device;
@@ -36,6 +37,7 @@ mod queue;
 mod schedule;
 mod services;
 mod signal;
+mod solitude;
 mod stream;
 mod tensor_map;
 mod texture;
@@ -43,6 +45,7 @@ mod transfer;
 mod work;
 
 pub use capture::CaptureInfo;
+pub use checking::describe;
 pub use conditional::{Condition, Conditional, Control};
 pub use context::{Context, Limit};
 pub use device::{Config, Device};

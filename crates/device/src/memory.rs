@@ -67,6 +67,7 @@ pub enum Location {
 pub(crate) struct AddressSpace {
     pub memory: exec::Memory,
     pub ordinal: u8,
+    pub checker: Option<Arc<check::Checker>>,
     capacity: u64,
     used: AtomicU64,
     /// Of all devices.
@@ -90,11 +91,12 @@ pub struct Buffer {
 pub(crate) struct Owners(Mutex<FxHashMap<u64, (u64, Arc<Buffer>)>>);
 
 impl AddressSpace {
-    pub fn several(capacity: u64, count: u8) -> Result<Vec<AddressSpace>> {
+    pub fn several(capacity: u64, count: u8, checker: Option<Arc<check::Checker>>) -> Result<Vec<AddressSpace>> {
         let (memory, infos) = (exec::Memory::new()?, Arc::<Mutex<_>>::default());
         let space = |ordinal| AddressSpace {
             memory: memory.for_device(ordinal),
             ordinal,
+            checker: checker.clone(),
             capacity,
             used: AtomicU64::new(0),
             infos: infos.clone(),
@@ -174,13 +176,18 @@ impl Buffer {
     pub fn address(&self) -> u64 {
         self.address
     }
+
+    pub(crate) fn space(&self) -> &AddressSpace {
+        &self.charge.space
+    }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
         let space = &self.charge.space;
         let mut info = space.infos.lock().remove(&self.address).expect("a buffer is described while it lives");
-        space.memory.free(self.address).expect("only its buffer frees an allocation");
+        let freed = space.memory.free(self.address).expect("only its buffer frees an allocation");
+        space.checker.iter().for_each(|checker| checker.freed(&freed));
         info.set_in_use(false);
     }
 }
@@ -199,6 +206,11 @@ impl Owners {
 
     pub fn owns(&self, address: u64) -> bool {
         self.0.lock().contains_key(&address)
+    }
+
+    /// The addresses of a context's allocations.
+    pub fn of(&self, context: u64) -> Vec<u64> {
+        self.0.lock().iter().filter(|&(_, &(owner, _))| owner == context).map(|(&address, _)| address).collect()
     }
 
     pub fn release_all(&self, context: u64) {
@@ -282,7 +294,7 @@ impl Context {
     /// Allocates zeroed memory and gives its address. The `label` names it in fault messages.
     pub fn allocate(&self, kind: MemoryKind, size: u64, label: &str) -> Result<u64> {
         Status::InvalidValue.unless(kind != MemoryKind::Registered, "registered memory is the program's own")?;
-        Ok(self.adopt(self.allocate_buffer(kind, size, label)?))
+        Ok(self.adopt(self.allocate_buffer(kind, size, label)?.unwritten()))
     }
 
     /// Allocates memory that the caller owns.

@@ -43,6 +43,8 @@ pub(crate) struct FunctionState {
 pub(crate) struct Prepared {
     pub program: Program,
     pub banks: Vec<ConstantBank>,
+    /// Only under the checker.
+    pub plan: Option<check::Plan>,
     _memory: Vec<Buffer>,
 }
 
@@ -233,7 +235,8 @@ impl Shared {
             ProgramError::Malformed { .. } => Status::InvalidImage.because(error.to_string()),
             _ => Status::NotSupported.because(error.to_string()),
         })?;
-        Ok(Prepared { program, banks, _memory: allocator.buffers })
+        let plan = self.device.0.config.check.then(|| self.plan(&program));
+        Ok(Prepared { program, banks, plan, _memory: allocator.buffers })
     }
 
     fn section(&self, index: usize) -> Result<Section> {

@@ -59,7 +59,7 @@ impl Pool {
     pub fn set_aside(self: &Arc<Self>, context: &Context, size: u64, label: &str) -> Result<Buffer> {
         context.check()?;
         Status::OutOfMemory.unless(size <= self.limit.saturating_sub(self.used()), "the pool is full")?;
-        let buffer = self.space.allocate_with(&self.rights, size, label, context.id())?;
+        let buffer = self.space.allocate_with(&self.rights, size, label, context.id())?.unwritten();
         self.space.with_info(buffer.address(), |info| (info.pool, info.in_use) = (Some(self.clone()), false));
         Ok(buffer)
     }

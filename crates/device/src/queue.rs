@@ -211,6 +211,13 @@ impl Queue {
         done
     }
 
+    /// If one step is running and no other could, how many threads watch the queue.
+    pub fn watchers_if_stuck(&self) -> Option<u32> {
+        let state = self.state.lock();
+        (state.running == 1 && !state.lines.keys().any(|&stream| state.is_ready(stream)))
+            .then_some(state.watched.into())
+    }
+
     pub fn unfinished_launches(&self) -> usize {
         self.state.lock().lines.values().flat_map(|line| &line.steps).filter(|step| step.is_launch).count()
     }

@@ -55,6 +55,9 @@ impl Signal {
         // SAFETY: as above.
         let wide = || unsafe { AtomicU64::from_ptr(word.cast()) };
         let load = || if self.wide { wide().load(Ordering::Acquire) } else { narrow().load(Ordering::Acquire).into() };
+        if matches!(self.kind, SignalKind::Write) {
+            context.device().note_write(self.address, None, self.bytes());
+        }
         match self.kind {
             SignalKind::Write if self.wide => wide().store(self.value, Ordering::Release),
             SignalKind::Write => narrow().store(self.value as u32, Ordering::Release),

@@ -129,10 +129,14 @@ impl End {
         !matches!(self.kind(), Some(MemoryKind::Device | MemoryKind::Managed))
     }
 
-    fn rows(&self, extent: [u64; 3]) -> impl Iterator<Item = *mut u8> {
+    /// Each row's address, and where the host has it.
+    fn rows(&self, extent: [u64; 3]) -> impl Iterator<Item = (u64, *mut u8)> {
         let [_, height, depth] = if extent.contains(&0) { [0; 3] } else { extent };
         let start = self.start();
-        let row = move |y, z| start.wrapping_add(self.place.distance([0, y, z]) as usize);
+        let row = move |y, z| {
+            let distance = self.place.distance([0, y, z]);
+            (self.place.address + distance, start.wrapping_add(distance as usize))
+        };
         (0..depth).flat_map(move |z| (0..height).map(move |y| row(y, z)))
     }
 }
@@ -155,8 +159,9 @@ impl Transfer {
         (self.target.place, self.source.place, self.extent)
     }
 
-    pub(crate) fn perform(&self) {
-        for (target, source) in self.target.rows(self.extent).zip(self.source.rows(self.extent)) {
+    pub(crate) fn perform(&self, device: &Device) {
+        for ((to, target), (from, source)) in self.target.rows(self.extent).zip(self.source.rows(self.extent)) {
+            device.note_write(to, Some(from), self.extent[0]);
             // SAFETY: both ends were checked for this extent.
             unsafe { target.copy_from(source, self.extent[0] as usize) };
         }
@@ -168,11 +173,11 @@ impl Transfer {
     }
 
     /// Reads the source now, so that the program may reuse it.
-    fn staged(self, bytes: u64) -> Transfer {
+    fn staged(self, device: &Device, bytes: u64) -> Transfer {
         let mut staging = vec![0; bytes as usize];
         let place = Place::device(staging.as_mut_ptr() as u64).pitched(self.extent[0], self.extent[1]);
         let staging = End { place, holder: Holder::Staged { _alive: Arc::new(staging) } };
-        Transfer { target: staging.clone(), source: self.source, extent: self.extent }.perform();
+        Transfer { target: staging.clone(), source: self.source, extent: self.extent }.perform(device);
         Transfer { source: staging, ..self }
     }
 }
@@ -201,9 +206,10 @@ impl Fill {
         (self.target.place, self.value, self.value_size, self.extent)
     }
 
-    pub(crate) fn perform(&self) {
+    pub(crate) fn perform(&self, device: &Device) {
         let count = (self.extent[0] / u64::from(self.value_size)) as usize;
-        for row in self.target.rows(self.extent) {
+        for (address, row) in self.target.rows(self.extent) {
+            device.note_write(address, None, self.extent[0]);
             // SAFETY: the end was checked for this extent.
             unsafe {
                 match self.value_size {
@@ -232,7 +238,7 @@ impl Stream {
             return self.submit_and_wait(Work::Copy(transfer));
         }
         if pageable_source {
-            transfer = transfer.staged(bytes);
+            transfer = transfer.staged(self.context().device(), bytes);
         }
         self.submit(Work::Copy(transfer))
     }

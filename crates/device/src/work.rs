@@ -53,8 +53,8 @@ impl Work {
             }
             (_, Err(_)) => {}
             (Work::Launch(launch), _) => launch.perform(context, stream)?,
-            (Work::Copy(transfer), _) => transfer.perform(),
-            (Work::Fill(fill), _) => fill.perform(),
+            (Work::Copy(transfer), _) => transfer.perform(context.device()),
+            (Work::Fill(fill), _) => fill.perform(context.device()),
             (&Work::Call(function, argument), _) => {
                 context.0.services.flush(context);
                 function(argument);

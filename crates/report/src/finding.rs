@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     OutOfBounds,
-    UseAfterFree,
     /// A value from memory that nothing had written was used.
     Unwritten,
     SharedRace,
@@ -26,7 +25,7 @@ pub enum FindingKind {
 /// One thread at one instruction.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Site {
-    /// What the thread did there, such as "4-byte store".
+    /// What the thread did there, such as "store".
     pub action: String,
     /// The symbol of the function, mangled as in the code, and the instruction's offset in it.
     pub function: String,
@@ -54,9 +53,12 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// Whether `other` is the same bug: the same kind at the same instructions.
+    /// Whether `other` is the same bug: the same kind at the same lines, or else instructions.
     pub fn repeats(&self, other: &Finding) -> bool {
-        let same_place = |a: &Site, b: &Site| (a.offset, &a.function) == (b.offset, &b.function);
+        let same_place = |a: &Site, b: &Site| {
+            (a.line, &a.file) == (b.line, &b.file)
+                && (a.line.is_some() || (a.offset, &a.function) == (b.offset, &b.function))
+        };
         let covers = |a: &Finding, b: &Finding| a.sites.iter().all(|a| b.sites.iter().any(|b| same_place(a, b)));
         (self.kind, &self.kernel) == (other.kind, &other.kernel)
             && (!self.sites.is_empty() || self.message == other.message)

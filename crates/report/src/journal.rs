@@ -15,6 +15,8 @@ use profile::Profile;
 use crate::{Event, Recorder, Statistics, Summary};
 
 const EVENTS: &str = "events.jsonl";
+/// Starts the name of a file that says where a long launch is.
+const RUNNING: &str = "running-";
 const COUNTERS: &str = "counters";
 
 #[repr(C)]
@@ -22,6 +24,7 @@ struct Counters {
     launches: AtomicU64,
     /// Events that could not be written.
     lost: AtomicU64,
+    interrupts: AtomicU64,
 }
 
 /// One process's access to the events of a run.
@@ -75,6 +78,18 @@ impl Journal {
         Ok((statistics, summary))
     }
 
+    /// Ends the long launches of every process. A signal handler may call it.
+    pub fn interrupt(&self) {
+        self.counters().interrupts.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Where the long launches were last seen that have not ended.
+    pub fn unfinished(&self) -> io::Result<Vec<String>> {
+        let entries = fs::read_dir(self.events.with_file_name(""))?.flatten();
+        let places = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(RUNNING));
+        Ok(places.filter_map(|entry| fs::read_to_string(entry.path()).ok()).collect())
+    }
+
     fn counters(&self) -> &Counters {
         // SAFETY: the mapping is page-aligned, has this size, and is only ever accessed atomically.
         unsafe { &*self.counters.as_ptr().cast() }
@@ -89,6 +104,16 @@ impl Journal {
 }
 
 impl Recorder for Journal {
+    fn running(&self, thread: u64, place: Option<&str>) -> u64 {
+        let [draft, path] = ["draft-", RUNNING].map(|start| self.events.with_file_name(format!("{start}{thread}")));
+        // It is only a courtesy, which must not fail the launch.
+        let _ = match place {
+            Some(place) => fs::write(&draft, place).and_then(|()| fs::rename(draft, path)),
+            None => fs::remove_file(path),
+        };
+        self.counters().interrupts.load(Ordering::Relaxed)
+    }
+
     fn record(&self, event: Event) {
         if matches!(event, Event::Launch(_)) {
             self.counters().launches.fetch_add(1, Ordering::Relaxed);

@@ -55,6 +55,12 @@ pub struct Profiling {
 /// Takes events as they happen, from any thread.
 pub trait Recorder: Send + Sync {
     fn record(&self, event: Event);
+
+    /// Hears now and then where the long launch of the `thread` with this id is, and at last `None`. Gives how often
+    /// the user has interrupted the run, which ends the launches that it finds running.
+    fn running(&self, _thread: u64, _place: Option<&str>) -> u64 {
+        0
+    }
 }
 
 impl Recorder for Mutex<Vec<Event>> {

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use profile::Profile;
 use report::{Profiling, Statistics};
 
@@ -25,7 +25,8 @@ pub struct GpuOptions {
     /// Write statistics
     #[arg(long, value_name = "FILE.json")]
     stats: Option<PathBuf>,
-    #[arg(long, hide = true)]
+    /// Look for stray accesses, unwritten memory, races, misused barriers and leaks
+    #[arg(long, conflicts_with = "timing")]
     check: bool,
     #[command(flatten)]
     pub timing: TimingOptions,
@@ -36,13 +37,10 @@ pub struct GpuOptions {
 impl GpuOptions {
     /// The device that the options describe. Whatever is wrong with them is found here, before any work is done.
     pub fn config(&self) -> Result<device::Config> {
-        let absent = [("--check", self.check)];
-        if let Some((option, _)) = absent.into_iter().find(|&(_, given)| given) {
-            bail!("{option} is not available in this release");
-        }
         self.stats.as_deref().map(check_writable).transpose()?;
         let mut config = device::Config::new(Profile::load(&self.gpu, &self.set)?);
         config.threads = self.threads;
+        config.check = self.check;
         config.timing = self.timing.options(&config.profile)?;
         Ok(config)
     }

@@ -5,13 +5,23 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::{io, mem, ptr};
+
+use report::Journal;
 
 const FORWARDED: [c_int; 6] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
 
 /// The running child, or 0.
 static CHILD: AtomicI32 = AtomicI32::new(0);
+
+static INTERRUPTED: OnceLock<Journal> = OnceLock::new();
+
+/// Lets Ctrl-C end the long launches of a run. A program that handles the signal could not get out of them itself.
+pub fn pass_interrupts_to(journal: Journal) -> &'static Journal {
+    INTERRUPTED.get_or_init(|| journal)
+}
 
 /// How a program ended.
 pub struct Ended {
@@ -60,6 +70,9 @@ pub fn run(command: &mut Command) -> io::Result<Ended> {
 }
 
 extern "C" fn forward(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
+    if let (libc::SIGINT, Some(journal)) = (signal, INTERRUPTED.get()) {
+        journal.interrupt();
+    }
     let child = CHILD.load(Ordering::Relaxed);
     // A key pressed at the terminal signals the whole process group, so the child already has it.
     let from_keyboard = info.si_code == libc::SI_KERNEL && signal != libc::SIGHUP;

@@ -3,14 +3,15 @@
 
 mod printf;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use exec::{Caller, Fault, FaultKind, Host, Texture};
 use object::Cubin;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::{Buffer, Context, Limit, MemoryKind};
+use crate::solitude;
+use crate::{Buffer, Context, Kernel, Limit, MemoryKind};
 
 /// The heap hands out memory in multiples of this.
 const HEAP_GRANULE: u64 = 16;
@@ -42,6 +43,10 @@ impl Services {
         self.heap.lock().is_some()
     }
 
+    pub fn heap_blocks(&self) -> Vec<u64> {
+        self.heap.lock().iter().flat_map(|heap| heap.blocks.keys().copied()).collect()
+    }
+
     pub fn clear(&self) {
         self.heap.lock().take();
     }
@@ -50,14 +55,20 @@ impl Services {
 /// The services as one launch sees them.
 pub(crate) struct Session<'a> {
     context: &'a Context,
+    kernel: &'a Kernel,
     cubin: &'a Cubin,
+    /// The thread that runs the launch.
+    thread: u64,
+    /// Once the launch has lasted a while: how often the run had been interrupted by then.
+    interrupts: OnceLock<u64>,
     /// What a failing call knows beyond its fault's kind, by block and thread.
     details: Mutex<Vec<([[u32; 3]; 2], String)>>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(context: &'a Context, cubin: &'a Cubin) -> Self {
-        Session { context, cubin, details: Mutex::default() }
+    pub fn new(context: &'a Context, kernel: &'a Kernel) -> Self {
+        let (cubin, thread) = (&kernel.module.0.image.cubin, solitude::thread_id());
+        Session { context, kernel, cubin, thread, interrupts: OnceLock::new(), details: Mutex::default() }
     }
 
     pub fn detail(&self, fault: &Fault) -> Option<String> {
@@ -97,7 +108,7 @@ impl<'a> Session<'a> {
         let Ok(buffer) = self.context.allocate_buffer(MemoryKind::Device, size, "malloc in a kernel") else { return 0 };
         let address = buffer.address();
         heap.used += charge;
-        heap.blocks.insert(address, (buffer, charge));
+        heap.blocks.insert(address, (buffer.unwritten(), charge));
         address
     }
 
@@ -136,7 +147,26 @@ impl<'a> Session<'a> {
     }
 }
 
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        if let Some((recorder, _)) = self.context.device().0.config.recorder.as_ref().zip(self.interrupts.get()) {
+            recorder.running(self.thread, None);
+        }
+    }
+}
+
 impl Host for Session<'_> {
+    fn still_running(&self, place: &Fault) -> bool {
+        let Some(recorder) = &self.context.device().0.config.recorder else { return true };
+        let interrupts = recorder.running(self.thread, Some(&self.kernel.locate(place)));
+        interrupts <= *self.interrupts.get_or_init(|| interrupts)
+    }
+
+    fn is_alone(&self) -> bool {
+        let watchers = self.context.0.queue.watchers_if_stuck();
+        watchers.is_some_and(|watchers| solitude::others_are_asleep(self.thread, watchers))
+    }
+
     fn texture(&self, handle: u32) -> Option<Arc<dyn Texture>> {
         self.context.0.textures.get(handle)
     }

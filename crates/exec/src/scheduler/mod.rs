@@ -202,7 +202,8 @@ impl<'a> Job<'a> {
             share.claim = first..first + size;
         }
         self.stand_down(share);
-        let new = || Slot { team: Team::new(&self.grid), watchers: Watchers::new(self.observers), slices: 0, wrote: false };
+        let new =
+            || Slot { team: Team::new(&self.grid), watchers: Watchers::new(self.observers), slices: 0, wrote: false };
         let mut slot = share.spare.pop().unwrap_or_else(new);
         slot.team.start(&self.grid, share.claim.start);
         slot.watchers.start(&self.grid, &slot.team);

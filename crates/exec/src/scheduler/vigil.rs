@@ -44,7 +44,8 @@ struct Sentinel<'a> {
 impl Watcher for Sentinel<'_> {
     fn before(&mut self, dispatch: &Dispatch<'_>) -> Attention {
         let is_clock = |register| {
-            [Special::CLOCK_LOW, Special::CLOCK_HIGH, Special::GLOBAL_TIMER_LOW, Special::GLOBAL_TIMER_HIGH].contains(&register)
+            [Special::CLOCK_LOW, Special::CLOCK_HIGH, Special::GLOBAL_TIMER_LOW, Special::GLOBAL_TIMER_HIGH]
+                .contains(&register)
         };
         for issue in dispatch.issues().filter(|issue| issue.active_lanes() != 0) {
             let Some(i) = issue.instruction() else { continue };
@@ -162,7 +163,11 @@ impl<'a> Job<'a> {
 
     fn post_sentinel(&self, slot: &mut Slot<'a>) -> Rc<Cell<Contact>> {
         let (launch, contact) = (&self.grid.launch, Rc::<Cell<Contact>>::default());
-        slot.watchers.set_guest(Some(Box::new(Sentinel { program: launch.program, memory: launch.memory, contact: contact.clone() })));
+        slot.watchers.set_guest(Some(Box::new(Sentinel {
+            program: launch.program,
+            memory: launch.memory,
+            contact: contact.clone(),
+        })));
         contact
     }
 
@@ -199,13 +204,17 @@ impl<'a> Job<'a> {
             Part::Alone if !all_repeat => {}
             Part::Alone if !(is_full && host.is_alone()) => return false,
             Part::Alone => (attempt.watched, *part) = (attempt.watched + own, Part::Joined(attempt.number)),
-            Part::Joined(number) | Part::Proving(number) | Part::Proven(number) if number != attempt.number => return false,
+            Part::Joined(number) | Part::Proving(number) | Part::Proven(number) if number != attempt.number => {
+                return false;
+            }
             Part::Joined(number) if attempt.watched == live => {
                 attempt.claimed.get_or_insert(claimed);
                 teams.iter_mut().for_each(|(_, history)| *history = History::default());
                 *part = Part::Proving(number);
             }
-            Part::Proving(number) if all_repeat => (attempt.proven, *part) = (attempt.proven + own, Part::Proven(number)),
+            Part::Proving(number) if all_repeat => {
+                (attempt.proven, *part) = (attempt.proven + own, Part::Proven(number))
+            }
             Part::Proven(_) if attempt.proven == attempt.watched => {
                 if attempt.claimed == Some(claimed) && host.is_alone() {
                     let reason = "every thread that can run is blocked or repeats the same steps, and nothing else is left to change what they read";

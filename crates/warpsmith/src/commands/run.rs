@@ -34,7 +34,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let device::Config { profile, threads, timing, .. } = args.gpu.config()?;
+    let device::Config { profile, threads, check, timing, .. } = args.gpu.config()?;
     let mut command = shadow_toolkit(&args.command[0], Compiler::Nvidia)?;
     command.args(&args.command[1..]);
     let libraries = Libraries::provide()?;
@@ -43,8 +43,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let folder = supervisor::private_folder().context("cannot create a temporary folder")?;
     let journal = Journal::create(folder.path()).context("cannot start the record of the run")?;
+    let journal = supervisor::pass_interrupts_to(journal);
     let profiling = args.gpu.start_profiling()?;
     let settings = Settings {
+        check,
         timing,
         profile,
         threads,
@@ -59,12 +61,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Err(error) => return Ok(not_started(&args.command[0], &error)),
     };
     let (statistics, summary) = journal.read(&settings.profile).context("cannot read the record of the run")?;
+    let unfinished = journal.unfinished().context("cannot read the record of the run")?;
     drop(folder);
 
     let mut lines = args.gpu.timing.summary(&statistics);
     lines.extend(swallowed_messages(&statistics, ended.pid));
+    lines.extend(unfinished);
     lines.extend(ended.signal_name().map(|name| format!("{} was killed: {name}", args.command[0].display())));
     let mut failed = statistics.faults.iter().chain(&statistics.refusals).any(|problem| problem.fails_run);
+    failed |= !statistics.findings.is_empty();
     let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
     let run = Run { title: words.join(" "), has_ended_well: !failed && ended.is_success() };
     if let Err(error) = args.gpu.write_results(&statistics, &settings.profiling, &run) {
@@ -87,6 +92,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn swallowed_messages(statistics: &Statistics, program: u32) -> Vec<String> {
     let mut seen = HashSet::new();
     let problems = statistics.faults.iter().chain(&statistics.refusals);
-    let distinct = problems.filter(|problem| problem.pid != program && seen.insert(&problem.message));
-    distinct.take(REPEATED_MESSAGES).map(|problem| format!("in process {}: {}", problem.pid, problem.message)).collect()
+    let problems = problems.map(|problem| (problem.pid, problem.message.clone()));
+    let all = problems.chain(statistics.findings.iter().map(|finding| (finding.pid, device::describe(finding))));
+    let distinct = all.filter(|(pid, message)| *pid != program && seen.insert(message.clone()));
+    distinct.take(REPEATED_MESSAGES).map(|(pid, message)| format!("in process {pid}: {message}")).collect()
 }

@@ -3,11 +3,12 @@
 mod argument;
 mod array;
 mod npy;
+mod recorder;
 
 use std::io::{BufWriter, Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use device::{Context, Device, Kernel, MemoryKind, Module, Profiler, Shape};
@@ -53,7 +54,7 @@ pub fn dimensions(text: &str) -> Result<[u32; 3]> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut config = args.gpu.config()?;
-    let events = Arc::new(Mutex::new(Vec::new()));
+    let events = Arc::new(recorder::Events::default());
     config.recorder = Some(events.clone());
     let profiling = args.gpu.start_profiling()?;
     config.profiler = Profiler::new(profiling.clone());
@@ -74,14 +75,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     kernel.configure(|settings| settings.max_dynamic_shared = Some(args.shared))?;
 
     let outcome = launch(&device.create_context(), &kernel, shape, &mut arguments);
-    let events = std::mem::take(&mut *events.lock().expect("recording an event does not panic"));
     let run = Run { title: args.file.display().to_string(), has_ended_well: outcome.is_ok() };
-    let statistics = Statistics::new(device.profile(), events);
+    let statistics = Statistics::new(device.profile(), events.take());
+    statistics.findings.iter().for_each(|finding| eprintln!("warpsmith: error: {}", device::describe(finding)));
     args.gpu.timing.summary(&statistics).iter().for_each(|line| eprintln!("warpsmith: {line}"));
     args.gpu.write_results(&statistics, &profiling, &run)?;
     outcome?;
     deliver(&arguments)?;
-    Ok(ExitCode::SUCCESS)
+    Ok(ExitCode::from(u8::from(!statistics.findings.is_empty())))
 }
 
 fn choose_kernel(module: &Module, name: Option<&String>) -> Result<Kernel> {
