@@ -96,7 +96,7 @@ fn bad_options_are_refused_before_the_program_starts() {
         ("--set core.cuont=1", "`cuont`"),
         ("--set launch.threads=4096", "launch.threads is 4096"),
         ("--timing", "--timing"),
-        ("--check", "--check"),
+        ("--check --timing", "--check"),
         ("--report r.html", "--report"),
         ("--stats absent/s.json", "absent/s.json"),
     ] {
