@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::{process, root};
+use crate::root;
 
 /// Each package, and a file that shows it to be installed.
 const PACKAGES: [(&str, &str); 5] = [
@@ -17,21 +17,7 @@ const PACKAGES: [(&str, &str); 5] = [
 ];
 
 pub fn install() -> Result<()> {
-    let missing: Vec<_> =
-        PACKAGES.iter().filter(|(_, file)| !Path::new(file).exists()).map(|(name, _)| *name).collect();
-    if missing.is_empty() {
-        return Ok(());
-    }
-    let apt = |arguments: &[&str]| {
-        let mut apt = Command::new("apt-get");
-        // Syncing each file to the disk would take most of the time.
-        apt.args(["--yes", "--quiet", "-oDpkg::Options::=--force-unsafe-io"]).env("DEBIAN_FRONTEND", "noninteractive");
-        process::output(apt.args(arguments))
-    };
-    apt(&["update"])
-        .and_then(|_| apt(&[&["install", "--no-install-recommends"], missing.as_slice()].concat()))
-        .with_context(|| format!("cannot install {}: install them as root", missing.join(", ")))?;
-    Ok(())
+    crate::debian::install(&PACKAGES)
 }
 
 /// A source in workloads/openmp/.

@@ -1,11 +1,14 @@
 //! What the project's tasks and its comparisons with vendor tools share: NVIDIA's toolkit, and the CUDA programs
 //! and libraries that serve as inputs.
 
+pub mod browser;
 pub mod builtin;
 pub mod clang;
+pub mod debian;
 pub mod inputs;
 pub mod kernels;
 pub mod process;
+pub mod slurm;
 pub mod toolkit;
 
 use std::path::{Path, PathBuf};

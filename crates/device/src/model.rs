@@ -30,7 +30,8 @@ pub(crate) struct Model {
 impl Model {
     pub fn of(config: &Config, threads: usize) -> Result<Option<Model>> {
         let Some(options) = config.timing.clone() else { return Ok(None) };
-        let simulator = Simulator::new(&config.profile, options.clone(), threads);
+        let per_instruction = options.per_instruction || config.profiler.as_ref().is_some_and(|it| it.keeps_detail());
+        let simulator = Simulator::new(&config.profile, Options { per_instruction, ..options.clone() }, threads);
         let mut simulator = simulator.map_err(|error| Status::NotSupported.because(error.to_string()))?;
         simulator.policies = config.policies.clone().unwrap_or(simulator.policies);
         let simulator = Mutex::new(simulator);

@@ -10,6 +10,7 @@ mod statistics;
 pub mod sweep;
 mod timeline;
 mod timing;
+mod totals;
 mod traffic;
 
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ pub use listing::{Access, Arithmetic, Detail, ListedInstruction, Listing, Source
 pub use statistics::{Code, Launch, Problem, Statistics, Summary};
 pub use timeline::{Slice, Timeline, TimelineFile, Track};
 pub use timing::{Counts, InstructionStatistics, Lookups, Reservations, Span, Stall, Stalls, Timing, Watch};
+pub use totals::Totals;
 pub use traffic::{MemoryTotals, Sectors, Traffic};
 
 /// Something that happened on a device.

@@ -8,7 +8,7 @@ use profile::Profile;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::share;
-use crate::{Counts, Launch, MemoryTotals, Stall, Stalls, Statistics, Traffic};
+use crate::{Launch, Stall, Statistics, Totals};
 
 /// The columns that every row has, and then those of timed launches. One column for each stall follows.
 const COLUMNS: [&str; 12] = [
@@ -54,31 +54,22 @@ fn stall_column(stall: Stall) -> String {
 }
 
 fn figures(profile: &Profile, launches: &[&Launch]) -> Figures {
-    let (mut cycles, mut sm_cycles) = (0, 0);
-    let (mut counts, mut stalls) = (Counts::default(), Stalls::default());
-    let (mut l1, mut memory) = (Traffic::default(), MemoryTotals::default());
-    for (launch, timing) in launches.iter().filter_map(|launch| Some((launch, launch.timing.as_ref()?))) {
-        cycles += launch.cycles.unwrap_or(0);
-        sm_cycles += timing.sm_cycles;
-        counts += timing.counts;
-        stalls += timing.stalls;
-        l1 += timing.traffic;
-        memory += timing.memory;
-    }
-    let (l2, slots) = (memory.l2(), u64::from(profile.core.threads / profile::WARP_SIZE));
+    let mut totals = Totals::default();
+    launches.iter().for_each(|launch| totals.add(launch));
+    let Totals { cycles, counts, stalls, .. } = totals;
     let values: [f64; COLUMNS.len()] = [
         launches.len() as f64,
         launches.iter().map(|launch| launch.warp_instructions).sum::<u64>() as f64,
         cycles as f64,
         share(cycles, profile.core.clock_mhz.into()),
         share(counts.issued, cycles),
-        share(stalls.total(), sm_cycles * slots),
+        totals.occupancy(profile),
         share(counts.lanes, counts.issued),
         counts.sectors as f64,
         counts.wavefronts.saturating_sub(counts.ideal_wavefronts) as f64,
-        share(l1.l1_hits, l1.l1_hits + l1.l1_misses),
-        share(l2.hits + l2.pending, l2.total()),
-        (memory.dram_read_bytes + memory.dram_write_bytes) as f64,
+        totals.l1_hit_rate(),
+        totals.l2_hit_rate(),
+        totals.dram_bytes() as f64,
     ];
     let stalled = Stall::ALL.iter().map(|&stall| (stall_column(stall), share(stalls[stall], stalls.total())));
     let all = COLUMNS.into_iter().map(String::from).zip(values).chain(stalled);

@@ -386,7 +386,7 @@ fn queue(i: &Instruction, timing: &sass::Timing) -> Queue {
 }
 
 /// The lanes of `LDSM` and `STSM` that give the address of a row.
-pub(crate) fn row_lanes(i: &Instruction) -> u32 {
+pub fn row_lanes(i: &Instruction) -> u32 {
     u32::MAX >> (32 - (8 << i.get::<MatrixCount>() as u32))
 }
 

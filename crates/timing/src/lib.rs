@@ -24,6 +24,7 @@ use std::sync::{Arc, OnceLock};
 
 use profile::Profile;
 
+pub use code::row_lanes;
 pub use code::{Code, Decoded};
 pub use options::{LaunchRange, Options};
 

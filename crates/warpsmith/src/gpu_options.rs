@@ -42,6 +42,9 @@ impl GpuOptions {
         config.threads = self.threads;
         config.check = self.check;
         config.timing = self.timing.options(&config.profile)?;
+        if let Some(timing) = &mut config.timing {
+            timing.watch = self.outputs.watch(&config.profile)?;
+        }
         Ok(config)
     }
 

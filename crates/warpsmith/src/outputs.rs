@@ -1,11 +1,13 @@
 //! The options that ask a run for a profile, a timeline or traces.
 
 use std::io::{BufWriter, Write, stdout};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use profile::Profile;
 use report::gpgpu_sim::{self, TraceFolder};
-use report::{Profiling, Statistics, TimelineFile, page};
+use report::{Profiling, Statistics, TimelineFile, Watch, page};
 use warpsmith::files;
 
 #[derive(clap::Args)]
@@ -17,12 +19,25 @@ pub struct Outputs {
     /// Write calls, copies and kernels as a timeline for Perfetto
     #[arg(long, value_name = "FILE.json")]
     timeline: Option<PathBuf>,
+    /// Add the issues and stalls of this SM's warps to the timeline
+    #[arg(long, value_name = "N", requires = "timing", requires = "timeline")]
+    watch_sm: Option<u32>,
+    /// The cycles of each timed launch in which to watch it
+    #[arg(long, value_name = "FROM-TO", default_value = "0-20000", value_parser = cycles, requires = "watch_sm")]
+    watch_cycles: Range<u64>,
     /// Print statistics under GPGPU-Sim's names, on standard output
     #[arg(long, requires = "timing")]
     gpgpu_sim_stats: bool,
     /// Write each warp's instructions as traces for Accel-Sim
     #[arg(long, value_name = "FOLDER", conflicts_with = "timing")]
     accel_sim_traces: Option<PathBuf>,
+}
+
+fn cycles(text: &str) -> Result<Range<u64>> {
+    let (from, to) = text.split_once('-').context("expected FROM-TO")?;
+    let cycles = from.parse()?..to.parse()?;
+    ensure!(!cycles.is_empty(), "the second cycle must be the later");
+    Ok(cycles)
 }
 
 /// What the statistics do not say of a run.
@@ -43,6 +58,12 @@ pub fn check_writable(path: &Path) -> Result<()> {
 impl Outputs {
     pub fn wants_launches(&self) -> bool {
         self.report.is_some() || self.gpgpu_sim_stats
+    }
+
+    pub fn watch(&self, profile: &Profile) -> Result<Option<Watch>> {
+        let count = profile.core.count;
+        ensure!(self.watch_sm < Some(count), "--watch-sm counts from 0, and the GPU has {count} SMs");
+        Ok(self.watch_sm.map(|sm| Watch { sm, cycles: self.watch_cycles.clone() }))
     }
 
     /// Creates the files that are written while the program runs.

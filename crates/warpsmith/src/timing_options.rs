@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use report::{Counts, MemoryTotals, Stall, Stalls, Statistics, Traffic};
+use report::{Stall, Statistics, Totals};
 use timing::{LaunchRange, Options};
 
 /// The summary has the kernels that took longest.
@@ -46,22 +46,14 @@ impl TimingOptions {
 
     /// Two lines for each kernel.
     pub fn summary(&self, statistics: &Statistics) -> Vec<String> {
-        let mut kernels = std::collections::BTreeMap::<&str, Sums>::new();
-        for launch in &statistics.launches {
-            let (Some(cycles), Some(timing)) = (launch.cycles, &launch.timing) else { continue };
-            let sums = kernels.entry(&launch.kernel).or_default();
-            sums.launches += 1;
-            sums.cycles += cycles;
-            sums.sm_cycles += timing.sm_cycles;
-            sums.stalls += timing.stalls;
-            sums.counts += timing.counts;
-            sums.traffic += timing.traffic;
-            sums.memory += timing.memory;
+        let mut kernels = std::collections::BTreeMap::<&str, Totals>::new();
+        for launch in statistics.launches.iter().filter(|launch| launch.timing.is_some()) {
+            kernels.entry(&launch.kernel).or_default().add(launch);
         }
         let mut kernels: Vec<_> = kernels.into_iter().collect();
         kernels.sort_by_key(|(_, sums)| Reverse(sums.cycles));
         let listed = kernels.iter().take(MOST_KERNELS);
-        let mut lines: Vec<_> = listed.flat_map(|(kernel, sums)| sums.lines(kernel, &statistics.profile)).collect();
+        let mut lines: Vec<_> = listed.flat_map(|(kernel, sums)| lines_of(kernel, sums, &statistics.profile)).collect();
         if kernels.len() > MOST_KERNELS {
             lines.push(format!("and {} shorter kernels, which --stats lists", kernels.len() - MOST_KERNELS));
         } else if self.timing && kernels.is_empty() && !statistics.launches.is_empty() && statistics.faults.is_empty() {
@@ -71,45 +63,30 @@ impl TimingOptions {
     }
 }
 
-/// Over the launches of one kernel.
-#[derive(Default)]
-struct Sums {
-    launches: u64,
-    cycles: u64,
-    sm_cycles: u64,
-    stalls: Stalls,
-    counts: Counts,
-    traffic: Traffic,
-    memory: MemoryTotals,
-}
-
-impl Sums {
-    fn lines(&self, kernel: &str, profile: &profile::Profile) -> [String; 2] {
-        let ratio = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
-        let Sums { launches, cycles, counts, traffic, memory, .. } = self;
-        let slots = self.sm_cycles * u64::from(profile.core.threads / profile::WARP_SIZE);
-        let headline = format!(
-            "{}: {cycles} cycles ({:.1} µs) in {launches} launch{}, IPC {:.1}, occupancy {:.0}%, {:.1} lanes active",
-            device::readable(kernel),
-            ratio(*cycles, profile.core.clock_mhz.into()),
-            if *launches == 1 { "" } else { "es" },
-            ratio(counts.issued, *cycles),
-            100.0 * ratio(self.stalls.total(), slots),
-            ratio(counts.lanes, counts.issued),
-        );
-        let mut stalls: Vec<_> = self.stalls.iter().filter(|&(stall, _)| stall != Stall::Issued).collect();
-        stalls.sort_by_key(|&(_, cycles)| Reverse(cycles));
-        let share = |&(stall, cycles): &(Stall, u64)| {
-            format!("{} {:.0}%", stall.name().replace('_', " "), 100.0 * ratio(cycles, self.stalls.total()))
-        };
-        let stalls = stalls.iter().take(MOST_STALLS).map(share).collect::<Vec<_>>().join(", ");
-        let l2 = memory.l2();
-        let details = format!(
-            "  stalls: {stalls}; hits: L1 {:.0}%, L2 {:.0}%; DRAM {:.2} MB",
-            100.0 * ratio(traffic.l1_hits, traffic.l1_hits + traffic.l1_misses),
-            100.0 * ratio(l2.hits + l2.pending, l2.hits + l2.pending + l2.misses),
-            (memory.dram_read_bytes + memory.dram_write_bytes) as f64 / 1e6,
-        );
-        [headline, details]
-    }
+/// The summary of one kernel.
+fn lines_of(kernel: &str, sums: &Totals, profile: &profile::Profile) -> [String; 2] {
+    let ratio = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
+    let Totals { launches, cycles, counts, .. } = sums;
+    let headline = format!(
+        "{}: {cycles} cycles ({:.1} µs) in {launches} launch{}, IPC {:.1}, occupancy {:.0}%, {:.1} lanes active",
+        device::readable(kernel),
+        ratio(*cycles, profile.core.clock_mhz.into()),
+        if *launches == 1 { "" } else { "es" },
+        ratio(counts.issued, *cycles),
+        100.0 * sums.occupancy(profile),
+        ratio(counts.lanes, counts.issued),
+    );
+    let mut stalls: Vec<_> = sums.stalls.iter().filter(|&(stall, _)| stall != Stall::Issued).collect();
+    stalls.sort_by_key(|&(_, cycles)| Reverse(cycles));
+    let share = |&(stall, cycles): &(Stall, u64)| {
+        format!("{} {:.0}%", stall.name().replace('_', " "), 100.0 * ratio(cycles, sums.stalls.total()))
+    };
+    let stalls = stalls.iter().take(MOST_STALLS).map(share).collect::<Vec<_>>().join(", ");
+    let details = format!(
+        "  stalls: {stalls}; hits: L1 {:.0}%, L2 {:.0}%; DRAM {:.2} MB",
+        100.0 * sums.l1_hit_rate(),
+        100.0 * sums.l2_hit_rate(),
+        sums.dram_bytes() as f64 / 1e6,
+    );
+    [headline, details]
 }

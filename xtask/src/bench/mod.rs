@@ -3,6 +3,7 @@
 mod execution;
 mod measure;
 mod openmp;
+mod report;
 mod table;
 mod timing;
 mod translation;
@@ -26,6 +27,8 @@ pub enum Topic {
     Timing,
     /// What each scoreboard and co-issue do to divergent workloads
     Policies,
+    /// What `--report`, `--timeline` and `--accel-sim-traces` cost
+    Report,
     /// The simulated cycles of OpenMP kernels beside the same ones in CUDA
     Openmp,
 }
@@ -40,6 +43,7 @@ pub fn run(binary: &Path, topics: &[Topic], groups: &[String]) -> Result<()> {
             Topic::Openmp => openmp::cycles(binary)?,
             Topic::Disasm => translation::disassemble(binary)?,
             Topic::Timing => timing::speed(binary)?,
+            Topic::Report => report::costs(binary)?,
             Topic::Policies => timing::policies(binary)?,
         }
     }

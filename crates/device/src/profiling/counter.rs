@@ -6,7 +6,7 @@ use exec::{AccessKind, Issue, Places};
 use parking_lot::Mutex;
 use report::Counts;
 use rustc_hash::FxHashMap;
-use sass::{MatrixCount, Op};
+use sass::Op;
 use timing::memory::{Access, Kind, Space, summarize};
 
 /// By code address.
@@ -38,8 +38,7 @@ impl<'a> Counter<'a> {
         }
         let is_matrix = matches!(op, Op::LoadMatrix | Op::StoreMatrix);
         if is_matrix {
-            // Eight lanes name the rows of each matrix.
-            active &= u32::MAX >> (32 - (8 << instruction.get::<MatrixCount>() as u32));
+            active &= timing::row_lanes(instruction);
         }
         for access in 0..1 + usize::from(op == Op::CopyAsync) {
             let mut left = active;

@@ -50,13 +50,20 @@ pub(super) fn list(cubin: &Cubin, function: &Function, id: u64, address: u64) ->
 fn excerpt(path: &str, used: &BTreeSet<u32>) -> Vec<(u32, String)> {
     let is_readable = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SOURCE);
     let bytes = is_readable.then(|| fs::read(path).ok()).flatten().unwrap_or_default();
-    let is_shown = |&(number, _): &(u32, &str)| {
-        let before = used.range(..=number).next_back().map_or(u32::MAX, |line| number - line);
-        let after = used.range(number..).next().map_or(u32::MAX, |line| line - number);
-        before.min(after) <= CONTEXT || before.saturating_add(after) <= LONGEST_GAP
-    };
     let text = String::from_utf8_lossy(&bytes);
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines()).filter(is_shown);
+    let all: Vec<&str> = text.trim_start_matches('\u{feff}').lines().collect();
+    // Context ends at an empty line, beyond which another function may begin.
+    let is_context = |number: u32, code: u32| {
+        let mut between = number.min(code)..=number.max(code);
+        number.abs_diff(code) <= CONTEXT
+            && between.all(|at| all.get(at as usize - 1).is_some_and(|line| !line.is_empty()))
+    };
+    let is_shown = |&(number, _): &(u32, &str)| {
+        let (before, after) = (used.range(..=number).next_back(), used.range(number..).next());
+        before.zip(after).is_some_and(|(before, after)| after - before <= LONGEST_GAP)
+            || before.into_iter().chain(after).any(|&code| is_context(number, code))
+    };
+    let lines = (1..).zip(all.iter().copied()).filter(is_shown);
     lines.map(|(number, line)| (number, line[..line.floor_char_boundary(LONGEST_LINE)].to_owned())).collect()
 }
 

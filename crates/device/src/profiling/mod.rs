@@ -55,6 +55,10 @@ impl Profiler {
         })
     }
 
+    pub(crate) fn keeps_detail(&self) -> bool {
+        self.detail
+    }
+
     /// Makes a call of the program, and puts it on the timeline. `clock` gives simulated cycles, if there are any.
     pub fn time_call<T>(
         &self,
@@ -168,7 +172,9 @@ impl<'a> Probe<'a> {
         if let Some(totals) = self.totals.take() {
             let statistics = |(pc, counts)| InstructionStatistics { pc, counts, ..InstructionStatistics::default() };
             let counted = || totals.into_inner().into_iter().map(statistics).collect();
-            let timed = record.timing.as_mut().map(|timing| std::mem::take(&mut timing.instructions));
+            let are_wanted = self.device.0.config.timing.as_ref().is_some_and(|options| options.per_instruction);
+            let timed = record.timing.as_mut().map(|timing| &mut timing.instructions);
+            let timed = timed.map(|rows| if are_wanted { rows.clone() } else { std::mem::take(rows) });
             record.detail = Some(self.detail(timed.unwrap_or_else(counted), record));
         }
     }

@@ -131,7 +131,7 @@ fn counted(count: u64, noun: &str) -> String {
 }
 
 fn kibibytes(bytes: u32) -> String {
-    format!("{} KB", rounded((f64::from(bytes) / 102.4).floor() / 10.0))
+    format!("{} KB", rounded(f64::from(bytes) / 1024.0))
 }
 
 impl Subject<'_> {
@@ -333,7 +333,10 @@ impl Subject<'_> {
         let (cause, remedy) = match occupancy.limiter {
             Limiter::Shared => (
                 format!("each block takes {} of shared memory", kibibytes(needs.shared)),
-                format!("At {} or less, shared memory would hold twice as many blocks.", kibibytes(halved.shared)),
+                format!(
+                    "At {} or less, shared memory would hold twice as many blocks.",
+                    kibibytes(halved.shared / 512 * 512)
+                ),
             ),
             Limiter::Registers => (
                 format!("each thread takes {} registers", needs.registers),

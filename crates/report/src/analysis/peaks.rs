@@ -74,8 +74,12 @@ pub(super) fn loads(profile: &Profile, launch: &Launch) -> Vec<Load> {
         ("DRAM", (memory.dram_read_bytes + memory.dram_write_bytes) as f64 / peaks.dram / cycles, true),
     ];
     let fixed = fixed.into_iter().map(|(unit, share, moves_sectors)| (unit.to_owned(), share, moves_sectors));
-    let pipes =
-        timing.pipes.iter().map(|(pipe, &busy)| (format!("the {pipe} pipe"), busy as f64 / partition_cycles, false));
+    let named = |pipe: &str| match pipe {
+        "alu" | "fma" => format!("the {} pipe", pipe.to_uppercase()),
+        "memory" => "the load/store pipe".into(),
+        _ => format!("the {pipe} pipe"),
+    };
+    let pipes = timing.pipes.iter().map(|(pipe, &busy)| (named(pipe), busy as f64 / partition_cycles, false));
     let all = fixed.chain(pipes).filter(|&(_, share, _)| share > 0.0);
     let mut loads: Vec<_> =
         all.map(|(unit, share, moves_sectors)| Load { unit, share: share.min(1.0), moves_sectors }).collect();

@@ -7,17 +7,13 @@ use std::io::{self, Write};
 use profile::WARP_SIZE;
 
 use crate::analysis::{SECTOR, share};
-use crate::{Counts, MemoryTotals, Sectors, Stall, Statistics, Timing};
+use crate::{MemoryTotals, Sectors, Stall, Statistics, Timing, Totals};
 
 #[derive(Default)]
-struct Totals {
-    cycles: u64,
+struct SoFar {
+    totals: Totals,
     blocks: u64,
-    sm_cycles: u64,
-    warp_cycles: u64,
     host_seconds: f64,
-    counts: Counts,
-    memory: MemoryTotals,
     active_lanes: Vec<u64>,
     /// A scheduler's cycles without an issue: for a busy unit, with no warp to take, and for an operand.
     unused_slots: [u64; 3],
@@ -26,18 +22,17 @@ struct Totals {
 /// Writes the blocks of the launches that were timed. Scripts take a run without the last line for one that crashed.
 pub fn write_statistics(statistics: &Statistics, has_ended_well: bool, out: &mut impl Write) -> io::Result<()> {
     let core = &statistics.profile.core;
-    let slots = u64::from(core.threads / WARP_SIZE);
     let bandwidth = |memory: &MemoryTotals, cycles: u64| {
         share(memory.l2().total() * SECTOR, cycles) * f64::from(core.clock_mhz) / 1000.0
     };
-    let mut totals = Totals { active_lanes: vec![0; WARP_SIZE as usize + 1], ..Totals::default() };
+    let mut so_far = SoFar { active_lanes: vec![0; WARP_SIZE as usize + 1], ..SoFar::default() };
     for (launch, number) in statistics.launches.iter().zip(1..) {
         let (Some(cycles), Some(timing)) = (launch.cycles, &launch.timing) else { continue };
-        totals.cycles += cycles;
-        totals.blocks += launch.grid.into_iter().map(u64::from).product::<u64>();
-        totals.host_seconds += launch.host_seconds;
-        totals.add(timing, core.partitions.into());
-        let Totals { counts, memory, .. } = &totals;
+        so_far.totals.add(launch);
+        so_far.blocks += launch.grid.into_iter().map(u64::from).product::<u64>();
+        so_far.host_seconds += launch.host_seconds;
+        so_far.add(timing, core.partitions.into());
+        let totals @ Totals { counts, memory, .. } = &so_far.totals;
 
         writeln!(out, "kernel_name = {} ", launch.kernel.replace(char::is_control, " "))?;
         writeln!(out, "kernel_launch_uid = {number} ")?;
@@ -45,18 +40,18 @@ pub fn write_statistics(statistics: &Statistics, has_ended_well: bool, out: &mut
         writeln!(out, "gpu_ipc = {:12.4}", share(timing.counts.lanes, cycles))?;
         writeln!(out, "gpu_tot_sim_cycle = {}\ngpu_tot_sim_insn = {}", totals.cycles, counts.lanes)?;
         writeln!(out, "gpu_tot_ipc = {:12.4}", share(counts.lanes, totals.cycles))?;
-        writeln!(out, "gpu_tot_issued_cta = {}", totals.blocks)?;
+        writeln!(out, "gpu_tot_issued_cta = {}", so_far.blocks)?;
         writeln!(out, "gpu_occupancy = {:.4}% ", 100.0 * timing.occupancy)?;
-        writeln!(out, "gpu_tot_occupancy = {:.4}% ", 100.0 * share(totals.warp_cycles, totals.sm_cycles * slots))?;
+        writeln!(out, "gpu_tot_occupancy = {:.4}% ", 100.0 * totals.occupancy(&statistics.profile))?;
         writeln!(out, "L2_BW  = {:12.4} GB/Sec", bandwidth(&timing.memory, cycles))?;
         writeln!(out, "L2_BW_total  = {:12.4} GB/Sec", bandwidth(memory, totals.cycles))?;
         write_core_caches(memory, out)?;
         writeln!(out, "gpgpu_n_tot_thrd_icount = {}", counts.issued * u64::from(WARP_SIZE))?;
         writeln!(out, "gpgpu_n_tot_w_icount = {}", counts.issued)?;
         writeln!(out, "gpgpu_n_shmem_bkconflict = {}", counts.wavefronts.saturating_sub(counts.ideal_wavefronts))?;
-        let [busy, idle, waiting] = totals.unused_slots;
+        let [busy, idle, waiting] = so_far.unused_slots;
         write!(out, "Warp Occupancy Distribution:\nStall:{busy}\tW0_Idle:{idle}\tW0_Scoreboard:{waiting}")?;
-        totals
+        so_far
             .active_lanes
             .iter()
             .enumerate()
@@ -65,17 +60,13 @@ pub fn write_statistics(statistics: &Statistics, has_ended_well: bool, out: &mut
         writeln!(out, "\ntotal dram reads = {}", memory.dram_read_bytes / SECTOR)?;
         writeln!(out, "total dram writes = {}", memory.dram_write_bytes / SECTOR)?;
         write_l2(memory, out)?;
-        totals.write_speed(core.clock_mhz, out)?;
+        so_far.write_speed(core.clock_mhz, out)?;
     }
     if has_ended_well { writeln!(out, "GPGPU-Sim: *** exit detected ***") } else { Ok(()) }
 }
 
-impl Totals {
+impl SoFar {
     fn add(&mut self, timing: &Timing, partitions: u64) {
-        self.sm_cycles += timing.sm_cycles;
-        self.warp_cycles += timing.warp_cycles;
-        self.counts += timing.counts;
-        self.memory += timing.memory;
         self.active_lanes.iter_mut().zip(&timing.active_lanes).for_each(|(sum, count)| *sum += count);
         // We count stalls by warp and not by scheduler, so the empty slots are divided in the warps' proportions.
         let unused = (timing.sm_cycles * partitions).saturating_sub(timing.counts.issued);
@@ -98,9 +89,13 @@ impl Totals {
             "\ngpgpu_simulation_time = {days} days, {hours} hrs, {minutes} min, {seconds} sec ({whole} sec)"
         )?;
         let rate = |count: u64| (count as f64 / self.host_seconds) as u64;
-        writeln!(out, "gpgpu_simulation_rate = {} (inst/sec)", rate(self.counts.lanes))?;
-        writeln!(out, "gpgpu_simulation_rate = {} (cycle/sec)", rate(self.cycles))?;
-        writeln!(out, "gpgpu_silicon_slowdown = {}x\n", u64::from(clock_mhz) * 1_000_000 / rate(self.cycles).max(1))
+        writeln!(out, "gpgpu_simulation_rate = {} (inst/sec)", rate(self.totals.counts.lanes))?;
+        writeln!(out, "gpgpu_simulation_rate = {} (cycle/sec)", rate(self.totals.cycles))?;
+        writeln!(
+            out,
+            "gpgpu_silicon_slowdown = {}x\n",
+            u64::from(clock_mhz) * 1_000_000 / rate(self.totals.cycles).max(1)
+        )
     }
 }
 

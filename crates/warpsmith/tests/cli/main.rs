@@ -5,6 +5,8 @@ mod compiler_api;
 mod launch;
 mod link;
 mod machine_code;
+mod profiling;
 mod registers;
 mod run;
 mod sandbox;
+mod sweep;

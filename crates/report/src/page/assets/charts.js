@@ -25,7 +25,7 @@ function occupancyCard({ occupancy: { limits, blocks, possible }, shape, time, r
   const demands = [
     `${counted(shape.warps, 'warp')} a block`, `${shape.registers} registers`, `${bytes(shape.shared)} shared`, 'Block slots',
   ];
-  const most = Math.min(largest(limits.filter(Number.isFinite)), 4 * Math.max(blocks, 2));
+  const most = limits.at(-1);
   const limiting = limits.map((allowed, at) => ({
     label: demands[at],
     share: allowed / most,
@@ -37,7 +37,7 @@ function occupancyCard({ occupancy: { limits, blocks, possible }, shape, time, r
   const waves = shape.blocks / (blocks * gpu.sms);
   return card('Occupancy',
     bars([warps('Possible warps', possible), time && warps('Achieved', time.occupancy)].filter(Boolean)),
-    h('p.soft.small.between', 'Blocks that fit on an SM, by resource. The fewest is the limit.'),
+    h('p.soft.small.between', 'Blocks that each resource allows on an SM'),
     bars(limiting),
     note(`The grid’s ${counted(shape.blocks, 'block')} fill the GPU ${short(waves)} times.`));
 }
@@ -48,16 +48,19 @@ function memoryCard(launch) {
   const level = (name, detail) => h('.level', h('b', name), h('span.soft', detail));
   const hits = (found, all) => (all ? `${percent(found / all)} hits` : 'no reads');
   const flow = (arrow, size, what) => h('span', `${arrow} ${bytes(size)} `, h('span.soft', what));
-  const link = (size, ...flows) => {
-    const width = 2 + 14 * ratio(size, Math.max(counts.sectors * SECTOR, time ? time.dramReads + time.dramWrites : 0));
-    return h('.link', h('', flows), h('i', { style: `width:${Math.min(width, 16)}px` }), h('span', time && rate(size / seconds, 'B')));
-  };
+  const widest = Math.max(counts.sectors * SECTOR, counts.wavefronts * PASS, time ? time.dramReads + time.dramWrites : 0);
+  const link = (size, ...flows) => h('.link', h('', flows), h('i', { style: `width:${2 + 14 * Math.min(ratio(size, widest), 1)}px` }),
+    h('span', time && rate(size / seconds, 'B')));
   const both = (reads, writes) => link(reads + writes, flow('↑', reads, 'read'), flow('↓', writes, 'written'));
-  const shared = counts.wavefronts ? `${amount(counts.wavefronts)} passes, ${amount(counts.idealWavefronts)} needed` : 'not used';
+  const wasted = (used, ideal) => link(used, flow('↕', used, 'moved'), ideal < used && flow('↕', ideal, 'needed'));
   return card('Memory traffic',
     h('.hierarchy',
-      h('.levels', level('Warps', `${amount(counts.requests)} requests`), level('Shared memory', shared)),
-      link(counts.sectors * SECTOR, flow('↕', counts.sectors * SECTOR, 'moved'), flow('↕', counts.idealSectors * SECTOR, 'needed')),
+      counts.wavefronts > 0 && [
+        level('Shared memory', `${amount(counts.wavefronts)} passes`),
+        wasted(counts.wavefronts * PASS, counts.idealWavefronts * PASS),
+      ],
+      level('Warps', `${amount(counts.requests)} requests`),
+      wasted(counts.sectors * SECTOR, counts.idealSectors * SECTOR),
       level('L1 cache', time && hits(time.l1Hits, time.l1Reads)),
       time && [
         both(time.l2Reads * SECTOR, time.l2Writes * SECTOR),
@@ -101,7 +104,7 @@ function rooflineCard(launch) {
   const across = [...points.map(level => level.intensity), ...levels.map(level => peak / level.bandwidth)];
   const [left, right] = [Math.floor(Math.log10(Math.min(...across) / 2)), Math.ceil(Math.log10(Math.max(...across) * 2))];
   const [low, high] = [Math.floor(Math.log10(Math.min(reached || peak, peak / 20) / 2)), Math.log10(peak * 3)];
-  const box = { left: 44, right: 352, top: 6, bottom: 176 };
+  const box = { left: 44, right: 346, top: 6, bottom: 176 };
   const x = value => box.left + ((Math.log10(value) - left) / (right - left)) * (box.right - box.left);
   const y = value => box.bottom - ((Math.log10(value) - low) / (high - low)) * (box.bottom - box.top);
   const decades = (from, to) => {

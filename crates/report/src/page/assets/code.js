@@ -121,8 +121,8 @@ class CodeView {
       this.details,
       !hasSource && note('Build with -lineinfo to see the source here.'),
       code.launch !== launch.index && note(code.isBorrowed
-        ? `To keep this page small, these are the figures of launch ${code.launch + 1}, the kernel’s nearest in size.`
-        : `These are the figures of launch ${code.launch + 1}, which did the same work${launch.cycles ? ' in the same time, within 5%' : ''}.`));
+        ? `To keep this page small, these are the figures of launch ${code.launch}, the kernel’s nearest in size.`
+        : `These are the figures of launch ${code.launch}, which did the same work${launch.cycles ? ' in the same time, within 5%' : ''}.`));
     this.related = [];
   }
 
@@ -149,7 +149,9 @@ class CodeView {
     this.element.querySelector('select').value = SHADES.find(([key]) => key === shade)[1];
     for (const side of ['source', 'machine']) {
       const rows = [this, this.other].flatMap(view => view?.[side].items ?? []);
-      this[side].hottest = largest(rows, row => row.cost?.[shade] ?? 0);
+      const costs = rows.map(row => row.cost?.[shade]).filter(Boolean);
+      // Where all rows cost much the same, none is hot.
+      this[side].hottest = Math.max(largest(costs), Math.min(sum(costs), 4 * ratio(sum(costs), costs.length)));
       this[side].show(this[side].items);
     }
   }

@@ -17,7 +17,7 @@ function launchHeading(launch, ...extras) {
   const { grid, block, registers, shared } = launch.shape;
   const size = sizes => sizes.join('×').replace(/(×1)+$/, '');
   const facts = [
-    `launch ${launch.index + 1}`, `grid ${size(grid)}`, `block ${size(block)}`, `${registers} registers`,
+    `launch ${launch.index}`, `grid ${size(grid)}`, `block ${size(block)}`, `${registers} registers`,
     shared && `${bytes(shared)} shared`, launch.stored('compiled') && 'compiled from PTX',
   ];
   return h('.spread', h('.name', h('h2', { title: launch.text('symbol') }, launch.name), h('p.soft', facts.filter(Boolean).join(' · '))), extras);

@@ -32,13 +32,13 @@ function drawEntry(entry) {
         : h('span.soft', launch === state.baseline ? 'baseline' : launch.text('label'));
   return h(isChosen ? '.entry.chosen' : '.entry', { onclick: () => choose(entry), title: launch.name },
     h('span.clip', launch.name), h('span', size ? launch.run.describeSize(size) : 'not timed'),
-    h('span.small.clip', h('span.soft', repeats ? `${whole(repeats.length)}× ` : `#${launch.index + 1} `), label),
+    h('span.small.clip', h('span.soft', repeats ? `${whole(repeats.length)}× ` : `#${launch.index} `), label),
     track({ share: ratio(size, repeats ? launch.run.size : LONGEST) }));
 }
 
 function arrange() {
   const wanted = state.filter.toLowerCase();
-  let entries = ENTRIES.filter(({ launch }) => `#${launch.index + 1} ${launch.name} ${launch.text('label')}`.toLowerCase().includes(wanted));
+  let entries = ENTRIES.filter(({ launch }) => `#${launch.index} ${launch.name} ${launch.text('label')}`.toLowerCase().includes(wanted));
   if (state.order !== 'launch') entries.sort((a, b) => b.launch.size - a.launch.size);
   if (state.order === 'kernel') {
     const kernels = [...groupBy(entries, ({ launch }) => launch.name).values()];
@@ -71,7 +71,7 @@ function choose(entry) {
   content.replaceChildren(...[runProblems(), ...elements].filter(Boolean));
   views.forEach(view => view?.start());
   list.reveal(entry);
-  history.replaceState(null, '', `#${ENTRIES.indexOf(state.entry) + 1}`);
+  history.replaceState(null, '', `#${ENTRIES.indexOf(state.entry)}`);
 }
 
 function start() {
@@ -94,7 +94,7 @@ function start() {
     return;
   }
   list.onArrows(() => list.items.find(entry => entry === state.entry || entry.repeats?.includes(state.entry)), choose);
-  const linked = () => ENTRIES[Number(location.hash.slice(1)) - 1];
+  const linked = () => ENTRIES[parseInt(location.hash.slice(1), 10)];
   addEventListener('hashchange', () => linked() && choose(linked()));
   const weight = ({ launch, before }) => (before ? Math.abs(before.size - launch.size) : launch.size);
   const weightiest = ENTRIES.reduce((most, entry) => (weight(entry) > weight(most) ? entry : most));

@@ -1,6 +1,7 @@
 // Turns a run's stored columns into objects, for the launches that are looked at.
 
-const SECTOR = 32;
+/** The bytes of a sector, and of one pass through the banks of shared memory. */
+const [SECTOR, PASS] = [32, 128];
 const COUNTS = ['issued', 'lanes', 'divergent', 'requests', 'sectors', 'idealSectors', 'wavefronts', 'idealWavefronts'];
 
 /** The counts of one instruction, or the sum of several. */

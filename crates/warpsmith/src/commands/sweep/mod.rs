@@ -83,7 +83,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut keys = HashSet::new();
     let is_due = |point: &&Point| {
         let outcome = point.job.outcome(&mut digests);
-        let stands = outcome.is_some_and(|outcome| !outcome.transient && !(args.retry && outcome.failure.is_some()));
+        let stands = outcome.is_some_and(|outcome| !(outcome.transient || args.retry && outcome.failure.is_some()));
         !stands && keys.insert(point.job.key.clone())
     };
     let due: Vec<&Point> = points.iter().filter(is_due).collect();
