@@ -117,7 +117,7 @@ class CodeView {
     this.element = h('section.card.code',
       h('.spread', h('h3', 'Source and machine code'),
         h('.controls', menu('Shade by', shades, this.shade, shade => [this, this.other].forEach(view => view?.paint(shade))))),
-      h('.panes', { style: `--rows:${Math.min(longest, 20)}` }, hasSource && this.source.element, this.machine.element),
+      h('.panes', { style: `--rows:${Math.min(longest, 20)};--own:${Math.min((hasSource ? this.source.items : machine).length, 20)}` }, hasSource && this.source.element, this.machine.element),
       this.details,
       !hasSource && note('Build with -lineinfo to see the source here.'),
       code.launch !== launch.index && note(code.isBorrowed
@@ -198,6 +198,7 @@ class CodeView {
     const value = row.cost[this.shade];
     const classes = [this.relatedSet?.has(row) && 'chosen', !row.cost.issued && 'idle', row.differs && 'differs'];
     const marks = marksOf(row.instructions, this.run).map(([kind, text, title]) => h(`span.mark.${kind}`, { title }, text));
+    if (row.differs) marks.unshift(h('span.mark.changed', { title: 'The other launch has no such line.' }, 'changed'));
     const onclick = () => row.instructions.length && !String(getSelection()) && this.select(row);
     return h(['.row', ...classes.filter(Boolean)].join('.'), { onclick, style: `--cost:${ratio(value, pane.hottest)}` },
       h('span.share', value / this.total[this.shade] >= 0.001 && percent(value / this.total[this.shade])),

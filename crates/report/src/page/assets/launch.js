@@ -5,7 +5,7 @@ const FIGURES = [
   ['Time', launch => launch.seconds, duration, -1],
   ['Cycles', launch => launch.cycles, whole, -1],
   ['Warp instructions', launch => launch.instructions, amount, -1],
-  ['Instructions a cycle', launch => launch.instructions / launch.cycles, short, 0],
+  ['IPC', launch => launch.instructions / launch.cycles, short, 0],
   ['Occupancy', launch => launch.time?.occupancy ?? launch.occupancy.possible, percent, 1],
   ['Active lanes', launch => launch.counts.lanes / launch.instructions || NaN, short, 1],
   ['Sectors', launch => (launch.counts.lanes ? launch.counts.sectors : NaN), amount, -1],
@@ -68,7 +68,7 @@ function change(before, after, better, [less, more] = ['less', 'more']) {
   const [factor, direction] = after < before ? [before / after, -1] : [after / before, 1];
   const word = direction < 0 ? less : more;
   const text = !Number.isFinite(factor) ? (after ? 'new' : 'gone')
-    : factor >= 1.5 ? `${short(factor)}× ${word}` : `${percent(Math.abs(after / before - 1))} ${word}`;
+    : factor >= 1.5 || less === 'faster' ? `${short(factor)}× ${word}` : `${percent(Math.abs(after / before - 1))} ${word}`;
   return h(!better || factor < 1.02 ? 'span' : direction === better ? 'span.good' : 'span.bad', text);
 }
 

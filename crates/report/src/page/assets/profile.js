@@ -75,7 +75,8 @@ function choose(entry) {
 }
 
 function start() {
-  const describe = run => `${run.gpu.product} · ${counted(run.count, 'launch', 'es')} · ${run.describeSize(run.size)}`;
+  const both = describe => [...new Set(RUNS.map(describe))].join(' → ');
+  const facts = [run => run.gpu.product, run => counted(run.count, 'launch', 'es'), run => run.describeSize(run.size)];
   const orders = [['launch', 'In order'], ['size', 'Longest first'], ['kernel', 'By kernel']];
   const update = changes => {
     Object.assign(state, changes);
@@ -86,7 +87,7 @@ function start() {
   const controls = h('.controls', h('input', { type: 'search', placeholder: 'Filter', 'aria-label': 'Filter launches', oninput }),
     menu('', orders, state.order, order => update({ order })));
   document.body.append(
-    pageHeader([...new Set(RUNS.map(run => run.title))].join('  →  '), RUNS.map(describe).join('  →  ')),
+    pageHeader(both(run => run.title), facts.map(both).join(' · ')),
     h('.layout', h('nav', controls, list.element), content));
   arrange();
   if (!ENTRIES.length) {

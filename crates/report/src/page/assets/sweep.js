@@ -5,7 +5,7 @@ const FIGURES = [
   ['cycles', 'Cycles', amount],
   ['microseconds', 'Time', value => duration(value / 1e6)],
   ['warp_instructions', 'Warp instructions', amount],
-  ['ipc', 'Instructions a cycle', short],
+  ['ipc', 'IPC', short],
   ['occupancy', 'Occupancy', percent],
   ['active_lanes', 'Active lanes', short],
   ['l1_hit_rate', 'L1 hits', percent],
