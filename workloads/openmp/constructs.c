@@ -211,6 +211,38 @@ static void league(int teams, int threads, int n) {
     for (int i = 0; i < N; ++i) CHECK(seen[i] == 3);
 }
 
+// With no clauses, the compiler and the runtime choose the teams and how their results meet.
+static void untuned(int n) {
+    int count = 3, lowest = 1 << 30, teams = 0, highest_team = 0, last = -1, wrong_place = 0;
+    unsigned long parity = 1;
+    float tiny = 0x1p-149f, halves = 0;
+    double sum = 0.5, product = 1;
+#pragma omp target teams distribute parallel for reduction(+ : count, tiny, halves, sum) reduction(min : lowest) \
+    reduction(max : teams, highest_team) reduction(^ : parity)
+    for (int i = 0; i < n; ++i) {
+        count += 1, tiny += i < 100 ? 0x1p-149f : 0, halves += 0.5f, sum += i, parity ^= 1UL << i % 64;
+        lowest = lowest < 5 - i ? lowest : 5 - i;
+        teams = omp_get_num_teams(), highest_team = omp_get_team_num();
+    }
+    CHECK(count == 3 + n && lowest == 6 - n && tiny == 101 * 0x1p-149f && halves == n * 0.5f);
+    CHECK(sum == 0.5 + n * (n - 1.0) / 2 && parity == (n / 64 % 2 ? ~1UL : 1) && highest_team < teams);
+
+    // No atomic multiplies.
+    count = 0;
+#pragma omp target teams distribute parallel for reduction(* : product) reduction(+ : count)
+    for (long i = 0; i < n; ++i) product *= i % (n / 8) ? 1 : 2, count += 1;
+    CHECK(product == 256 && count == n);
+
+#pragma omp target teams distribute parallel for num_teams(count / 4096 + 3) thread_limit(64) dist_schedule(static, 64) \
+    reduction(+ : wrong_place) lastprivate(last) map(last)
+    for (int i = 0; i < n; ++i) {
+        wrong_place += omp_get_team_num() != i / 64 % (n / 4096 + 3) || omp_get_thread_num() != i % 64;
+        last = i;
+    }
+    CHECK(wrong_place == 0);
+    CHECK(last == n - 1);
+}
+
 int main(void) {
     const int sizes[] = {1, 5, 32, 45, 64, MOST};
     volatile int limit = MOST;
@@ -235,5 +267,7 @@ int main(void) {
     league(7, 45, 1000);
     // More teams than clang's buffer for reductions has records.
     league(2100, 32, 5000);
+    untuned(1024);
+    untuned(64 * 7001);
     return finish();
 }

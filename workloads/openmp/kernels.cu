@@ -50,14 +50,15 @@ static float reduction(int n, const float* x) {
     return sum;
 }
 
+// The points are numbered in one sequence, as `collapse(2)` numbers them.
 __global__ void stencil_kernel(int width, int height, const float* in, float* out) {
-    const int x = blockIdx.x * blockDim.x + threadIdx.x + 1, y = blockIdx.y * blockDim.y + threadIdx.y + 1;
-    if (x < width - 1 && y < height - 1) out[y * width + x] = SMOOTHED(in, y * width + x, width);
+    const int i = blockIdx.x * blockDim.x + threadIdx.x, x = 1 + i % (width - 2), y = 1 + i / (width - 2);
+    if (y < height - 1) out[y * width + x] = SMOOTHED(in, y * width + x, width);
 }
 
 static void stencil(int width, int height, const float* in, float* out) {
     float* result = on_device(out, width * height);
-    const dim3 block(32, kThreads / 32), grid((width + 29) / 32, (height - 3 + block.y) / block.y);
-    stencil_kernel<<<grid, block>>>(width, height, on_device(in, width * height), result);
+    const int blocks = ((width - 2) * (height - 2) + kThreads - 1) / kThreads;
+    stencil_kernel<<<blocks, kThreads>>>(width, height, on_device(in, width * height), result);
     to_host(out, result, width * height);
 }

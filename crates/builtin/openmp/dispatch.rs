@@ -131,7 +131,7 @@ unsafe fn next_piece() -> Option<(u64, u64, bool)> {
         STATIC if next >= count => (count, 0),
         STATIC if chunk == 0 => {
             (*own).next = count;
-            even_share(count - 1, thread_number(), size)
+            even_share(count - 1, thread_number(), size.into())
         }
         STATIC => {
             (*own).next = next.saturating_add(chunk.saturating_mul(size.into()));

@@ -51,14 +51,8 @@ special_registers! {
     block_size = "ntid.x";
     block_id = "ctaid.x";
     grid_size = "nctaid.x";
+    multiprocessors = "nsmid";
     launch_id = "gridid";
-}
-
-/// Spares a test before dividing by a count of threads or teams.
-#[inline(always)]
-pub unsafe fn not_zero(count: u32) -> u32 {
-    core::hint::assert_unchecked(count != 0);
-    count
 }
 
 #[inline(always)]
@@ -213,8 +207,17 @@ macro_rules! atomics {
 atomics! {
     fetch_add(amount): u32 in reg32 = "atom.add.u32 {}, [{}], {};";
     fetch_or(bits): u32 in reg32 = "atom.or.b32 {}, [{}], {};";
+    fetch_add_float(amount): f32 in reg32 = "atom.global.add.f32 {}, [{}], {};";
+    compare_and_swap_word(expected, new): u32 in reg32 = "atom.global.cas.b32 {}, [{}], {}, {};";
     exchange(new): u32 in reg32 = "atom.exch.b32 {}, [{}], {};";
     compare_and_swap(expected, new): u64 in reg64 = "atom.cas.b64 {}, [{}], {}, {};";
+}
+
+#[inline(always)]
+pub unsafe fn load_global(address: *const u32) -> u32 {
+    let value;
+    asm!("ld.relaxed.gpu.global.u32 {}, [{}];", out(reg32) value, in(reg64) address);
+    value
 }
 
 /// Waits until a word that other threads change with atomics passes the test. The caller fences afterwards.

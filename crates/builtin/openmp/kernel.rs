@@ -11,6 +11,11 @@ struct Environment {
     uses_state_machine: u8,
     may_nest: u8,
     mode: u8,
+    /// The least and the most. The teams are zero if there is no `num_teams` clause.
+    threads: [i32; 2],
+    teams: [i32; 2],
+    /// The size of what is reduced across teams.
+    reduction_bytes: u32,
 }
 
 const GENERIC: u8 = 1;
@@ -34,8 +39,18 @@ entry_points! {
             SPMD => Mode::Spmd,
             _ => Mode::Guarded,
         };
-        let (task, dispatch) = (Task::INITIAL, Dispatch::new(false));
-        *thread() = Thread { mode, distributes: 0, members: 0, stack_used: 0, launch, task, dispatch };
+        *thread() = Thread {
+            mode,
+            teams: gpu::grid_size(),
+            chooses_teams: ((*environment).teams[1] == 0 && (*environment).reduction_bytes != 0).into(),
+            distributes: 0,
+            strided_teams: 1,
+            members: 0,
+            stack_used: 0,
+            launch,
+            task: Task::INITIAL,
+            dispatch: Dispatch::new(false),
+        };
         let main = (gpu::block_size() - 1) & !(WARP - 1);
         if mode == Mode::Generic && gpu::thread_id() != main {
             if gpu::thread_id() < workers() {

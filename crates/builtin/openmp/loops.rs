@@ -10,11 +10,15 @@ pub const KIND: u32 = 0x1f;
 pub const STATIC_CHUNKS: u32 = 1;
 pub const SIMD_CHUNKS: u32 = 13;
 const DISTRIBUTE_CHUNKS: u32 = 27;
+/// The compiler gives this to both loops of a `distribute parallel for` whose threads take single iterations in turn.
+/// If a team's chunk has one for each thread, the team then starts one region for all of its chunks, in which each
+/// thread steps over the other teams'. Every iteration runs where it would have, in a plain grid-stride loop.
+const GRID_STRIDE: u32 = 31;
 
 /// The first iteration and the number of them that one of `parts` gets, when `last + 1` are split evenly.
 #[inline(always)]
-pub unsafe fn even_share(last: u64, part: u32, parts: u32) -> (u64, u64) {
-    let parts = u64::from(gpu::not_zero(parts));
+pub unsafe fn even_share(last: u64, part: u32, parts: u64) -> (u64, u64) {
+    core::hint::assert_unchecked(parts != 0);
     // The first `extra + 1` parts have one iteration more. The count itself may not fit.
     let (each, extra, part) = (last / parts, last % parts, u64::from(part));
     (part * each + part.min(extra + 1), each.wrapping_add((part <= extra).into()))
@@ -34,13 +38,14 @@ struct Share {
 const SMALL_CHUNK: u64 = 1024;
 
 #[inline(always)]
-unsafe fn share(schedule: u32, last: u64, chunk: i64, part: u32, parts: u32) -> Share {
-    if !matches!(schedule & KIND, STATIC_CHUNKS | SIMD_CHUNKS | DISTRIBUTE_CHUNKS) {
+unsafe fn share(schedule: u32, last: u64, chunk: i64, part: u32, parts: u64) -> Share {
+    core::hint::assert_unchecked(parts != 0);
+    if !matches!(schedule & KIND, STATIC_CHUNKS | SIMD_CHUNKS | DISTRIBUTE_CHUNKS | GRID_STRIDE) {
         let (start, length) = even_share(last, part, parts);
         let has_last = length != 0 && start + (length - 1) == last;
         return Share { start, length, stride: last.wrapping_add(1), has_last };
     }
-    let (chunk, part, parts) = (chunk.max(1) as u64, u64::from(part), u64::from(gpu::not_zero(parts)));
+    let (chunk, part) = (chunk.max(1) as u64, u64::from(part));
     let has_last = last / chunk % parts == part;
     if chunk <= SMALL_CHUNK {
         return Share { start: part * chunk, length: chunk, stride: parts * chunk, has_last };
@@ -49,6 +54,18 @@ unsafe fn share(schedule: u32, last: u64, chunk: i64, part: u32, parts: u32) -> 
     let start = if part < chunks { part * chunk } else { count };
     let stride = if part + parts < chunks { parts * chunk } else { count - start };
     Share { start, length: chunk.min(count - start), stride, has_last }
+}
+
+/// Each team of a reduction ends with a long chain of dependent steps, so all should be resident at once. The host
+/// launches more than that. Some room stays free for those to pass through, and a short loop is best left to half.
+#[inline(always)]
+unsafe fn teams_for_reduction(last: u64, chunk: u64) -> u32 {
+    const RESIDENT_THREADS: u64 = 2048;
+    const SHORT_LOOP_CHUNKS: u64 = 8;
+    let resident = gpu::multiprocessors() * (RESIDENT_THREADS / chunk).clamp(1, 32) as u32;
+    let most = resident - resident / 32;
+    let chunks = last / chunk + 1;
+    if chunks >= SHORT_LOOP_CHUNKS * u64::from(most) { most } else { (most / 2).min(chunks as u32).max(1) }
 }
 
 macro_rules! static_loops {
@@ -60,10 +77,10 @@ macro_rules! static_loops {
                 (has_last, lower, upper, stride): (*mut i32, *mut $ty, *mut $ty, *mut $step),
                 chunk: $step,
                 part: u32,
-                parts: u32,
+                parts: $unsigned,
             ) {
                 let last = (*upper).wrapping_sub(*lower) as $unsigned;
-                let share = share(schedule, last.into(), chunk.into(), part, parts);
+                let share = share(schedule, last.into(), chunk.into(), part, parts.into());
                 *lower = (*lower).wrapping_add(share.start as $ty);
                 *upper = (*lower).wrapping_add(share.length as $ty).wrapping_sub(1);
                 (*stride, *has_last) = (share.stride as $step, share.has_last.into());
@@ -74,15 +91,29 @@ macro_rules! static_loops {
                     _: Ident, _: Caller, schedule: u32,
                     has_last: *mut i32, lower: *mut $ty, upper: *mut $ty, stride: *mut $step, _: $step, chunk: $step,
                 ) {
-                    assign(schedule, (has_last, lower, upper, stride), chunk, thread_number(), team_size());
+                    let teams = if schedule == GRID_STRIDE { (*thread()).strided_teams } else { 1 };
+                    let threads = u64::from(teams) * u64::from(team_size());
+                    assign(schedule, (has_last, lower, upper, stride), chunk, thread_number(), threads as $unsigned);
                 }
 
                 fn $distribute_init(
                     _: Ident, _: Caller, schedule: u32,
                     has_last: *mut i32, lower: *mut $ty, upper: *mut $ty, stride: *mut $step, _: $step, chunk: $step,
                 ) {
-                    (*thread()).distributes = 1;
-                    assign(schedule, (has_last, lower, upper, stride), chunk, gpu::block_id(), gpu::grid_size());
+                    let (end, takes_all) = (*upper, schedule == GRID_STRIDE && chunk == gpu::block_size() as $step);
+                    let own = thread();
+                    if schedule == GRID_STRIDE && (*own).chooses_teams != 0 {
+                        let last = end.wrapping_sub(*lower) as $unsigned;
+                        (*own).teams = (*own).teams.min(teams_for_reduction(last.into(), chunk.max(1) as u64));
+                    }
+                    assign(schedule, (has_last, lower, upper, stride), chunk, gpu::block_id(), (*own).teams.into());
+                    ((*own).distributes, (*own).strided_teams) = (1, if takes_all { (*own).teams } else { 1 });
+                    if schedule == GRID_STRIDE && (*own).chooses_teams != 0 && gpu::block_id() >= (*own).teams {
+                        *lower = end.wrapping_add(1);
+                    }
+                    if takes_all {
+                        (*upper, *stride) = (end, end.wrapping_sub(*lower).wrapping_add(1) as $step);
+                    }
                 }
             }
         };

@@ -4,7 +4,7 @@ use core::ffi::CStr;
 
 use crate::dispatch::{AUTO, MONOTONIC, STATIC};
 use crate::gpu::{self, variable};
-use crate::state::{task, team_size, thread_limit, thread_number};
+use crate::state::{task, team_size, thread, thread_limit, thread_number};
 
 /// libomptarget fills this in when it loads a program, and checks its size.
 #[repr(C)]
@@ -116,7 +116,7 @@ entry_points! {
     fn omp_get_cancellation() -> i32 { 0 }
     fn omp_get_max_task_priority() -> i32 { 0 }
 
-    fn omp_get_num_teams() -> u32 { gpu::grid_size() }
+    fn omp_get_num_teams() -> u32 { (*thread()).teams }
     fn omp_get_team_num() -> u32 { gpu::block_id() }
     fn omp_get_max_teams() -> i32 { (*league()).teams }
     fn omp_set_num_teams(count: i32) { (*league()).teams = count }
@@ -139,7 +139,7 @@ entry_points! {
     fn __xlf_omp_is_initial_device_i4() -> i32 { 0 }
     fn __xlf_omp_is_initial_device_i8() -> i64 { 0 }
     fn __xlf_omp_get_team_num_i4() -> i64 { gpu::block_id().into() }
-    fn __xlf_omp_get_num_teams_i4() -> i64 { gpu::grid_size().into() }
+    fn __xlf_omp_get_num_teams_i4() -> i64 { (*thread()).teams.into() }
     fn xlf_debug_print_int(value: *const i32) { debug_print(c"xlf DEBUG %d): %p %d\n", value.cast(), or_zero(value)) }
     fn xlf_debug_print_long(value: *const i64) { debug_print(c"xlf DEBUG %d): %p %ld\n", value.cast(), or_zero(value)) }
     fn xlf_debug_print_float(value: *const f32) {

@@ -51,39 +51,28 @@ unsafe fn deposit(records: *mut u8, length: u32, own: List, store: Transfer, com
     let launch = (*thread()).launch;
     // Teams take turns at the records in the order that they arrive, so none waits for one that has not started.
     let ticket =
-        if gpu::grid_size() <= length { gpu::block_id() } else { gpu::fetch_add(&raw mut (*launch).arrived, 1) };
+        if (*thread()).teams <= length { gpu::block_id() } else { gpu::fetch_add(&raw mut (*launch).arrived, 1) };
     if ticket < length {
         store(records, ticket, own);
     } else {
         let record = ticket % length.max(1);
-        gpu::wait_until(&raw mut (*launch).finished, |finished| finished >= ticket - record);
+        while gpu::load_global(&raw const (*launch).finished) < ticket - record {
+            gpu::pause(256);
+        }
         gpu::fence();
         combine(records, record, own);
     }
     gpu::fence();
-    let is_last = gpu::fetch_add(&raw mut (*launch).finished, 1) + 1 == gpu::grid_size();
+    let is_last = gpu::fetch_add(&raw mut (*launch).finished, 1) + 1 == (*thread()).teams;
     if is_last {
         gpu::fence();
     }
     is_last
 }
 
-/// Replaces the private copies with the combination of every `step`th record from `first`.
 #[inline(always)]
-unsafe fn collect(records: *mut u8, first: u32, step: u32, count: u32, own: List, load: Transfer, combine: Transfer) {
-    load(records, first, own);
-    let mut record = first + step;
-    // Several at a time, so that their loads overlap.
-    while record + 6 * step < count {
-        for index in 0..7 {
-            combine(records, record + index * step, own);
-        }
-        record += 7 * step;
-    }
-    while record < count {
-        combine(records, record, own);
-        record += step;
-    }
+unsafe fn leads_team() -> bool {
+    gpu::block_id() < (*thread()).teams && ((*thread()).mode == Mode::Generic || gpu::thread_id() == 0)
 }
 
 entry_points! {
@@ -101,6 +90,26 @@ entry_points! {
             fold_team(own, shuffle, gather, team_size());
         }
         (thread_number() == 0).into()
+    }
+
+    // The compiler calls these two in place of a reduction across teams.
+    fn __warpsmith_omp_leads_team() -> i32 { leads_team().into() }
+    fn __warpsmith_omp_add_float(total: *mut f32, amount: f32) {
+        // The atomic takes subnormal numbers for zero. Next to anything this large, that changes nothing.
+        if amount.abs() >= 1e-30 {
+            gpu::fetch_add_float(total, amount);
+            return;
+        }
+        let mut seen = gpu::load_global(total.cast());
+        loop {
+            let (old, new) = (seen, (f32::from_bits(seen) + amount).to_bits());
+            if new != old {
+                seen = gpu::compare_and_swap_word(total.cast(), old, new);
+            }
+            if seen == old {
+                break;
+            }
+        }
     }
 
     fn __kmpc_reduction_get_fixed_buffer() -> *mut u8 { (*(*thread()).launch).records }
@@ -121,18 +130,23 @@ entry_points! {
     ) -> i32 {
         let is_alone = (*thread()).mode == Mode::Generic;
         let (number, size) = if is_alone { (0, 1) } else { (gpu::thread_id(), gpu::block_size()) };
-        if gpu::grid_size() == 1 {
-            return (number == 0).into();
+        if (*thread()).teams == 1 || gpu::block_id() >= (*thread()).teams {
+            return leads_team().into();
         }
         let is_last = number == 0 && deposit(records, length, own, store, combine_into_record);
         if !(if is_alone { is_last } else { gpu::sync_block_any(is_last) }) {
             return 0;
         }
         // Where the threads share one set of copies, thread 0 must do without the others.
-        let count = gpu::grid_size().min(length);
+        let count = (*thread()).teams.min(length);
         let helpers = if (*thread()).mode == Mode::Spmd { size.min(count) } else { 1 };
         if number < helpers {
-            collect(records, number, helpers, count, own, load, combine_from_record);
+            load(records, number, own);
+            let mut record = number + helpers;
+            while record < count {
+                combine_from_record(records, record, own);
+                record += helpers;
+            }
         }
         if (*thread()).mode == Mode::Spmd {
             let parent = *task();

@@ -18,8 +18,13 @@ pub enum Mode {
 #[repr(C)]
 pub struct Thread {
     pub mode: Mode,
+    /// How many blocks serve as teams, and whether the runtime may still lower that.
+    pub teams: u32,
+    pub chooses_teams: u32,
     /// It is in a `distribute` loop, and not in a parallel region there.
     pub distributes: u32,
+    /// How many teams' chunks that loop's threads step over, if its schedule is `loops::GRID_STRIDE`.
+    pub strided_teams: u32,
     /// The lanes that take part in the shuffles of the current reduction.
     pub members: u32,
     /// The bytes in use of its part of the shared stack.

@@ -4,6 +4,8 @@
 //! PTX in `ptx/`. A module gets private copies of what it calls before it is optimised, so that they can be inlined.
 
 mod import;
+mod kernels;
+mod reductions;
 mod regions;
 
 use std::sync::OnceLock;
@@ -17,7 +19,9 @@ pub const LLVM_VERSION: u32 = 22;
 
 /// clang defines this variable in all OpenMP device code.
 const OPENMP_MARKER: &str = "__omp_rtl_debug_kind";
-const OPENMP_PREFIXES: [&str; 5] = ["__kmpc_", "omp_", "__llvm_omp_", "__xlf_omp_", "xlf_debug_"];
+/// The names of the user routines are no sign of clang's code: gcc's has them too, and brings its own runtime.
+const INTERNAL_PREFIX: &str = "__kmpc_";
+const OPENMP_PREFIXES: [&str; 3] = [INTERNAL_PREFIX, "omp_", "__llvm_omp_"];
 const MATH_PREFIX: &str = "__nv_";
 
 const OPENMP_PTX: &[u8] = include_bytes!("../ptx/openmp.ptx");
@@ -28,20 +32,21 @@ static MATH: OnceLock<Library> = OnceLock::new();
 
 /// Gives bodies to the functions that a module declares and that are built in. Others stay as they are.
 pub fn resolve(module: &mut Module) {
-    let declares = |module: &Module, prefixes: &[&str]| {
+    let declares = |module: &Module, prefix| {
         let mut undefined = module.functions.values().filter(|function| is_undefined(function));
-        undefined.any(|function| prefixes.iter().any(|prefix| function.name.starts_with(prefix)))
+        undefined.any(|function| function.name.starts_with(prefix))
     };
     if !module.functions.values().any(is_undefined) {
         return;
     }
-    if declares(module, &OPENMP_PREFIXES) || module.variables.values().any(|variable| variable.name == OPENMP_MARKER) {
+    if declares(module, INTERNAL_PREFIX) || module.variables.values().any(|variable| variable.name == OPENMP_MARKER) {
+        kernels::prepare(module);
         regions::prepare(module);
         let library = OPENMP.get_or_init(|| Library::new(OPENMP_PTX));
         // Most of an entry point folds away in its caller. What does not is in the functions that rustc kept apart.
         library.import(module, Inlining::Always);
     }
-    if declares(module, &[MATH_PREFIX]) {
+    if declares(module, MATH_PREFIX) {
         MATH.get_or_init(|| Library::new(MATH_PTX)).import(module, Inlining::BySize);
     }
 }
@@ -77,7 +82,7 @@ mod tests {
 
     #[test]
     fn only_undefined_functions_get_bodies() {
-        let text = b".version 8.0 .target sm_90
+        let text = b".version 8.0 .target sm_90 .weak .global .u32 __omp_rtl_debug_kind;
             .visible .func (.param .b32 number) omp_get_thread_num() { st.param.b32 [number], 7; ret; }
             .extern .func (.param .b32 number) omp_get_team_num();
             .extern .func (.param .b32 number) omp_of_the_user();
@@ -86,6 +91,14 @@ mod tests {
         resolve(&mut module);
         let linkages: Vec<_> = module.functions.values().map(|function| function.linkage).collect();
         assert_eq!(linkages, [Linkage::Visible, Linkage::Internal, Linkage::Extern, Linkage::Internal]);
-        assert!(module.variables.is_empty());
+        assert_eq!(module.variables.len(), 1);
+    }
+
+    #[test]
+    fn another_compilers_user_routines_are_left_to_its_own_runtime() {
+        let text = b".version 8.0 .target sm_90 .extern .func (.param .b32 number) omp_get_thread_num();";
+        let mut module = ptx::parse(text).unwrap();
+        resolve(&mut module);
+        assert!(module.functions.values().all(is_undefined));
     }
 }

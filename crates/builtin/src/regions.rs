@@ -1,4 +1,4 @@
-//! Prepares what clang hands to the OpenMP runtime, so that the optimiser can see through it.
+//! Gives the code of every parallel region one signature, so that the runtime can call it and the optimiser inline it.
 
 use ir::{
     Access, Builder, Declaration, Definition, Function, FunctionId, Inlining, Inst, Module, Op, Signature, Space,
@@ -6,21 +6,13 @@ use ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The host reads each kernel's variable of this name, and nothing writes it.
-const ENVIRONMENT_SUFFIX: &str = "_kernel_environment";
-const PARALLEL: &str = "__kmpc_parallel_60";
+pub const PARALLEL: &str = "__kmpc_parallel_60";
 /// Which of its arguments is the region's code.
-const REGION_ARGUMENT: usize = 5;
+pub const REGION_ARGUMENT: usize = 5;
 /// A region's code takes two pointers to thread numbers before the captured variables.
 const FIXED_ARGUMENTS: usize = 2;
 
 pub fn prepare(module: &mut Module) {
-    let environments = module
-        .variables
-        .iter()
-        .filter(|(_, variable)| variable.name.ends_with(ENVIRONMENT_SUFFIX) && variable.linkage != ir::Linkage::Extern);
-    module.immutable.extend(environments.map(|(id, _)| id));
-
     let is_parallel = |function: &Declaration| function.name == PARALLEL && crate::is_undefined(function);
     let Some((parallel, _)) = module.functions.iter().find(|(_, function)| is_parallel(function)) else { return };
     let mut adapters = FxHashMap::default();

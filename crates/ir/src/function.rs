@@ -322,7 +322,7 @@ impl Function {
     }
 
     /// Changes what an instruction does, and keeps its results.
-    pub(crate) fn rewrite(&mut self, inst: Inst, op: Op, operands: &[Value]) {
+    pub fn rewrite(&mut self, inst: Inst, op: Op, operands: &[Value]) {
         let data = &mut self.insts[inst];
         data.op = op;
         if operands.len() == data.operands as usize {

@@ -126,6 +126,8 @@ pub struct Attributes {
     /// `.explicitcluster`
     pub explicit_cluster: bool,
     pub inlining: Inlining,
+    /// It is launched with too few warps to hide the latency of memory, so its loops should do that themselves.
+    pub has_few_warps: bool,
     /// The driver supplies it, so it reaches none of the module's variables by name.
     pub is_system_call: bool,
 }

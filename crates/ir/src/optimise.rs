@@ -32,11 +32,6 @@ struct Optimiser {
     thread_variables: ThreadVariables,
 }
 
-fn clean(function: &mut Function) {
-    passes::simplify(function);
-    passes::remove_dead_code(function);
-}
-
 impl Optimiser {
     /// The passes that a function goes through before it is inlined.
     fn simplified(&self, module: &Module, id: FunctionId, mut function: Function) -> Function {
@@ -46,7 +41,7 @@ impl Optimiser {
                 passes::inline(&mut function, id, module, &self.calls);
             }
             passes::expand_float_builtins(&mut function);
-            clean(&mut function);
+            function.simplify();
             if !(optimise && round < INLINING_ROUNDS && passes::fold_known_targets(&mut function, module)) {
                 break;
             }
@@ -56,10 +51,10 @@ impl Optimiser {
             if !(optimise && passes::unroll(&mut function)) {
                 break;
             }
-            clean(&mut function);
+            function.simplify();
         }
         if passes::narrow(&mut function) | passes::rejoin_halves(&mut function) {
-            clean(&mut function);
+            function.simplify();
         }
         self.promote_slots(&mut function);
         check(&function, module, "simplification");
@@ -71,7 +66,7 @@ impl Optimiser {
             if !(passes::promote_slots(function) || passes::forward_stored_addresses(function)) {
                 break;
             }
-            clean(function);
+            function.simplify();
         }
     }
 
@@ -79,12 +74,13 @@ impl Optimiser {
         let Options { optimise, contract, selects } = self.options;
         let mut function = self.simplified(module, id, function);
         if self.thread_variables.place(&mut function, module.functions[id].is_kernel) {
-            clean(&mut function);
+            function.simplify();
             if optimise && passes::promote_slots(&mut function) {
                 // A value that a loop saves and restores is only seen not to change once the loop's body is folded.
-                clean(&mut function);
-                clean(&mut function);
+                function.simplify();
+                function.simplify();
                 self.promote_slots(&mut function);
+                passes::simplify_control_flow(&mut function, false);
                 function = self.simplified(module, id, function);
             }
         }
@@ -92,6 +88,7 @@ impl Optimiser {
             passes::contract(&mut function);
         }
         let mut unfinished = passes::simplify_control_flow(&mut function, optimise && selects);
+        unfinished |= optimise && module.functions[id].attributes.has_few_warps && passes::overlap_loads(&mut function);
         let first_new = function.inst_count();
         if passes::expand_integer_division(&mut function) {
             unfinished = true;
@@ -177,6 +174,12 @@ pub fn optimise(module: &mut Module, options: &Options) {
 }
 
 impl Function {
+    /// Folds constants, merges equal values and drops dead code, which leaves patterns in their canonical form.
+    pub fn simplify(&mut self) {
+        passes::simplify(self);
+        passes::remove_dead_code(self);
+    }
+
     /// Lets a target replace, in optimised code, the instructions that it lacks. `expand` is offered those that are
     /// `wanted`. It builds what gives their results, in new blocks if need be, and leaves the builder in the last.
     pub fn legalise(

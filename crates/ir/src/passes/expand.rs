@@ -1,7 +1,10 @@
 //! Replaces instructions by code that may have blocks of its own.
 
 use crate::substitution::Substitution;
-use crate::{Builder, Function, Op, Type, Value, Values, builtins};
+use crate::{Block, Builder, Function, Op, Terminator, Type, Value, Values, builtins};
+
+/// The most instructions in either arm of such a branch as LLVM puts around a division.
+const BYPASS_INSTS: usize = 6;
 
 /// Offers each instruction that is `wanted` to `expand`, which builds its replacement and gives the results. It may
 /// leave the builder in another block, where the rest of the old one then goes.
@@ -58,5 +61,23 @@ pub(crate) fn expand_float_builtins(function: &mut Function) {
 
 /// This is worth doing late, when more divisors are known to be constant.
 pub(crate) fn expand_integer_division(function: &mut Function) -> bool {
-    expand_builtins(function, |op| matches!(op, Op::Div { .. } | Op::Rem { .. }))
+    let is_division = |op| matches!(op, Op::Div { .. } | Op::Rem { .. });
+    if !function.ops().any(is_division) {
+        return false;
+    }
+    // LLVM branches around a 64-bit division for operands that fit in 32 bits, as nearly all do.
+    for block in function.blocks.keys() {
+        let Terminator::Branch { edges, .. } = &function.blocks[block].terminator else { continue };
+        let divides = |arm: Block, ty| {
+            let mut insts = function.blocks[arm].insts.iter().take(BYPASS_INSTS);
+            insts.any(|&inst| is_division(function.op(inst)) && function.ty(function.result(inst)) == ty)
+        };
+        let arms = [[edges[0].target, edges[1].target], [edges[1].target, edges[0].target]];
+        if let Some([wide, _]) = arms.into_iter().find(|&[wide, narrow]| {
+            function.blocks[wide].insts.len() <= BYPASS_INSTS && divides(wide, Type::B64) && divides(narrow, Type::B32)
+        }) {
+            function.blocks[wide].cold = true;
+        }
+    }
+    expand_builtins(function, is_division)
 }
