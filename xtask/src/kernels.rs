@@ -18,7 +18,7 @@ pub fn vendor_cubin(tests: &[Test], sm: u32) -> Result<PathBuf> {
     let folder = toolkit::cached(&format!("kernels-{:016x}", testkit::digest(ptx.bytes().map(u64::from))), |folder| {
         fs::write(folder.join("kernels.ptx"), &ptx)?;
         let mut ptxas = toolkit::tool("ptxas")?;
-        ptxas.current_dir(folder).args(["-arch", &format!("sm_{sm}"), "kernels.ptx", "-o", "kernels.cubin"]);
+        ptxas.current_dir(folder).args(["-arch", &kernel::target(sm), "kernels.ptx", "-o", "kernels.cubin"]);
         process::output(&mut ptxas).map(drop)
     })?;
     Ok(folder.join("kernels.cubin"))

@@ -1,6 +1,6 @@
 //! The one shape that all test kernels have, so that anything that can run one can run them all.
 
-/// Threads in a block.
+/// Threads in a block, for most kernels.
 pub const BLOCK: usize = 64;
 
 /// The stack limit to run with. Through a pointer a call may seem recursive, and then no compiler can bound its stack.
@@ -17,8 +17,9 @@ pub struct Kernel {
     pub name: String,
     /// The entry and whatever it calls, without a module's header.
     pub ptx: String,
-    /// A multiple of [`BLOCK`].
+    /// A multiple of `block`.
     pub threads: usize,
+    pub block: usize,
     pub input: Vec<u64>,
     pub uniforms: [u64; UNIFORMS],
     pub output_rows: usize,
@@ -30,19 +31,29 @@ impl Kernel {
     }
 }
 
+/// The target with all that the SM version has.
+pub fn target(sm: u32) -> String {
+    format!("sm_{sm}{}", if sm == 90 { "a" } else { "" })
+}
+
 /// A module that holds the kernels.
 pub fn module<'a>(sm: u32, kernels: impl IntoIterator<Item = &'a Kernel>) -> String {
-    let mut text = format!(".version 8.8\n.target sm_{sm}\n.address_size 64\n");
+    let mut text = format!(".version 8.8\n.target {}\n.address_size 64\n", target(sm));
     text.extend(kernels.into_iter().flat_map(|kernel| ["\n", &kernel.ptx]));
     text
+}
+
+pub(crate) fn parameters() -> String {
+    let uniforms: String = (0..UNIFORMS).map(|index| format!(", .param .b64 u{index}")).collect();
+    format!(".param .b64 input, .param .b64 output{uniforms}")
 }
 
 /// An entry around `body`, which finds its thread's number in the block in `%thread`, its own element of each buffer's
 /// first row at `%in` and `%out`, and the uniforms in the parameters `u0` and up.
 pub(crate) fn entry(name: &str, directives: &str, body: &str) -> String {
-    let uniforms: String = (0..UNIFORMS).map(|index| format!(", .param .b64 u{index}")).collect();
+    let parameters = parameters();
     format!(
-        ".visible .entry {name}(.param .b64 input, .param .b64 output{uniforms}) {directives}
+        ".visible .entry {name}({parameters}) {directives}
 {{
 .reg .b32 %thread, %index;
 .reg .b64 %in, %out;

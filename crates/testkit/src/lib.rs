@@ -2,6 +2,8 @@
 //!
 //! Nothing here depends on the rest of the workspace, so an expected value can never come from the code under test.
 
+mod forms;
+pub mod frame;
 pub mod instructions;
 pub mod kernel;
 pub mod operands;

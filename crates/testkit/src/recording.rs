@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use crate::kernel::{BLOCK, Kernel};
-use crate::suite::{self, Subject, Test};
-use crate::{Rng, Type, operands};
+use crate::suite::{self, Test};
+use crate::{Rng, Type, frame, operands};
 
 /// The GPU that the check is for.
 pub const SM: u32 = 90;
@@ -18,6 +18,9 @@ pub const ANSWERS: &str = "answers.tsv";
 pub const PROBE: &str = "probe.tsv";
 /// Our own machine code, which asks what PTX cannot: the bare special-function unit, FCHK and constant bank 0.
 pub const PROBE_CODE: &str = "probe.cubin";
+/// For each machine instruction that ran alone: its word, its text, and a digest of what it left in the [`frame`].
+pub const INSTRUCTIONS: &str = "instructions.tsv";
+pub const FRAME_CODE: &str = "frame.cubin";
 /// For each workload and compiler: the verdict and `kernel_seconds`.
 pub const WORKLOADS: &str = "workloads.tsv";
 /// In words, each way in which the GPU departed from the host reference.
@@ -28,6 +31,7 @@ pub const VENDOR_NOTES: &str = "ptxas-programs.txt";
 
 pub fn tests() -> Vec<Test> {
     let mut tests = suite::instructions(SM, suite::THREADS, 0);
+    tests.extend(suite::forms(SM));
     tests.extend(suite::scenarios());
     tests.extend(suite::programs(0..200));
     tests
@@ -43,29 +47,38 @@ pub fn rows(text: &str) -> impl Iterator<Item = Vec<&str>> {
     text.lines().map(|line| line.split('\t').collect())
 }
 
-/// Each recorded answer that differs from the one that `run` gives.
-pub fn replay_answers(recorded: &str, run: impl FnOnce(&[Test]) -> Vec<Result<u64, String>>) -> Vec<String> {
-    let recorded: HashMap<_, _> = rows(recorded).filter(|row| row.len() == 4).map(|row| (row[0], row)).collect();
-    let mut tests = tests();
-    let all = tests.len();
-    tests.retain(|Test { kernel, .. }| recorded.get(&*kernel.name).is_some_and(|row| row[1] == identity(kernel)));
-    if tests.len() < all / 2 {
-        return vec![format!(
-            "only {} of {all} kernels are as they were recorded: run the hardware check again",
-            tests.len()
-        )];
-    }
-    let mut differences = Vec::new();
-    for (Test { kernel, subject }, answer) in tests.iter().zip(run(&tests)) {
+/// Whose code gave an answer, in the order of the columns.
+#[derive(Clone, Copy, Debug)]
+pub enum Compiler {
+    Ours,
+    Ptxas,
+}
+
+/// Each answer recorded from a compiler's code that differs from the one that `run` gives.
+pub fn replay_answers(
+    recorded: &str,
+    compiler: Compiler,
+    run: impl FnOnce(&[Test]) -> Vec<Result<u64, String>>,
+) -> Vec<String> {
+    let recorded: HashMap<_, _> = rows(recorded).map(|row| ((row[0], row[1]), row[2 + compiler as usize])).collect();
+    let (tests, mut compared, mut differences) = (tests(), 0, Vec::new());
+    for (Test { kernel, .. }, answer) in tests.iter().zip(run(&tests)) {
+        let Some(&recorded) = recorded.get(&(&*kernel.name, &*identity(kernel))) else { continue };
         let answer = answer.map_or_else(|error| error, |answer| format!("{answer:016x}"));
-        let compilers: &[&str] = if matches!(subject, Subject::Program(_)) { &["our"] } else { &["our", "ptxas's"] };
-        for (compiler, recorded) in compilers.iter().zip(&recorded[&*kernel.name][2..]) {
-            if *recorded != answer {
-                differences.push(format!("{}: {compiler} code gave {recorded} on the GPU, not {answer}", kernel.name));
-            }
+        if recorded != answer {
+            differences.push(format!("{}: its code gave {recorded} on the GPU, not {answer}", kernel.name));
         }
+        compared += 1;
+    }
+    if compared < tests.len() / 2 {
+        differences.push(format!("only {compared} kernels are as they were recorded: run the hardware check again"));
     }
     differences
+}
+
+/// The cubin that runs the instruction of a row of [`INSTRUCTIONS`].
+pub fn instruction_cubin(frame: &[u8], row: &[&str]) -> Vec<u8> {
+    frame::around(frame, u128::from_str_radix(row[0], 16).expect("an instruction's word"))
 }
 
 /// How far the model of a probed value may be from the GPU's.
@@ -102,7 +115,7 @@ pub fn probe() -> Kernel {
     let pairs = operands::tuples(&mut Rng::with_seed(0), &[Type::F32; 2], THREADS);
     let input = pairs.iter().step_by(2).chain(pairs.iter().skip(1).step_by(2)).copied().collect();
     let (name, ptx) = ("probe".into(), String::new());
-    Kernel { name, ptx, threads: THREADS, input, uniforms: Default::default(), output_rows: PROBED.len() }
+    Kernel { name, ptx, threads: THREADS, block: BLOCK, input, uniforms: Default::default(), output_rows: PROBED.len() }
 }
 
 pub fn probe_table(kernel: &Kernel, output: &[u64]) -> String {

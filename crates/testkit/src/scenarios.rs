@@ -32,7 +32,7 @@ fn scenario(name: &str, declarations: &str, body: &str, expected: impl Fn(u32) -
     );
     let ptx = format!("{declarations}\n{}", kernel::entry(name, "", &body));
     let (input, uniforms) = (vec![0; BLOCK], [0; UNIFORMS]);
-    let kernel = Kernel { name: name.into(), ptx, threads: BLOCK, input, uniforms, output_rows: 1 };
+    let kernel = Kernel { name: name.into(), ptx, threads: BLOCK, block: BLOCK, input, uniforms, output_rows: 1 };
     (kernel, (0..BLOCK as u32).map(|thread| expected(thread).into()).collect())
 }
 

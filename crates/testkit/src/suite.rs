@@ -1,4 +1,4 @@
-//! Instruction trials, scenarios and random programs behind one face, for whatever runs them.
+//! Instruction trials, forms, scenarios and random programs behind one face, for whatever runs them.
 
 use std::ops::Range;
 
@@ -19,6 +19,8 @@ pub enum Subject {
     Program(Program),
     /// The whole output that is expected.
     Scenario(Vec<u64>),
+    /// Only another answer can judge it: a GPU's, or that of ptxas's code.
+    Form,
 }
 
 /// A test of every instruction that the SM version has.
@@ -32,6 +34,10 @@ pub fn scenarios() -> Vec<Test> {
         .into_iter()
         .map(|(kernel, output)| Test { kernel, subject: Subject::Scenario(output) })
         .collect()
+}
+
+pub fn forms(sm: u32) -> Vec<Test> {
+    crate::forms::kernels(sm).map(|kernel| Test { kernel, subject: Subject::Form }).collect()
 }
 
 pub fn programs(seeds: Range<u64>) -> Vec<Test> {
@@ -51,6 +57,8 @@ impl Test {
         match &self.subject {
             Subject::Instruction(trial) => trial.check(&self.kernel, output),
             Subject::Program(program) => program.check(output),
+            Subject::Form if output.iter().all(|&word| word == 0) => Err("it gives nothing".into()),
+            Subject::Form => Ok(()),
             Subject::Scenario(expected) => match output.iter().zip(expected).position(|(got, want)| got != want) {
                 Some(thread) => Err(format!("thread {thread} gave {:#x}, not {:#x}", output[thread], expected[thread])),
                 None => Ok(()),
@@ -62,7 +70,7 @@ impl Test {
     pub fn answer(&self, output: &[u64]) -> u64 {
         match &self.subject {
             Subject::Instruction(trial) => trial.answer(&self.kernel, output),
-            Subject::Program(_) | Subject::Scenario(_) => crate::digest(output.iter().copied()),
+            Subject::Program(_) | Subject::Scenario(_) | Subject::Form => crate::digest(output.iter().copied()),
         }
     }
 }

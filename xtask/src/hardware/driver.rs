@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use anyhow::{Result, ensure};
 use libloading::Library;
-use testkit::kernel::{BLOCK, Kernel, STACK_BYTES};
+use testkit::kernel::{Kernel, STACK_BYTES};
 
 type Handle = *mut c_void;
 
@@ -22,7 +22,7 @@ macro_rules! call {
     }};
 }
 
-/// The driver, with the first GPU's context current. What it allocates lasts as long as the process.
+/// The driver, with the first GPU's context current. A module lasts as long as the process.
 pub struct Driver(Library);
 
 pub struct Module(Handle);
@@ -71,13 +71,16 @@ impl Driver {
         let arguments: Vec<*const u64> = buffers.iter().chain(&kernel.uniforms).map(std::ptr::from_ref).collect();
         call!(self, cuLaunchKernel(
             function => Handle,
-            (kernel.threads / BLOCK) as c_uint => c_uint, 1 => c_uint, 1 => c_uint,
-            BLOCK as c_uint => c_uint, 1 => c_uint, 1 => c_uint,
+            (kernel.threads / kernel.block) as c_uint => c_uint, 1 => c_uint, 1 => c_uint,
+            kernel.block as c_uint => c_uint, 1 => c_uint, 1 => c_uint,
             0 => c_uint, null_mut() => Handle, arguments.as_ptr() => *const *const u64, null_mut() => Handle
         ));
         call!(self, cuCtxSynchronize());
         let size = size_of_val(&*output);
         call!(self, cuMemcpyDtoH_v2(output.as_mut_ptr() => *mut u64, buffers[1] => u64, size => usize));
+        for buffer in buffers {
+            call!(self, cuMemFree_v2(buffer => u64));
+        }
         Ok(output)
     }
 }

@@ -12,13 +12,16 @@ use crate::fault::AccessKind;
 use crate::matrix::exotic::{self, QuadStep};
 use crate::matrix::group::GroupProduct;
 use crate::matrix::movement::Movement;
-use crate::matrix::product::{Accumulator, Element, Product, Tile};
+use crate::matrix::product::{Accumulator, DEPTH, Element, Product, Tile};
 
 /// The types of A and B, and of C and D.
 fn types(i: &Instruction) -> ([Element; 2], Accumulator) {
     if matches!(i.op, Op::IntMatrixMulAdd | Op::GroupIntMatrixMulAdd) {
         let element = |ty: IntType| Element::Integer { bits: ty.bits(), signed: ty.is_signed() };
         return ([i.get(), i.modifiers.source()].map(element), Accumulator::S32 { saturate: i.has(Flag::Saturate) });
+    }
+    if i.op == Op::GroupBitMatrixMulAdd {
+        return ([Element::BIT; 2], Accumulator::S32 { saturate: false });
     }
     let a = float_format(i.modifiers.source());
     let b = match a {
@@ -75,7 +78,14 @@ impl Lowering<'_> {
             }
             _ => {
                 let (elements, accumulator) = types(i);
-                let a = if i.has(Flag::Sparse) { self.densified(i, a, elements[0])? } else { a };
+                let (mut a, mut b, mut c) = (if i.has(Flag::Sparse) { self.densified(i, a, elements[0])? } else { a }, b, c);
+                if b.len() * 32 / elements[1].bits() as usize > DEPTH {
+                    let partial: Vec<Slot> = d.iter().map(|_| self.temporary()).collect();
+                    let tile = Tile { c, d: partial.clone() };
+                    let (first_a, first_b) = (a.drain(..a.len() / 2).collect(), b.drain(..b.len() / 2).collect());
+                    self.push(Product { elements, accumulator, a: first_a, b: first_b, tile });
+                    c = partial.into_iter().map(Source::from).collect();
+                }
                 self.push(Product { elements, accumulator, a, b, tile: Tile { c, d } });
                 return Ok(());
             }
@@ -85,8 +95,8 @@ impl Lowering<'_> {
     }
 
     fn densified(&mut self, i: &Instruction, a: Vec<Source>, element: Element) -> Result<Vec<Source>, Refused> {
-        let (bits, selector) = (element.bits().min(16) as usize, i.operands[5].value as usize);
-        if bits < 8 || !matches!(a.len(), 2 | 4) {
+        let (bits, selector) = (element.bits().clamp(8, 16) as usize, i.operands[5].value as usize);
+        if !matches!(a.len(), 2 | 4) {
             return Err(Refused);
         }
         let dense: Vec<Slot> = (0..2 * a.len()).map(|_| self.temporary()).collect();
@@ -97,11 +107,8 @@ impl Lowering<'_> {
         Ok(dense.into_iter().map(Source::from).collect())
     }
 
-    pub(super) fn multiply_in_group(&mut self, i: &Instruction) -> Lowered {
-        if i.has(Flag::Sparse) {
-            return Err(Refused);
-        }
-        let ([_, a, descriptors, _, accumulate, ..], (elements, accumulator)) = (i.operands, types(i));
+    pub(super) fn multiply_in_group(&mut self, i: &Instruction) {
+        let ([_, a, descriptors, _, accumulate, metadata, selector, ..], (elements, accumulator)) = (i.operands, types(i));
         let (d, c, words) = (self.result_fragment(i), self.fragment(i, 3), 2 * accumulator.words());
         let tiles = d.chunks(words).zip(c.chunks(words)).map(|(d, c)| Tile { c: c.to_vec(), d: d.to_vec() });
         let step = GroupProduct {
@@ -112,10 +119,10 @@ impl Lowering<'_> {
             a: (!a.is_hardwired()).then(|| self.words(a)),
             descriptors: self.words(descriptors),
             accumulate: condition(accumulate),
+            sparse: i.has(Flag::Sparse).then(|| (self.source(metadata), selector.value as usize)),
             tiles: tiles.take(i.get::<Columns>().0 as usize / 8).collect(),
         };
         self.push(step);
-        Ok(())
     }
 
     pub(super) fn move_matrix(&mut self, i: &Instruction) {

@@ -244,7 +244,7 @@ impl<'a> Lowering<'a> {
             | Op::QuadMatrixMulAdd => {
                 return self.multiply_matrices(i);
             }
-            Op::GroupFloatMatrixMulAdd | Op::GroupIntMatrixMulAdd => return self.multiply_in_group(i),
+            Op::GroupFloatMatrixMulAdd | Op::GroupIntMatrixMulAdd | Op::GroupBitMatrixMulAdd => self.multiply_in_group(i),
             Op::Elect => self.elect(i),
             Op::ClusterArrive => self.arrive_in_cluster(),
             Op::ReadResumeAddress | Op::WriteResumeAddress => self.move_resume_address(i),

@@ -110,7 +110,7 @@ impl QuadStep {
 }
 
 /// Spreads a sparse A, which has two of every four elements, into the fragment of the dense one. Two bits of metadata
-/// give each element's place. A 32-bit element moves as two 16-bit ones.
+/// give each element's place. A 32-bit element moves as two 16-bit ones, and 4-bit ones move in pairs.
 pub(crate) fn densify(bits: usize, selector: usize, [a, metadata, _]: [&[Row]; 3], dense: &mut [Row]) {
     let per_word = 32 / bits;
     dense.fill(Row::splat(0));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::product::{Accumulator, Element, Panel, Tile};
-use super::require_whole_warps;
+use super::{exotic, require_whole_warps};
 use crate::access::{AddressSpace, Lane};
 use crate::engine::gang::Gang;
 use crate::engine::masks::{Active, LANES};
@@ -12,11 +12,11 @@ use crate::engine::step::{Outcome, Step};
 use crate::engine::team::Context;
 use crate::fault::{AccessKind, FaultKind, Space};
 use crate::observe::Indirect;
-use crate::simd::Simd;
+use crate::simd::{Portable, Simd};
 
 const GROUP_WARPS: usize = 4;
-/// Every shape has this many bytes along k, which is two registers of a fragment.
-const K_BYTES: u32 = 32;
+/// The bytes along k in one register of a fragment. A has two of them, and so has B unless A is sparse.
+const REGISTER_BYTES: u32 = 16;
 
 /// Where a matrix is in shared memory: PTX's matrix descriptor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,11 +59,11 @@ impl Descriptor {
     }
 
     /// Tells watchers that some lines are read, in chunks of 16 bytes.
-    fn show(&self, context: &mut Context<'_>, warp: usize, lines: Range<u32>) {
+    fn show(&self, context: &mut Context<'_>, warp: usize, lines: Range<u32>, registers: u32) {
         let Some(log) = &mut context.worker.indirect else { return };
         let (line_step, k_step) = if self.transposed { (8, 2) } else { (1, 16) };
         for line in lines.step_by(line_step) {
-            log.extend((0..K_BYTES).step_by(k_step).map(|k| {
+            log.extend((0..registers * REGISTER_BYTES).step_by(k_step).map(|k| {
                 let address = self.offset(line, k).into();
                 (warp, Indirect::Access { kind: AccessKind::Load, space: Space::Shared, address, size: 16 })
             }));
@@ -118,7 +118,27 @@ pub(crate) struct GroupProduct {
     pub a: Option<[Source; 4]>,
     pub descriptors: [Source; 4],
     pub accumulate: Condition,
+    /// The metadata of a sparse A, and the selector of the lanes that hold it.
+    pub sparse: Option<(Source, usize)>,
     pub tiles: Vec<Tile>,
+}
+
+impl GroupProduct {
+    /// Single bits are too many for a panel, so they are counted in words.
+    fn count_bits(&self, gang: &mut Gang, active: &Active, context: &Context<'_>, warp: usize, of_b: Descriptor, a: &[Row]) -> Outcome {
+        let (at, accumulate) = (At::warp(warp), gang.registers.test_warp(self.accumulate, warp) != 0);
+        for (first, Tile { c, d }) in (0..).step_by(8).zip(&self.tiles) {
+            let b = |k| of_b.fragment(gang, context, warp, |lane| (first + lane / 4, k + lane % 4 * 4));
+            let (b, mut sums) = ([b(0)?, b(REGISTER_BYTES)?], [Row::splat(0); 4]);
+            let c: [Row; 4] =
+                std::array::from_fn(|word| if accumulate { gang.registers.view(c[word]).row(at) } else { Row::splat(0) });
+            exotic::bits(|a, b| a & b, [a, &b, &c], &mut sums);
+            for (&slot, row) in d.iter().zip(&sums) {
+                gang.registers.sink(slot, active, false).set_row::<Portable>(at, None, row);
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Step for GroupProduct {
@@ -136,29 +156,44 @@ impl Step for GroupProduct {
                 Descriptor::new([a_low, a_high], self.transposed[0]),
                 Descriptor::new([b_low, b_high], self.transposed[1]),
             );
-            if b_source.replace((of_b, seat.block)) != Some((of_b, seat.block)) {
-                of_b.show(context, warp, 0..8 * self.tiles.len() as u32);
+            let (first_row, is_new_b) =
+                (16 * (seat.warp % GROUP_WARPS) as u32, b_source.replace((of_b, seat.block)) != Some((of_b, seat.block)));
+            if is_new_b {
+                of_b.show(context, warp, 0..8 * self.tiles.len() as u32, if self.sparse.is_some() { 4 } else { 2 });
+            }
+            if self.a.is_none() {
+                of_a.show(context, warp, first_row..first_row + 16, 2);
+            }
+            let (mut stored, mut dense) = ([Row::splat(0); 4], None);
+            for (register, words) in (0..).zip(&mut stored) {
+                let (row, k) = (first_row + 8 * (register % 2), register / 2 * REGISTER_BYTES);
+                *words = match self.a {
+                    Some(sources) => gang.registers.view(sources[register as usize]).row(at),
+                    None => of_a.fragment(gang, context, warp, |lane| (row + lane / 4, k + lane % 4 * 4))?,
+                };
+            }
+            if self.elements[0] == Element::BIT {
+                self.count_bits(gang, active, context, warp, of_b, &stored)?;
+                continue;
+            }
+            if let Some((metadata, selector)) = self.sparse {
+                let (bits, metadata) = (self.elements[0].bits().min(16), [gang.registers.view(metadata).row(at)]);
+                exotic::densify(bits as usize, selector, [&stored, &metadata, &[]], dense.insert([Row::splat(0); 8]));
+            }
+            let fragment = dense.as_ref().map_or(&stored[..], |dense| dense);
+            a.iter_mut().for_each(Panel::clear);
+            for (register, words) in fragment.iter().enumerate() {
+                a[register % 2].push(self.elements[0], words, self.negate[0]);
+            }
+            if is_new_b {
                 for (tile, panel) in (0..).zip(&mut b) {
                     panel.clear();
-                    for k in [0, K_BYTES / 2] {
+                    for k in (0..fragment.len() as u32 / 2).map(|register| register * REGISTER_BYTES) {
                         let words =
                             of_b.fragment(gang, context, warp, |lane| (8 * tile + lane % 8, k + lane / 8 * 4))?;
                         panel.push(self.elements[1], &words, self.negate[1]);
                     }
                 }
-            }
-            if self.a.is_none() {
-                let first = 16 * (seat.warp % GROUP_WARPS) as u32;
-                of_a.show(context, warp, first..first + 16);
-            }
-            a.iter_mut().for_each(Panel::clear);
-            for register in 0..4 {
-                let (row, k) = (16 * (seat.warp % GROUP_WARPS) as u32 + 8 * (register % 2), register / 2 * K_BYTES / 2);
-                let words = match self.a {
-                    Some(sources) => gang.registers.view(sources[register as usize]).row(at),
-                    None => of_a.fragment(gang, context, warp, |lane| (row + lane / 4, k + lane % 4 * 4))?,
-                };
-                a[register as usize % 2].push(self.elements[0], &words, self.negate[0]);
             }
             let accumulate = gang.registers.test_warp(self.accumulate, warp) != 0;
             for (tile, b) in self.tiles.iter().zip(&b) {

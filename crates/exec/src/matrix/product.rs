@@ -16,7 +16,7 @@ use crate::engine::team::Context;
 use crate::simd::{Simd, Vector};
 
 /// The most elements that a lane holds of one row or column: two registers of 4-bit ones.
-const DEPTH: usize = 16;
+pub(crate) const DEPTH: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Element {
@@ -25,6 +25,8 @@ pub(crate) enum Element {
 }
 
 impl Element {
+    pub const BIT: Self = Self::Integer { bits: 1, signed: false };
+
     pub fn bits(self) -> u32 {
         match self {
             Self::Float(format) => format.bits(),

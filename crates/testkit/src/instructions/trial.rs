@@ -60,7 +60,7 @@ impl Trial {
         let name = format!("{label}_{:08x}", identity as u32);
         let ptx = kernel::entry(&name, "", &body(case, &forms, threads));
         let output_rows = SCRATCH_ROWS + forms.len() * case.results.len();
-        (Self { case, forms }, Kernel { name, ptx, threads, input, uniforms, output_rows })
+        (Self { case, forms }, Kernel { name, ptx, threads, block: BLOCK, input, uniforms, output_rows })
     }
 
     fn operands(&self, kernel: &Kernel, form: &[Source], thread: usize) -> [u64; 4] {

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use device::{Config, Device, Limit, MemoryKind, Module, Shape};
-use warpsmith_testkit::kernel::{self, BLOCK, Kernel};
+use warpsmith_testkit::kernel::{self, Kernel};
 use warpsmith_testkit::programs::Program;
 use warpsmith_testkit::suite::{self, Subject, Test};
 
@@ -86,7 +86,7 @@ impl Machine {
                 arguments.push(address);
             }
             arguments.extend(kernel.uniforms);
-            let shape = Shape::new([(kernel.threads / BLOCK) as u32, 1, 1], [BLOCK as u32, 1, 1]);
+            let shape = Shape::new([(kernel.threads / kernel.block) as u32, 1, 1], [kernel.block as u32, 1, 1]);
             let bytes: Vec<_> = arguments.iter().map(bytemuck::bytes_of).collect();
             context.launch(&module.kernel(&kernel.name)?, shape, &bytes)?;
             context.read(arguments[1], bytemuck::cast_slice_mut(&mut output)).map(|()| output)
@@ -135,7 +135,7 @@ impl Machine {
                     program.clone().shrunk(fails).to_file()
                 }
                 Subject::Program(program) => program.to_file(),
-                Subject::Instruction(_) | Subject::Scenario(_) => kernel::module(self.sm(), [&test.kernel]),
+                _ => kernel::module(self.sm(), [&test.kernel]),
             };
             std::fs::write(folder.join(format!("{}.ptx", test.kernel.name)), text).unwrap();
             lines.push(format!("{}: {error}", test.kernel.name));

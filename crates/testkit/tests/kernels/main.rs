@@ -3,13 +3,14 @@
 
 mod hardware;
 mod machine;
+mod ours;
 
 use std::path::Path;
 
-use codegen::{Arch, Options};
-use machine::{Machine, Outcome, attempt};
+use codegen::Options;
+use machine::Machine;
+use ours::compile_and_run;
 use warpsmith_testkit::digest;
-use warpsmith_testkit::kernel::{self, Kernel};
 use warpsmith_testkit::programs::Program;
 use warpsmith_testkit::suite::{self, Test};
 use xtask::process::in_parallel;
@@ -21,23 +22,6 @@ fn builds() -> [(&'static str, Options); 3] {
         ("unoptimised", Options { optimise: false, if_conversion: false, ..Options::default() }),
         ("spilled", Options { max_registers: Some(24), ..Options::default() }),
     ]
-}
-
-fn compile_and_run(machine: &Machine, options: &Options, kernel: &Kernel) -> Outcome<Vec<u64>> {
-    let arch: Arch = format!("sm_{}", machine.sm()).parse().unwrap();
-    let ptx = kernel::module(machine.sm(), [kernel]);
-    let cubin = attempt(|| codegen::compile(ptx.as_bytes(), &Options { arch, ..options.clone() }))?.cubin;
-    let target = sass::Target::of(arch);
-    for function in &cubin.functions {
-        let code = attempt(|| target.decode_all(&function.code))?;
-        let tables = |offset| function.indirect_branches.iter().filter(move |branch| branch.offset == offset);
-        if let Some(hazard) =
-            target.verify(&code, &|at| tables(at).flat_map(|branch| branch.targets.clone()).collect()).first()
-        {
-            return Err(format!("hazard: {:#x} {} at {:#x}", hazard.offset, hazard.fault, hazard.earlier));
-        }
-    }
-    machine.run(&machine.load(&cubin.write())?, kernel)
 }
 
 fn check(machine: &Machine, (label, options): &(&str, Options), tests: &[Test]) -> Vec<String> {

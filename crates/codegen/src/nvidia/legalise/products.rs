@@ -4,16 +4,16 @@ use ir::{Builder, Clamp, Element, FloatFormat, FloatMode, MatrixOp, Op, Product,
 use sass::Arch;
 
 pub fn expand(b: &mut Builder, arch: Arch, product: Product, operands: &[Value]) -> Option<Values> {
-    let [a_words, b_words, _] = product.words();
+    let [a_words, b_words, c_words] = product.words();
     let (first, rest) = operands.split_at(a_words);
-    let (second, sums) = rest.split_at(b_words);
+    let (second, (sums, metadata)) = (&rest[..b_words], rest[b_words..].split_at(c_words));
     let (is_hopper, dense) = (arch >= Arch::SM90, product.sparse.is_none());
     // Each product below pairs elements of A and B that have the same place along K, whatever order that leaves them in.
     let mut in_two = |part: Product, split: &dyn Fn(&mut Builder, Value, Element, bool, usize) -> Value| {
         (0..2).fold(Values::from_slice(sums), |sums, half| {
             let mut operands: Values = first.iter().map(|&word| split(b, word, product.a, true, half)).collect();
             operands.extend(second.iter().map(|&word| split(b, word, product.b, false, half)));
-            operands.extend(sums);
+            operands.extend(sums.into_iter().chain(metadata.iter().copied()));
             multiply(b, arch, part, &operands)
         })
     };
@@ -27,7 +27,12 @@ pub fn expand(b: &mut Builder, arch: Arch, product: Product, operands: &[Value])
             Some(halves.fold(sums.into(), |sums: Values, (x, y)| multiply(b, arch, part, &[x, y, &sums].concat())))
         }
         Element::F16 if arch < Arch::SM75 && dense => Some(by_shuffles(b, product, first, second, sums)),
-        Element::E4M3 | Element::E5M2 if arch != Arch::SM89 && dense => Some(in_two(
+        Element::E4M3 | Element::E5M2 if arch != Arch::SM89 && !dense => {
+            let (spread, part) = (spread_bytes(b, first, metadata[0]), Product { k: 32, sparse: None, ..product });
+            let halves = spread.chunks(4).zip(second.chunks(2));
+            Some(halves.fold(sums.into(), |sums: Values, (x, y)| multiply(b, arch, part, &[x, y, &sums].concat())))
+        }
+        Element::E4M3 | Element::E5M2 if arch != Arch::SM89 => Some(in_two(
             Product { k: product.k / 2, a: Element::F16, b: Element::F16, ..product },
             &|b, word, element, _, half| {
                 let from = if element == Element::E4M3 { FloatFormat::E4M3 } else { FloatFormat::E5M2 };
@@ -35,7 +40,8 @@ pub fn expand(b: &mut Builder, arch: Arch, product: Product, operands: &[Value])
                 b.emit(Op::UnpackFloats { from, clamp: Clamp::None }, &[pair])
             },
         )),
-        Element::U4 | Element::S4 if is_hopper && dense => {
+        // Sparse nibbles are kept in pairs, so their metadata is that of bytes.
+        Element::U4 | Element::S4 if is_hopper => {
             Some(in_two(
                 Product { k: product.k / 2, a: Element::S8, b: Element::S8, ..product },
                 &|b, word, element, _, half| {
@@ -63,6 +69,28 @@ pub fn expand(b: &mut Builder, arch: Arch, product: Product, operands: &[Value])
 fn multiply(b: &mut Builder, arch: Arch, product: Product, operands: &[Value]) -> Values {
     expand(b, arch, product, operands)
         .unwrap_or_else(|| b.words(Op::Matrix(MatrixOp::Multiply(product)), operands, product.words()[2]))
+}
+
+/// The eight words of the dense A for a sparse one of bytes. Each is one group of four, of which two bytes are stored.
+fn spread_bytes(b: &mut Builder, sparse: &[Value], metadata: Value) -> Vec<Value> {
+    let lane = b.emit(Op::Special(Special::LaneId), &[]);
+    let (quad, within) = (b.and(lane, 28), b.and(lane, 3));
+    let (neighbour, odd, nibble) = (b.shr(false, within, 1), b.and(lane, 1), b.shl(within, 2));
+    let (first_holder, half) = (b.or(quad, neighbour), b.shl(odd, 4));
+    let word = |index: u64| {
+        let (stored, upper) = (index / 4 * 2 + index % 2, index & 2);
+        let (holder, describer) = (b.or(first_holder, upper), b.or(quad, stored));
+        let (pairs, places) = (b.read_lane(sparse[stored as usize], holder), b.read_lane(metadata, describer));
+        let distance = b.add(nibble, 8 * upper);
+        let (pair, places) = (b.shr(false, pairs, half), b.shr(false, places, distance));
+        let [low, high] = [0, 1].map(|element| {
+            let (byte, place) = (b.shr(false, pair, 8 * element), b.shl(places, 3 - 2 * element));
+            let (byte, place) = (b.and(byte, 0xff), b.and(place, 24));
+            b.shl(byte, place)
+        });
+        b.or(low, high)
+    };
+    (0..8).map(word).collect()
 }
 
 /// A row of A or a column of B, as f32, from the lanes that hold it. `line` is its number in this thread's product.

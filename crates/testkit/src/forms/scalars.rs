@@ -1,6 +1,12 @@
 //! Instructions that we write out in simpler ones.
 
-use super::{Case, Fill, compare};
+use super::Fill::*;
+use super::{Case};
+use crate::Type::*;
+
+pub(super) fn cases() -> Vec<Case> {
+    [video_instructions, rare_integer_and_conversion_forms, narrow_and_vector_atomics, wide_atomics_array_elements_and_the_stack].into_iter().flat_map(|cases| cases()).collect()
+}
 
 /// Runs an instruction on eight sets of operands. `D` is its result, and `A`, `B` and `C` are its sources.
 fn repeated(oldest: u32, pattern: &str) -> Case {
@@ -10,13 +16,11 @@ fn repeated(oldest: u32, pattern: &str) -> Case {
             text.replace(name, &format!("r{source}"))
         }) + ";"
     };
-    Case { threads: 128, ..Case::new(oldest.max(89)..=90, Fill::Bits, 8, (0..8).map(instance).collect::<String>()) }
+    Case { threads: 128, ..Case::new(oldest.max(89)..=90, Bits, 8, (0..8).map(instance).collect::<String>()) }
 }
 
-#[test]
-fn video_instructions() {
-    compare(
-        &[
+fn video_instructions() -> Vec<Case> {
+    Vec::from([
             "vadd.s32.u32.s32.sat D, A, B",
             "vsub.u32.s32.s32.sat.add D, A.b1, B.h1, C",
             "vabsdiff.s32.s32.u32.sat D.b1, A.b0, B.b3, C",
@@ -41,12 +45,11 @@ fn video_instructions() {
             "vset4.u32.u32.ne.add D, A, B, C",
         ]
         .map(|pattern| repeated(70, pattern)),
-    );
+    )
 }
 
-#[test]
-fn rare_integer_and_conversion_forms() {
-    compare(&[
+fn rare_integer_and_conversion_forms() -> Vec<Case> {
+    Vec::from([
         (70, "and.b32 B, B, 31; rem.s32 C, C, 12; fns.b32 D, A, B, C"),
         (70, "bmsk.clamp.b32 D, A, B"),
         (70, "szext.wrap.s32 D, A, B"),
@@ -70,50 +73,48 @@ fn rare_integer_and_conversion_forms() {
         (90, "cvt.rz.tf32.f32 D, A"),
         (90, "max.relu.s16x2 D, A, B"),
         (90, "add.u16x2 D, A, B"),
-    ].map(|(oldest, pattern)| repeated(oldest, pattern)));
+    ].map(|(oldest, pattern)| repeated(oldest, pattern)))
 }
 
-#[test]
-fn narrow_and_vector_atomics() {
+fn narrow_and_vector_atomics() -> Vec<Case> {
     let then_read = |oldest, fill, atomic: &str| {
         Case::new(oldest..=90, fill, 4, format!("mad.wide.u32 w, t, 2, out; add.u64 w, w, 32768; {atomic}"))
     };
     let rest = "mov.b32 o1, 0; mov.b32 o2, 0; mov.b32 o3, 0; cvt.u32.u16 o0, h;";
-    compare(&[
+    vec![
         then_read(
             70,
-            Fill::F16,
+            Small(F16),
             &format!("cvt.u16.u32 h, r0; red.global.add.noftz.f16 [w], h; atom.add.noftz.f16 h, [w], h; {rest}"),
         ),
         then_read(
             70,
-            Fill::Bits,
+            Bits,
             &format!("cvt.u16.u32 h, r0; atom.global.cas.b16 h, [w], 0, h; atom.global.cas.b16 h, [w], 1, 2; {rest}"),
         ),
         then_read(
             90,
-            Fill::F32,
+            Small(F32),
             "red.global.add.v4.f32 [own+32], {r0, r1, r2, r3}; atom.global.add.v4.f32 {o0, o1, o2, o3}, [own+32], {r4, r5, r6, r7};",
         ),
         then_read(
             90,
-            Fill::F16,
+            Small(F16),
             "red.global.max.noftz.v4.f16x2 [own+32], {r0, r1, r2, r3}; atom.global.min.noftz.v4.f16x2 {o0, o1, o2, o3}, [own+32], {r4, r5, r6, r7};",
         ),
-    ]);
+    ]
 }
 
-#[test]
-fn wide_atomics_array_elements_and_the_stack() {
+fn wide_atomics_array_elements_and_the_stack() -> Vec<Case> {
     let wide = "{ .reg .b128 a, b; mov.b128 a, {d0, d1}; atom.global.exch.b128 b, [own+32], a; mov.b128 b, {d2, d3};
         atom.cas.b128 a, [own+32], a, b; mov.b128 {w, v}, a; mov.b64 {o0, o1}, v; }";
     let elements = "{ .local .u16 a[8]; and.b32 x, t, 7; st.local.u16 a[x], r0; mov.u64 w, a[3]; st.local.u16 [w], r1; ld.local.u16 o0, a[x]; }";
     let stack = "and.b32 x, t, 3; mad.wide.u32 w, x, 8, 8; stacksave.u64 e0; alloca.u64 v, w, 16; st.local.b32 [v], r0;
         alloca.u64 e1, 24; st.local.b32 [e1+20], r1; call (o2), recursive, (x); ld.local.b32 o0, [v]; ld.local.b32 o1, [e1+20];
         stackrestore.u64 e0;";
-    compare(&[
-        Case::new(90..=90, Fill::Bits, 2, wide),
-        Case::new(89..=90, Fill::Bits, 1, elements),
-        Case::new(70..=90, Fill::Bits, 3, stack),
-    ]);
+    vec![
+        Case::new(90..=90, Bits, 2, wide),
+        Case::new(89..=90, Bits, 1, elements),
+        Case::new(70..=90, Bits, 3, stack),
+    ]
 }
