@@ -1,6 +1,6 @@
-//! Checks a tensor map against the rules of `cuTensorMapEncodeTiled`.
+//! Checks a tensor map against the rules of `cuTensorMapEncodeTiled` and `cuTensorMapEncodeIm2col`.
 
-use exec::{TensorElement, TensorMap};
+use exec::{Columns, TensorElement, TensorMap};
 
 use crate::{Device, Result, Status};
 
@@ -15,7 +15,7 @@ impl Device {
         let rules = [
             (self.profile().arch.sm >= TENSOR_COPIES_SINCE, "this GPU has no tensor copies"),
             (map.interleave <= 2 && map.swizzle <= 3, "this GPU has no such interleave or swizzle"),
-            (if map.interleave == 0 { 1..=5 } else { 3..=5 }.contains(&map.rank), "the rank is out of range"),
+            (if map.interleave == 0 && map.columns.is_none() { 1..=5 } else { 3..=5 }.contains(&map.rank), "the rank is out of range"),
             (map.address.is_multiple_of(alignment), "the address is not aligned"),
             (map.sizes.iter().all(|size| (1..=1 << 32).contains(size)), "a size is out of range"),
             (
@@ -33,6 +33,13 @@ impl Device {
             (!map.nan_fill || matches!(map.element, F16 | F32 | F32FlushToZero | F64 | Bf16), "integers have no NaN"),
         ];
         rules.into_iter().try_for_each(|(holds, broken)| Status::InvalidValue.unless(holds, broken))?;
+        if let Some(Columns { pixels, corners: [lower, upper] }) = map.columns {
+            let limit = 1 << (map.corner_bits() - 1);
+            let fits = lower.iter().chain(&upper).all(|corner| (-limit..limit).contains(corner));
+            let has_area = (0..3).all(|axis| map.sizes[axis + 1] as i64 + i64::from(upper[axis]) > lower[axis].into());
+            Status::InvalidValue.unless(fits && has_area, "a corner is out of range")?;
+            Status::InvalidValue.unless((1..=1024).contains(&pixels), "the number of pixels is out of range")?;
+        }
         Ok(map.encode())
     }
 }

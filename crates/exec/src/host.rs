@@ -23,6 +23,12 @@ pub trait Caller {
         u64::from(self.argument(index)) | u64::from(self.argument(index + 1)) << 32
     }
 
+    /// A word of the arguments that did not fit in registers.
+    fn stack_argument(&mut self, index: u32) -> Result<u32, FaultKind>;
+
+    /// Sets the words of a result that follow the two that [`Host::call`] gives.
+    fn set_further_results(&mut self, words: &[u32]);
+
     /// Reads at a generic address, which may be in the thread's local or shared memory.
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), FaultKind>;
 

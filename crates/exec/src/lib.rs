@@ -35,5 +35,5 @@ pub use simd::SimdLevel;
 pub use stepping::{
     BulkCopy, JumpsFirst, Moment, Next, Stepped, SteppedCluster, SteppedLaunch, Stepper, Tracer, WarpAccess,
 };
-pub use tensor_map::{TensorElement, TensorMap};
+pub use tensor_map::{Columns, TensorElement, TensorMap};
 pub use texture::{Channels, Geometry, Level, Sample, Texture};

@@ -1,7 +1,7 @@
 //! The 128 bytes that describe a tensor to a bulk tensor copy.
 //!
 //! Kernels edit them with plain stores, so the layout is NVIDIA's: each field lies where ptxas 12.9 puts the operand
-//! of `tensormap.replace`. Bits that no such instruction touches are left zero.
+//! of `tensormap.replace`. Bits that no such instruction touches are left zero, but for those of [`Columns`].
 
 /// The type of a tensor's elements, in the hardware's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,16 @@ impl TensorElement {
     }
 }
 
-/// A tiled tensor map. Entries of the arrays beyond the rank mean nothing.
+/// What an im2col map has in place of a box. Its dimensions are channels, one to three of an image, and images.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Columns {
+    /// How many pixels a copy takes, from 1 to 1024.
+    pub pixels: u32,
+    /// Where the pixels that it walks over start and end in each image dimension, relative to the first and the last.
+    pub corners: [[i32; 3]; 2],
+}
+
+/// A tensor map. Entries of the arrays beyond the rank mean nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TensorMap {
     pub address: u64,
@@ -58,6 +67,8 @@ pub struct TensorMap {
     pub swizzle: u32,
     /// Elements outside the tensor load as NaN, and not as zero.
     pub nan_fill: bool,
+    /// With this, only the first size of the box counts.
+    pub columns: Option<Columns>,
 }
 
 const MODE_WORD: usize = 2;
@@ -66,6 +77,8 @@ const STRIDE_HIGH_WORD: usize = 7;
 const SIZE_WORDS: usize = 8;
 const ELEMENT_STRIDE_WORD: usize = 13;
 const BOX_BYTES: usize = 0x37;
+const PIXELS_WORD: usize = 14;
+const CORNERS_WORD: usize = 15;
 
 impl TensorMap {
     pub const SIZE: usize = 128;
@@ -73,6 +86,17 @@ impl TensorMap {
     /// The size of the box along its first dimension.
     pub fn row_bytes(&self) -> u32 {
         self.box_sizes[0].saturating_mul(self.element.bytes())
+    }
+
+    /// How many bits a corner or an offset has in each image dimension.
+    pub fn corner_bits(&self) -> u32 {
+        16 / self.rank.saturating_sub(2).max(1)
+    }
+
+    /// The fields of that many bits in a half word, one for each image dimension.
+    pub(crate) fn corner_fields(&self, packed: u32) -> [u32; 3] {
+        let bits = self.corner_bits();
+        [0, 1, 2].map(|axis| if axis + 2 < self.rank { packed >> (axis * bits) & ((1 << bits) - 1) } else { 0 })
     }
 
     /// Every field must be in its documented range.
@@ -91,6 +115,16 @@ impl TensorMap {
         }
         let mut bytes: [u8; Self::SIZE] = std::array::from_fn(|index| words[index / 4].to_le_bytes()[index % 4]);
         bytes[BOX_BYTES..][..5].copy_from_slice(&self.box_sizes.map(|size| (size - 1) as u8));
+        if let Some(Columns { pixels, corners }) = self.columns {
+            let bits = self.corner_bits();
+            let field = |corner: [i32; 3], axis: u32| (corner[axis as usize] as u32 % (1 << bits)) << (axis * bits);
+            let [lower, upper]: [u32; 2] =
+                corners.map(|corner| (0..self.rank - 2).map(|axis| field(corner, axis)).sum());
+            let words = bytes.as_chunks_mut().0;
+            words[MODE_WORD][0] |= 1;
+            (words[PIXELS_WORD], words[CORNERS_WORD]) =
+                ((pixels - 1).to_le_bytes(), (lower | upper << 16).to_le_bytes());
+        }
         bytes
     }
 
@@ -99,7 +133,7 @@ impl TensorMap {
         let word = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
         let bits = |index, first: usize, count: u32| word(index) >> first & ((1 << count) - 1);
         let stride = |i| u64::from(word(STRIDE_WORDS + i)) << 4 | u64::from(bits(STRIDE_HIGH_WORD, 4 * i, 4)) << 36;
-        Some(Self {
+        let mut map = Self {
             address: u64::from(word(1)) << 32 | u64::from(word(0)),
             rank: Some(bits(MODE_WORD, 4, 3) + 1).filter(|&rank| rank <= 5)?,
             element: *TensorElement::ALL.get(bits(MODE_WORD, 7, 4) as usize)?,
@@ -111,7 +145,56 @@ impl TensorMap {
             interleave: bits(MODE_WORD, 11, 2),
             swizzle: bits(MODE_WORD, 13, 2),
             nan_fill: bits(MODE_WORD, 15, 1) == 1,
-        })
+            columns: None,
+        };
+        if bits(MODE_WORD, 0, 1) == 1 {
+            let unused = 32 - map.corner_bits();
+            let corner = |first| {
+                map.corner_fields(bits(CORNERS_WORD, first, 16)).map(|field| (field << unused) as i32 >> unused)
+            };
+            map.columns = Some(Columns { pixels: bits(PIXELS_WORD, 0, 10) + 1, corners: [0, 16].map(corner) });
+        }
+        Some(map).filter(|map| map.columns.is_none() || map.rank >= 3)
+    }
+}
+
+/// Where a copy starts in its tensor.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub coordinates: [i32; 5],
+    /// What an im2col load adds to each pixel's place, packed like a corner.
+    pub offsets: u32,
+}
+
+impl TensorMap {
+    /// The coordinates of the start of each row that a copy takes, in their order in shared memory.
+    pub(crate) fn rows(&self, origin: Origin) -> impl Iterator<Item = [i64; 5]> + use<> {
+        let (rank, steps, first) =
+            (self.rank as usize, self.element_strides.map(i64::from), origin.coordinates.map(i64::from));
+        // The walk goes from `starts` to just before `ends` in each dimension.
+        let (mut starts, mut shifts) = (first, [0; 5]);
+        let mut ends: [i64; 5] = std::array::from_fn(|axis| first[axis] + i64::from(self.box_sizes[axis]));
+        let mut count =
+            (1..rank).map(|axis| self.box_sizes[axis].div_ceil(self.element_strides[axis]) as usize).product();
+        if let Some(Columns { pixels, corners: [lower, upper] }) = self.columns {
+            for (axis, offset) in (1..rank - 1).zip(self.corner_fields(origin.offsets)) {
+                (starts[axis], shifts[axis]) = (lower[axis - 1].into(), offset.into());
+                ends[axis] = self.sizes[axis] as i64 + i64::from(upper[axis - 1]);
+            }
+            (ends[rank - 1], count) = (i64::MAX, pixels as usize);
+        }
+        let advance = move |&(mut place): &[i64; 5]| {
+            for axis in 1..rank {
+                place[axis] += steps[axis];
+                if place[axis] < ends[axis] {
+                    break;
+                }
+                place[axis] = starts[axis];
+            }
+            Some(place)
+        };
+        let places = std::iter::successors(Some(first), advance).take(count);
+        places.map(move |place| std::array::from_fn(|axis| place[axis] + shifts[axis]))
     }
 }
 
@@ -133,6 +216,7 @@ mod tests {
             interleave: 1,
             swizzle: 3,
             nan_fill: true,
+            columns: None,
         };
         let bytes = map.encode();
         let words =

@@ -52,10 +52,11 @@ pub enum AsyncOp {
     /// `(to, from, bytes, [barrier, unless it writes global memory], [mask of blocks]) -> ()`: PTX's `cp.async.bulk`
     /// and `cp.reduce.async.bulk`. Global addresses are B64.
     Bulk { direction: Direction, multicast: bool, reduction: Option<(AtomicOp, AtomicType)> },
-    /// `(map: B64, shared address, barrier, coordinates, [mask of blocks]) -> ()`
-    TensorLoad { multicast: bool },
+    /// `(map: B64, shared address, barrier, coordinates, [extra]) -> ()`. With `columns`, which is PTX's `.im2col`, the low
+    /// half of the extra word holds the offsets, evenly spread. A multicast's mask of blocks is the high half.
+    TensorLoad { multicast: bool, columns: bool },
     /// `(map: B64, shared address, coordinates) -> ()`
-    TensorStore { reduction: Option<AtomicOp> },
+    TensorStore { reduction: Option<AtomicOp>, columns: bool },
     /// `(map: B64) -> ()`: drops any cached copy of a tensor map.
     ForgetTensorMap,
     /// `(cluster address, barrier, 1, 2 or 4 words) -> ()`: PTX's `st.async` and `red.async`.

@@ -4,6 +4,9 @@ use crate::common::two_sum;
 use crate::convert::{narrow, widen};
 use crate::{FloatCompare, FloatFormat, Rounding, f32 as single};
 
+/// What a tensor copy can fill in beyond the tensor: a NaN in every format, and one that `fma.oob` turns into zero.
+pub const OUT_OF_BOUNDS_NAN: u16 = 0x7ff7;
+
 pub const SIGN: u16 = 1 << 15;
 pub const NAN: u16 = 0x7fff;
 

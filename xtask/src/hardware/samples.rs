@@ -42,7 +42,10 @@ pub fn table(warpsmith: &Path, cubins: &[PathBuf]) -> Result<String> {
     fs::write(folder.path().join("samples.s"), assembly + after)?;
     process::output(Command::new(warpsmith).args(["asm", "samples.s", "-o", "samples.cubin"]).current_dir(&folder))?;
     let cubin = fs::read(folder.path().join("samples.cubin"))?;
-    Ok(frame::words_after_marker(&cubin).zip(kinds.values()).map(|(word, text)| format!("{word:032x}\t{text}\n")).collect())
+    Ok(frame::words_after_marker(&cubin)
+        .zip(kinds.values())
+        .map(|(word, text)| format!("{word:032x}\t{text}\n"))
+        .collect())
 }
 
 fn is_among(mnemonics: &str, text: &str) -> bool {

@@ -1,6 +1,7 @@
 //! The functions that kernels expect of the driver: `vprintf`, `malloc`, `free`, `__assertfail` and
 //! `cudaGraphSetConditional`.
 
+mod gradients;
 mod printf;
 
 use std::sync::{Arc, OnceLock};
@@ -179,6 +180,10 @@ impl Host for Session<'_> {
             "free" => self.free(caller),
             "cudaGraphSetConditional" => self.set_condition(caller),
             "__assertfail" => self.assert(caller),
+            name if name.starts_with(gradients::PREFIX) => {
+                let texture = self.texture(caller.argument(0)).ok_or(FaultKind::NoSuchTexture(caller.argument(0)))?;
+                gradients::sample(&name[gradients::PREFIX.len()..], &*texture, caller)
+            }
             name => Err(FaultKind::Unsupported(format!("calling `{name}` from a kernel"))),
         }
     }

@@ -140,6 +140,10 @@ mod tests {
             let source = self.0.get(address as usize..).and_then(|rest| rest.get(..bytes.len()));
             source.map(|source| bytes.copy_from_slice(source)).ok_or(FaultKind::Trap)
         }
+        fn stack_argument(&mut self, _: u32) -> Result<u32, FaultKind> {
+            Err(FaultKind::Trap)
+        }
+        fn set_further_results(&mut self, _: &[u32]) {}
         fn thread(&self) -> [u32; 3] {
             [0; 3]
         }

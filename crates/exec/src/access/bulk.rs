@@ -13,13 +13,12 @@ use crate::engine::step::{LaneFault, Outcome};
 use crate::engine::team::Context;
 use crate::fault::{AccessKind, FaultKind};
 use crate::observe::Indirect;
-use crate::tensor_map::{TensorElement, TensorMap};
+use crate::tensor_map::{Origin, TensorElement, TensorMap};
 
 pub(crate) const CHUNK: u32 = 16;
 /// A box starts on a multiple of this in shared memory, and a swizzle permutes chunks within as much.
 const BOX_ALIGNMENT: u32 = 128;
-/// A NaN in every floating-point format.
-const NAN_FILL: u32 = 0x7ff7_7ff7;
+const NAN_FILL: u32 = lanes::half::OUT_OF_BOUNDS_NAN as u32 * 0x1_0001;
 
 type Chunk = [u32; 4];
 type Place = (AddressSpace, u64);
@@ -138,15 +137,18 @@ impl Copier<'_, '_> {
         self.lane.update_barrier(self.gang, self.context, barrier, |state| change.applied(state)).map(drop)
     }
 
-    /// The map at a generic address, which must have the instruction's rank.
-    pub fn tensor_map(&mut self, address: u64, rank: u32) -> Outcome<TensorMap> {
+    /// The map at a generic address, which must have the instruction's rank and mode.
+    pub fn tensor_map(&mut self, address: u64, rank: u32, columns: bool) -> Outcome<TensorMap> {
         let mut chunks = [Chunk::default(); TensorMap::SIZE / CHUNK as usize];
         for (chunk, offset) in chunks.iter_mut().zip((0..).step_by(CHUNK as usize)) {
             *chunk = self.read((AddressSpace::Generic, address.wrapping_add(offset)))?;
         }
         let map = TensorMap::decode(&bytemuck::cast(chunks));
-        let map = map.filter(|map| map.rank == rank && map.row_bytes().is_multiple_of(CHUNK) || map.interleave != 0);
-        let illegal = || FaultKind::IllegalInstruction(format!("no tensor map of rank {rank} is at {address:#x}"));
+        let map = map.filter(|map| (map.rank, map.columns.is_some()) == (rank, columns));
+        let map = map.filter(|map| map.row_bytes().is_multiple_of(CHUNK) || map.interleave != 0);
+        let mode = if columns { "im2col" } else { "tiled" };
+        let illegal =
+            || FaultKind::IllegalInstruction(format!("no {mode} tensor map of rank {rank} is at {address:#x}"));
         let map = map.ok_or_else(|| self.fault(illegal()))?;
         if map.interleave != 0 || map.swizzle != 0 && map.row_bytes() != CHUNK << map.swizzle {
             let what = "a tensor map that is interleaved, or whose box is narrower than its swizzle";
@@ -160,7 +162,7 @@ impl Copier<'_, '_> {
     fn each_chunk(
         &mut self,
         map: &TensorMap,
-        origin: [i32; 5],
+        origin: Origin,
         start: u32,
         mut visit: impl FnMut(&mut Self, u32, u64, u32) -> Outcome,
     ) -> Outcome<u32> {
@@ -174,19 +176,15 @@ impl Copier<'_, '_> {
                 AccessKind::Store,
             ));
         }
-        let count = |axis: usize| map.box_sizes[axis].div_ceil(map.element_strides[axis]);
         let mut next = start;
-        for row in 0..(1..rank).map(|axis| u64::from(count(axis))).product() {
-            let (mut rest, mut address, mut end) = (row, map.address, map.sizes[0] as i64 * element);
-            for (axis, &first) in origin.iter().enumerate().take(rank).skip(1) {
-                let step = rest % u64::from(count(axis)) * u64::from(map.element_strides[axis]);
-                let coordinate = (i64::from(first) + step as i64) as u64;
-                rest /= u64::from(count(axis));
-                address = address.wrapping_add(coordinate.wrapping_mul(map.strides[axis - 1]));
-                end = if coordinate < map.sizes[axis] { end } else { 0 };
+        for row in map.rows(origin) {
+            let (mut address, mut end) = (map.address, map.sizes[0] as i64 * element);
+            for ((&coordinate, size), stride) in row[1..rank].iter().zip(&map.sizes[1..]).zip(map.strides) {
+                address = address.wrapping_add((coordinate as u64).wrapping_mul(stride));
+                end = if (coordinate as u64) < *size { end } else { 0 };
             }
             for offset in (0..i64::from(map.row_bytes())).step_by(CHUNK as usize) {
-                let x = i64::from(origin[0]) * element + offset;
+                let x = row[0] * element + offset;
                 // A chunk that straddles the start is misaligned, and must fault as that.
                 let inside = if x <= -i64::from(CHUNK) { 0 } else { (end - x.max(0)).clamp(0, CHUNK.into()) as u32 };
                 let swizzled = next ^ (next / BOX_ALIGNMENT % (1 << map.swizzle) * CHUNK);
@@ -197,7 +195,7 @@ impl Copier<'_, '_> {
         Ok(next.wrapping_sub(start))
     }
 
-    pub fn load_tensor(&mut self, map: &TensorMap, origin: [i32; 5], to: Delivery) -> Outcome {
+    pub fn load_tensor(&mut self, map: &TensorMap, origin: Origin, to: Delivery) -> Outcome {
         to.each().try_for_each(|(start, barrier)| {
             let bytes = self.each_chunk(map, origin, start, |this, target, source, inside| {
                 let mut chunk = [if map.nan_fill { NAN_FILL } else { 0 }; 4];
@@ -215,7 +213,7 @@ impl Copier<'_, '_> {
         })
     }
 
-    pub fn store_tensor(&mut self, map: &TensorMap, origin: [i32; 5], from: u32, op: Option<AtomicOp>) -> Outcome {
+    pub fn store_tensor(&mut self, map: &TensorMap, origin: Origin, from: u32, op: Option<AtomicOp>) -> Outcome {
         let element = match map.element {
             TensorElement::U8 | TensorElement::U16 => None,
             TensorElement::U32 => Some(AtomicType::U32),

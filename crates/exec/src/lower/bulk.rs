@@ -3,12 +3,13 @@
 use sass::{BulkDirection, Flag, Instruction, Op, TensorRank};
 
 use super::memory::update_of;
-use super::{Lowered, Lowering, Refused, join};
+use super::{Lowered, Lowering, join};
 use crate::access::atomic::Update;
 use crate::access::bulk::{CHUNK, Copier, Delivery};
 use crate::access::{AddressSpace, Lane};
 use crate::engine::registers::{At, Source};
 use crate::engine::step::Outcome;
+use crate::tensor_map::Origin;
 
 impl Lowering<'_> {
     fn once_per_warp<const N: usize>(
@@ -49,21 +50,21 @@ impl Lowering<'_> {
         let ([arguments, map, extra, ..], multicast) = (i.operands, i.has(Flag::Multicast));
         let (loads, rank) = (i.op == Op::TensorLoad, i.get::<TensorRank>() as u32 + 1);
         let op = match (i.op == Op::TensorReduce).then(|| update_of(i)).transpose()? {
-            _ if i.has(Flag::ImageToColumns) => return Err(Refused),
             Some(Update::Combine(op, _)) => Some(op),
             _ => None,
         };
-        let first = if loads { 2 } else { 1 };
+        let (first, columns) = (if loads { 2 } else { 1 }, i.has(Flag::ImageToColumns));
         let [c0, c1, c2, c3, c4] = [0, 1, 2, 3, 4].map(|axis| self.word(arguments, first + axis.min(rank - 1)));
-        let ([shared, barrier], [low, high], blocks) = (self.words(arguments), self.words(map), self.source(extra));
-        let sources = [shared, barrier, low, high, blocks, c0, c1, c2, c3, c4];
-        self.once_per_warp(sources, move |mut copier, [address, barrier, low, high, blocks, origin @ ..]| {
-            let (map, origin) = (copier.tensor_map(join(low, high), rank)?, origin.map(|word| word as i32));
+        let ([shared, barrier], [low, high], extra) = (self.words(arguments), self.words(map), self.source(extra));
+        let sources = [shared, barrier, low, high, extra, c0, c1, c2, c3, c4];
+        self.once_per_warp(sources, move |mut copier, [address, barrier, low, high, extra, coordinates @ ..]| {
+            let map = copier.tensor_map(join(low, high), rank, columns)?;
+            let origin = Origin { coordinates: coordinates.map(|word| word as i32), offsets: extra & 0xffff };
             if loads {
                 copier.load_tensor(
                     &map,
                     origin,
-                    Delivery { address, barrier, blocks: multicast.then_some(blocks >> 16) },
+                    Delivery { address, barrier, blocks: multicast.then_some(extra >> 16) },
                 )
             } else {
                 copier.store_tensor(&map, origin, address, op)

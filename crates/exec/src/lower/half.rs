@@ -93,6 +93,11 @@ impl Lowering<'_> {
             return self.widening_arithmetic(i);
         }
         let [mut a, mut b, c] = [a, b, c].map(|operand| self.pair_source(i, operand));
+        let kept = i.has(Flag::OutOfBounds).then(|| {
+            let (d, is_beyond) = (self.temporary(), |x: u16| x & 0x7fff == half::OUT_OF_BOUNDS_NAN);
+            compute!(self, rare d = |a, b| pairwise([a, b], |[a, b]| if is_beyond(a) || is_beyond(b) { 0 } else { !0 }));
+            Source::from(d)
+        });
         if i.has(Flag::ZeroTimesAnything) {
             let (x, y) = (self.temporary(), self.temporary());
             let zeroed = |a, b| pairwise([a, b], |[a, b]| if a << 1 == 0 || b << 1 == 0 { 0 } else { a });
@@ -133,6 +138,10 @@ impl Lowering<'_> {
                     ),
                 }
             }),
+        }
+        if let Some(kept) = kept {
+            let a = d.into();
+            compute!(self, rare d = |a, kept| a & kept);
         }
         let (a, flush, saturate, relu) = (d.into(), flushes(i), i.has(Flag::Saturate), i.has(Flag::Relu));
         if flush || saturate || relu {

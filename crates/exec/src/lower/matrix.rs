@@ -78,7 +78,8 @@ impl Lowering<'_> {
             }
             _ => {
                 let (elements, accumulator) = types(i);
-                let (mut a, mut b, mut c) = (if i.has(Flag::Sparse) { self.densified(i, a, elements[0])? } else { a }, b, c);
+                let (mut a, mut b, mut c) =
+                    (if i.has(Flag::Sparse) { self.densified(i, a, elements[0])? } else { a }, b, c);
                 if b.len() * 32 / elements[1].bits() as usize > DEPTH {
                     let partial: Vec<Slot> = d.iter().map(|_| self.temporary()).collect();
                     let tile = Tile { c, d: partial.clone() };
@@ -108,7 +109,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn multiply_in_group(&mut self, i: &Instruction) {
-        let ([_, a, descriptors, _, accumulate, metadata, selector, ..], (elements, accumulator)) = (i.operands, types(i));
+        let ([_, a, descriptors, _, accumulate, metadata, selector, ..], (elements, accumulator)) =
+            (i.operands, types(i));
         let (d, c, words) = (self.result_fragment(i), self.fragment(i, 3), 2 * accumulator.words());
         let tiles = d.chunks(words).zip(c.chunks(words)).map(|(d, c)| Tile { c: c.to_vec(), d: d.to_vec() });
         let step = GroupProduct {

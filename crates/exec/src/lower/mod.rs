@@ -244,7 +244,9 @@ impl<'a> Lowering<'a> {
             | Op::QuadMatrixMulAdd => {
                 return self.multiply_matrices(i);
             }
-            Op::GroupFloatMatrixMulAdd | Op::GroupIntMatrixMulAdd | Op::GroupBitMatrixMulAdd => self.multiply_in_group(i),
+            Op::GroupFloatMatrixMulAdd | Op::GroupIntMatrixMulAdd | Op::GroupBitMatrixMulAdd => {
+                self.multiply_in_group(i)
+            }
             Op::Elect => self.elect(i),
             Op::ClusterArrive => self.arrive_in_cluster(),
             Op::ReadResumeAddress | Op::WriteResumeAddress => self.move_resume_address(i),

@@ -125,13 +125,23 @@ pub(crate) struct GroupProduct {
 
 impl GroupProduct {
     /// Single bits are too many for a panel, so they are counted in words.
-    fn count_bits(&self, gang: &mut Gang, active: &Active, context: &Context<'_>, warp: usize, of_b: Descriptor, a: &[Row]) -> Outcome {
+    fn count_bits(
+        &self,
+        gang: &mut Gang,
+        active: &Active,
+        context: &Context<'_>,
+        warp: usize,
+        of_b: Descriptor,
+        a: &[Row],
+    ) -> Outcome {
         let (at, accumulate) = (At::warp(warp), gang.registers.test_warp(self.accumulate, warp) != 0);
         for (first, Tile { c, d }) in (0..).step_by(8).zip(&self.tiles) {
             let b = |k| of_b.fragment(gang, context, warp, |lane| (first + lane / 4, k + lane % 4 * 4));
             let (b, mut sums) = ([b(0)?, b(REGISTER_BYTES)?], [Row::splat(0); 4]);
             let c: [Row; 4] =
-                std::array::from_fn(|word| if accumulate { gang.registers.view(c[word]).row(at) } else { Row::splat(0) });
+                std::array::from_fn(
+                    |word| if accumulate { gang.registers.view(c[word]).row(at) } else { Row::splat(0) },
+                );
             exotic::bits(|a, b| a & b, [a, &b, &c], &mut sums);
             for (&slot, row) in d.iter().zip(&sums) {
                 gang.registers.sink(slot, active, false).set_row::<Portable>(at, None, row);
@@ -156,8 +166,10 @@ impl Step for GroupProduct {
                 Descriptor::new([a_low, a_high], self.transposed[0]),
                 Descriptor::new([b_low, b_high], self.transposed[1]),
             );
-            let (first_row, is_new_b) =
-                (16 * (seat.warp % GROUP_WARPS) as u32, b_source.replace((of_b, seat.block)) != Some((of_b, seat.block)));
+            let (first_row, is_new_b) = (
+                16 * (seat.warp % GROUP_WARPS) as u32,
+                b_source.replace((of_b, seat.block)) != Some((of_b, seat.block)),
+            );
             if is_new_b {
                 of_b.show(context, warp, 0..8 * self.tiles.len() as u32, if self.sparse.is_some() { 4 } else { 2 });
             }

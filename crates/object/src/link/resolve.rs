@@ -200,7 +200,7 @@ pub fn drop_unreachable(cubin: &mut Cubin) -> Result<()> {
         };
         for symbol in used.into_iter().filter(|&symbol| reached.insert(symbol)) {
             let name = cubin.symbol_name(symbol);
-            let is_supplied = SYSTEM_CALLS.contains(&name) || is_implicit(name);
+            let is_supplied = SYSTEM_CALLS.contains(&name) || name.starts_with("__cuda_syscall_") || is_implicit(name);
             // An undefined shared array is the kernel's dynamic shared memory.
             if matches!(describe(cubin, symbol), (Some(Claim::Declared), kind) if kind != Some(Space::Shared))
                 && !is_supplied

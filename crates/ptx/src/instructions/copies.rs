@@ -84,19 +84,28 @@ fn take_reduction(l: &mut Lowering) -> Result<(AtomicOp, AtomicType, Ty)> {
     Ok((op, atomic_type(ty), ty))
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Tile,
+    Columns,
+    StoredColumns,
+}
+
 fn bulk_copy(l: &mut Lowering) -> Result<()> {
     let (reduces, has_policy) = (l.mnemonic.flag("reduce"), take_l2_hints(l));
-    let rank = if l.mnemonic.flag("tensor") {
-        l.mnemonic.flag("tile");
-        Some(l.mnemonic.required(&[("1d", 1), ("2d", 2), ("3d", 3), ("4d", 4), ("5d", 5)])?)
-    } else {
-        None
-    };
+    let (mut rank, mut mode) = (None, Mode::Tile);
+    if l.mnemonic.flag("tensor") {
+        let modes = [("tile", Mode::Tile), ("im2col", Mode::Columns), ("im2col_no_offs", Mode::StoredColumns)];
+        let ranks = [("1d", 1), ("2d", 2), ("3d", 3), ("4d", 4), ("5d", 5)];
+        mode = l.mnemonic.choice(&modes).unwrap_or(mode);
+        rank = Some(l.mnemonic.required(&ranks[if mode == Mode::Tile { 0 } else { 2 }..])?);
+    }
+    let columns = mode != Mode::Tile;
     if l.mnemonic.flag("prefetch") {
         l.mnemonic.required(&[("L2", ())])?;
         take_side(l)?;
         match rank {
-            Some(rank) => tensor_place(l, rank).map(drop)?,
+            Some(rank) => tensor_place(l, rank).and_then(|_| column_offsets(l, rank, columns)).map(drop)?,
             None => side_address(l, false).and_then(|_| l.source(Ty::U32)).map(drop)?,
         }
         return skip_policy(l, has_policy);
@@ -110,15 +119,26 @@ fn bulk_copy(l: &mut Lowering) -> Result<()> {
     };
     l.mnemonic.required(&[(if to_shared { "mbarrier::complete_tx::bytes" } else { "bulk_group" }, ())])?;
     let multicast = !from_shared && l.mnemonic.flag("multicast::cluster");
-    let (op, mut operands) = match rank {
+    if mode == if to_shared { Mode::StoredColumns } else { Mode::Columns } {
+        fail!(l.mnemonic.at, "a tensor load takes `.im2col`, and a store `.im2col_no_offs`");
+    }
+    let (op, operands) = match rank {
         Some(rank) if to_shared => {
             let (to, (map, coordinates)) = (side_address(l, true)?, tensor_place(l, rank)?);
-            (AsyncOp::TensorLoad { multicast }, [&[map, to, side_address(l, true)?], &coordinates[..]].concat())
+            let mut operands = [&[map, to, side_address(l, true)?], &coordinates[..]].concat();
+            let mut extra = column_offsets(l, rank, columns)?;
+            if multicast {
+                let mask = l.source(Ty::B16)?;
+                let mask = l.b.shl(mask, 16);
+                extra = l.b.or(extra, mask);
+            }
+            operands.extend((multicast || columns).then_some(extra));
+            (AsyncOp::TensorLoad { multicast, columns }, operands)
         }
         Some(rank) => {
             let reduction = if reduces { Some(take_operation(l)?) } else { None };
             let (map, coordinates) = tensor_place(l, rank)?;
-            (AsyncOp::TensorStore { reduction }, [&[map, side_address(l, true)?], &coordinates[..]].concat())
+            (AsyncOp::TensorStore { reduction, columns }, [&[map, side_address(l, true)?], &coordinates[..]].concat())
         }
         None => {
             let reduction = if reduces { take_reduction(l).map(|(op, ty, _)| Some((op, ty)))? } else { None };
@@ -126,12 +146,12 @@ fn bulk_copy(l: &mut Lowering) -> Result<()> {
             if to_shared {
                 operands.push(side_address(l, true)?);
             }
+            if multicast {
+                operands.push(l.source(Ty::B16)?);
+            }
             (AsyncOp::Bulk { direction, multicast, reduction }, operands)
         }
     };
-    if multicast {
-        operands.push(l.source(Ty::B16)?);
-    }
     skip_policy(l, has_policy)?;
     l.act(Op::Async(op), &operands)
 }
@@ -144,6 +164,19 @@ fn tensor_place(l: &mut Lowering, rank: u32) -> Result<(Value, Values)> {
     l.cursor.expect(b',')?;
     let coordinates = l.vector_value(Ty::S32, rank)?;
     l.cursor.expect(b']').map(|()| (map, coordinates))
+}
+
+/// Reads the offsets of an `.im2col` load, and packs them into a half word. Other loads have none.
+fn column_offsets(l: &mut Lowering, rank: u32, columns: bool) -> Result<Value> {
+    let zero = l.b.b32(0);
+    if !columns {
+        return Ok(zero);
+    }
+    let bits = u64::from(16 / (rank - 2));
+    Ok(l.vector_source(Ty::B16, rank - 2)?.into_iter().rev().fold(zero, |packed, offset| {
+        let (above, field) = (l.b.shl(packed, bits), l.b.and(offset, (1 << bits) - 1));
+        l.b.or(above, field)
+    }))
 }
 
 /// `st.async` and `red.async`, after `.async`.

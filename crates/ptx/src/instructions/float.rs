@@ -54,7 +54,20 @@ pub(super) fn fma(l: &mut Lowering) -> Result<()> {
     if mode.format.bits() == 16 && mode.clamp == Clamp::None && l.mnemonic.flag("relu") {
         mode.clamp = Clamp::Relu;
     }
-    l.simple::<3>(Op::Fma(mode), ty)
+    if mode.format.bits() != 16 || !l.mnemonic.flag("oob") {
+        return l.simple::<3>(Op::Fma(mode), ty);
+    }
+    let (destination, [a, b, c]) = (l.destination(ty)?, l.sources(ty)?);
+    let mut value = l.b.emit(Op::Fma(mode), &[a, b, c]);
+    for shift in if ty.is_packed() { &[0, 16][..] } else { &[0] } {
+        let [first, second] = [a, b].map(|factor| {
+            let magnitude = l.b.and(factor, 0x7fff << shift);
+            l.b.compare(IntCompare::Eq, false, magnitude, u64::from(ir::OUT_OF_BOUNDS_NAN) << shift)
+        });
+        let (either, cleared) = (l.b.or(first, second), l.b.and(value, 0xffff_0000 >> shift));
+        value = l.b.select(either, cleared, value);
+    }
+    l.write(destination, value)
 }
 
 pub(super) fn div(l: &mut Lowering) -> Result<()> {

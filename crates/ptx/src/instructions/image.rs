@@ -8,6 +8,10 @@ use crate::declarator::vector_length;
 use crate::error::{Result, fail};
 use crate::types::Ty;
 
+const F32: FloatFormat = FloatFormat::F32;
+const FMA: Op = Op::Fma(FloatMode::F32);
+const LARGER: Op = Op::FMax { format: F32, ftz: false, nan: false };
+
 const CHANNELS: [Ty; 3] = [Ty::F32, Ty::U32, Ty::S32];
 const OUTSIDE: [(&str, Outside); 3] = [("trap", Outside::Trap), ("clamp", Outside::Clamp), ("zero", Outside::Ignore)];
 
@@ -67,19 +71,16 @@ fn read_texture(l: &mut Lowering, asked: Option<Lookup>) -> Result<()> {
     let coordinate =
         l.mnemonic.ty(|ty| ty == Ty::F32 || ty == Ty::S32 && matches!(asked, None | Some(Lookup::Level)))?;
     let dimensions = usize::from(geometry.dimensions);
-    if asked == Some(Lookup::Gradient) && dimensions == 3 {
-        fail!(l.mnemonic.at, "`tex.grad` is not supported on three-dimensional and cube textures");
-    }
     let (destinations, resident) = (l.vector_destination(ty, lanes)?, l.second_destination()?);
     let mut operands = handle_and_place(l, geometry)?;
     if geometry.layered {
         operands[1] = l.b.binary(Op::Min { signed: false }, operands[1], 0xffff);
     }
-    if geometry.cube {
-        let direction = operands.len() - 3;
-        normalise(l, &mut operands[direction..]);
-    }
+    let direction = operands.len().saturating_sub(3);
+    let scale = geometry.cube.then(|| normalise(l, &mut operands[direction..]));
     let lookup = match coordinate {
+        // The hardware takes gradients in at most two dimensions.
+        _ if asked == Some(Lookup::Gradient) && dimensions == 3 => Lookup::Level,
         Ty::S32 => Lookup::Fetch { level: asked.is_some() },
         _ => asked.unwrap_or(Lookup::Level),
     };
@@ -93,6 +94,10 @@ fn read_texture(l: &mut Lowering, asked: Option<Lookup>) -> Result<()> {
     match (asked, lookup) {
         (Some(Lookup::Level), _) => operands.push(l.source(coordinate)?),
         (None, Lookup::Level) => operands.push(l.b.b32(FINEST_LEVEL.to_bits())),
+        (_, Lookup::Level) => {
+            let level = level_of_gradients(l, operands[0], scale.map(|scale| (&operands[direction..], scale)))?;
+            operands.push(level);
+        }
         (_, Lookup::Gradient) => {
             let (across, down) =
                 (l.vector_source(Ty::F32, dimensions as u32)?, l.vector_source(Ty::F32, dimensions as u32)?);
@@ -130,15 +135,60 @@ fn read_texture(l: &mut Lowering, asked: Option<Lookup>) -> Result<()> {
     destinations.into_iter().zip(results).try_for_each(|(place, value)| l.write_extended(place, value, ty))
 }
 
-/// Scales a direction so that it touches a face of the cube.
-fn normalise(l: &mut Lowering, direction: &mut [Value]) {
-    let format = FloatFormat::F32;
-    let [x, y, z] = [0, 1, 2].map(|axis| l.b.emit(Op::FAbs(format), &[direction[axis]]));
-    let largest = [y, z].into_iter().fold(x, |a, b| l.b.emit(Op::FMax { format, ftz: false, nan: false }, &[a, b]));
-    let scale = l.b.emit(Op::Native { function: Approx::Rcp, format }, &[largest]);
-    for component in direction {
-        *component = l.b.emit(Op::FMul { mode: FloatMode::F32, contract: false }, &[*component, scale]);
+fn multiply(l: &mut Lowering, a: Value, b: Value) -> Value {
+    l.b.emit(Op::FMul { mode: FloatMode::F32, contract: false }, &[a, b])
+}
+
+/// Scales a direction so that it touches a face of the cube, and gives the factor.
+fn normalise(l: &mut Lowering, direction: &mut [Value]) -> Value {
+    let [x, y, z] = [0, 1, 2].map(|axis| l.b.emit(Op::FAbs(F32), &[direction[axis]]));
+    let largest = [y, z].into_iter().fold(x, |a, b| l.b.emit(LARGER, &[a, b]));
+    let scale = l.b.emit(Op::Native { function: Approx::Rcp, format: F32 }, &[largest]);
+    direction.iter_mut().for_each(|component| *component = multiply(l, *component, scale));
+    scale
+}
+
+/// Reads two gradients of three components, and gives the level at which the longer one spans a texel. `cube` is a
+/// normalised direction, and the factor that made it so.
+fn level_of_gradients(l: &mut Lowering, handle: Value, cube: Option<(&[Value], Value)>) -> Result<Value> {
+    let (zero, half) = (l.b.b32(0), l.b.b32(0.5f32.to_bits()));
+    let sizes = [0, 1, 2].map(|axis| {
+        let size = l.b.emit(Op::Image(ImageOp::Size { axis: if cube.is_some() { 0 } else { axis } }), &[handle, zero]);
+        l.b.emit(Op::IntToFloat { from: ir::IntFormat::U32, to: F32, rounding: Default::default() }, &[size])
+    });
+    let mut longest = zero;
+    for _ in 0..2 {
+        l.next_operand()?;
+        let mut gradient = leading(l, Ty::F32, 3)?;
+        if let Some((direction, scale)) = cube {
+            along_face(l, &mut gradient, direction);
+            // A face is two units wide.
+            let scale = multiply(l, scale, half);
+            gradient.iter_mut().for_each(|part| *part = multiply(l, *part, scale));
+        }
+        let square = gradient.into_iter().zip(sizes).fold(zero, |sum, (part, size)| {
+            let texels = multiply(l, part, size);
+            l.b.emit(FMA, &[texels, texels, sum])
+        });
+        longest = l.b.emit(LARGER, &[longest, square]);
     }
+    let logarithm = l.b.emit(Op::Native { function: Approx::Lg2, format: F32 }, &[longest]);
+    Ok(multiply(l, logarithm, half))
+}
+
+/// Takes from a direction's gradient the part that only changes the direction's length.
+fn along_face(l: &mut Lowering, gradient: &mut [Value], direction: &[Value]) {
+    let [x, y, z] = [0, 1, 2]
+        .map(|axis| (l.b.emit(Op::FAbs(F32), &[direction[axis]]), multiply(l, gradient[axis], direction[axis])));
+    let (_, outward) = [y, z].into_iter().fold(x, |(size, slope), (other_size, other_slope)| {
+        let is_larger = l.b.float_compare(ir::FloatCompare::Ge, F32, other_size, size);
+        (l.b.select(is_larger, other_size, size), l.b.select(is_larger, other_slope, slope))
+    });
+    let inward = l.b.emit(Op::FNeg(F32), &[outward]);
+    gradient
+        .iter_mut()
+        .zip(direction)
+        .for_each(|(part, &component)| *part = l.b.emit(FMA, &[inward, component, *part]));
 }
 
 /// `txq` and `suq`.

@@ -1,7 +1,7 @@
 //! Asynchronous copies, transaction barriers and clusters.
 
+use super::Case;
 use super::Fill::*;
-use super::{Case};
 
 pub(super) fn cases() -> Vec<Case> {
     [copies, transaction_barriers, clusters, tensor_map_edits].into_iter().flat_map(|cases| cases()).collect()

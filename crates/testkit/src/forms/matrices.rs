@@ -148,9 +148,7 @@ fn wmma() -> Vec<Case> {
     square_tall_flat([4, 2])
         .into_iter()
         .for_each(|(shape, words)| add(80, shape, "bf16", Small(BF16), words, "f32", 8, ""));
-    square_tall_flat([2, 1])
-        .into_iter()
-        .for_each(|(shape, words)| add(75, shape, "s8", Bits, words, "s32", 8, ""));
+    square_tall_flat([2, 1]).into_iter().for_each(|(shape, words)| add(75, shape, "s8", Bits, words, "s32", 8, ""));
     add(80, "m16n16k8", "tf32", Small(F32), [4, 4], "f32", 8, "");
     add(80, "m8n8k4", "f64", Small(F64), [1, 1], "f64", 2, "");
     add(75, "m8n8k32", "s4", Bits, [1, 1], "s32", 2, "");

@@ -1,11 +1,19 @@
 //! Instructions that we write out in simpler ones.
 
+use super::Case;
 use super::Fill::*;
-use super::{Case};
 use crate::Type::*;
 
 pub(super) fn cases() -> Vec<Case> {
-    [video_instructions, rare_integer_and_conversion_forms, narrow_and_vector_atomics, wide_atomics_array_elements_and_the_stack].into_iter().flat_map(|cases| cases()).collect()
+    [
+        video_instructions,
+        rare_integer_and_conversion_forms,
+        narrow_and_vector_atomics,
+        wide_atomics_array_elements_and_the_stack,
+    ]
+    .into_iter()
+    .flat_map(|cases| cases())
+    .collect()
 }
 
 /// Runs an instruction on eight sets of operands. `D` is its result, and `A`, `B` and `C` are its sources.
@@ -20,7 +28,8 @@ fn repeated(oldest: u32, pattern: &str) -> Case {
 }
 
 fn video_instructions() -> Vec<Case> {
-    Vec::from([
+    Vec::from(
+        [
             "vadd.s32.u32.s32.sat D, A, B",
             "vsub.u32.s32.s32.sat.add D, A.b1, B.h1, C",
             "vabsdiff.s32.s32.u32.sat D.b1, A.b0, B.b3, C",
@@ -73,6 +82,8 @@ fn rare_integer_and_conversion_forms() -> Vec<Case> {
         (90, "cvt.rz.tf32.f32 D, A"),
         (90, "max.relu.s16x2 D, A, B"),
         (90, "add.u16x2 D, A, B"),
+        (90, "prmt.b32 x, A, 0x7ff7fff7, 0x3276; prmt.b32 y, B, 0x7ff7fff7, 0x5410; fma.rn.oob.f16x2 D, x, y, C"),
+        (90, "prmt.b32 x, C, 0x7ff77ff6, 0x3276; prmt.b32 y, B, 0x7ff77ff6, 0x5410; fma.rn.oob.relu.bf16x2 D, A, y, x"),
     ].map(|(oldest, pattern)| repeated(oldest, pattern)))
 }
 
@@ -112,9 +123,5 @@ fn wide_atomics_array_elements_and_the_stack() -> Vec<Case> {
     let stack = "and.b32 x, t, 3; mad.wide.u32 w, x, 8, 8; stacksave.u64 e0; alloca.u64 v, w, 16; st.local.b32 [v], r0;
         alloca.u64 e1, 24; st.local.b32 [e1+20], r1; call (o2), recursive, (x); ld.local.b32 o0, [v]; ld.local.b32 o1, [e1+20];
         stackrestore.u64 e0;";
-    vec![
-        Case::new(90..=90, Bits, 2, wide),
-        Case::new(89..=90, Bits, 1, elements),
-        Case::new(70..=90, Bits, 3, stack),
-    ]
+    vec![Case::new(90..=90, Bits, 2, wide), Case::new(89..=90, Bits, 1, elements), Case::new(70..=90, Bits, 3, stack)]
 }

@@ -204,7 +204,8 @@ impl Program {
         Kernel {
             ptx: render::program(self, &name),
             name,
-            threads: THREADS, block: BLOCK,
+            threads: THREADS,
+            block: BLOCK,
             input: self.input.clone(),
             uniforms: self.uniforms,
             output_rows: self.output_rows(),
@@ -226,7 +227,18 @@ impl Program {
         let numbers: Vec<u64> = text.lines().next()?.split(' ').filter_map(|word| word.parse().ok()).collect();
         let ([seed, rows, answer], (_, ptx)) = (numbers.try_into().ok()?, text.split_once("\n\n")?);
         let (name, (input, uniforms)) = (format!("random_{seed}"), generate::data(seed));
-        Some((Kernel { name, ptx: ptx.into(), threads: THREADS, block: BLOCK, input, uniforms, output_rows: rows as usize }, answer))
+        Some((
+            Kernel {
+                name,
+                ptx: ptx.into(),
+                threads: THREADS,
+                block: BLOCK,
+                input,
+                uniforms,
+                output_rows: rows as usize,
+            },
+            answer,
+        ))
     }
 
     fn output_rows(&self) -> usize {

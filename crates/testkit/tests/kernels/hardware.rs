@@ -42,7 +42,8 @@ fn our_code_gives_the_answers_that_it_gave_on_the_gpu() {
 
 #[test]
 fn machine_instructions_compute_what_they_did_on_the_gpu() {
-    let (machine, code, kernel, recorded) = (Machine::new("h100"), read(FRAME_CODE), frame::kernel(), text(INSTRUCTIONS));
+    let (machine, code, kernel, recorded) =
+        (Machine::new("h100"), read(FRAME_CODE), frame::kernel(), text(INSTRUCTIONS));
     let rows: Vec<_> = recording::rows(&recorded).collect();
     assert!(rows.len() > 500, "the recording has only {} instructions", rows.len());
     let differences = in_parallel(&rows, |row| {
@@ -56,5 +57,7 @@ fn machine_instructions_compute_what_they_did_on_the_gpu() {
 #[test]
 fn approximations_are_close_to_those_of_the_gpu() {
     let machine = Machine::new("h100");
-    assert_none(&replay_probe(&text(PROBE), |kernel| machine.run(&machine.load(&read(PROBE_CODE)).unwrap(), kernel).unwrap()));
+    assert_none(&replay_probe(&text(PROBE), |kernel| {
+        machine.run(&machine.load(&read(PROBE_CODE)).unwrap(), kernel).unwrap()
+    }));
 }

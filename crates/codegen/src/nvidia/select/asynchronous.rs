@@ -152,26 +152,16 @@ impl Selector<'_> {
             AsyncOp::Bulk { direction, multicast, reduction } => {
                 self.bulk_copy(direction, multicast, reduction, operands)
             }
-            AsyncOp::TensorLoad { multicast } => {
-                let (arguments, mask) = words[2..].split_at(words.len() - 2 - usize::from(multicast));
-                let extra: Vec<_> = mask.iter().map(|&mask| self.shift_left(mask, Word::Immediate(16))).collect();
-                self.tensor_copy(
-                    Op::TensorLoad,
-                    PLAIN.with_if(multicast, Flag::Multicast),
-                    &words[..2],
-                    arguments,
-                    &extra,
-                );
+            AsyncOp::TensorLoad { multicast, columns } => {
+                let (arguments, extra) = words[2..].split_at(words.len() - 2 - usize::from(multicast || columns));
+                let modifiers = PLAIN.with_if(multicast, Flag::Multicast).with_if(columns, Flag::ImageToColumns);
+                self.tensor_copy(Op::TensorLoad, modifiers, &words[..2], arguments, extra);
             }
-            AsyncOp::TensorStore { reduction } => {
+            AsyncOp::TensorStore { reduction, columns } => {
                 let op = if reduction.is_some() { Op::TensorReduce } else { Op::TensorStore };
-                self.tensor_copy(
-                    op,
-                    PLAIN.with(reduction.map(|op| operation(Some(op)))),
-                    &words[..2],
-                    &words[2..],
-                    &[],
-                );
+                let modifiers =
+                    PLAIN.with(reduction.map(|op| operation(Some(op)))).with_if(columns, Flag::ImageToColumns);
+                self.tensor_copy(op, modifiers, &words[..2], &words[2..], &[]);
             }
             AsyncOp::ForgetTensorMap => {
                 let map = self.uniform_tuple(&words);
