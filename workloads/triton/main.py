@@ -63,7 +63,12 @@ def softmax(x: Array) -> Array:
 
 
 def check(
-    kernel: Any, grid: tuple[int, ...], arguments: list[object], dtype: str, reference: Callable[[], Array], slack: float
+    kernel: Any,
+    grid: tuple[int, ...],
+    arguments: list[object],
+    dtype: str,
+    reference: Callable[[], Array],
+    slack: float,
 ) -> None:
     """Launches a kernel whose first argument is its result, which may be off by a rounding to f16 and by `slack`."""
     start = time.perf_counter()

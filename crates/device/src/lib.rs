@@ -50,7 +50,7 @@ pub use conditional::{Condition, Conditional, Control};
 pub use context::{Context, Limit};
 pub use device::{Config, Device};
 pub use error::{Error, Result, Status};
-pub use exec::{MOST_DEVICES, Protection, Columns, TensorElement, TensorMap};
+pub use exec::{Columns, MOST_DEVICES, Protection, TensorElement, TensorMap};
 pub use graph::{Graph, Node};
 pub use image::{Image, Linker};
 pub use ipc::Token;

@@ -15,7 +15,10 @@ impl Device {
         let rules = [
             (self.profile().arch.sm >= TENSOR_COPIES_SINCE, "this GPU has no tensor copies"),
             (map.interleave <= 2 && map.swizzle <= 3, "this GPU has no such interleave or swizzle"),
-            (if map.interleave == 0 && map.columns.is_none() { 1..=5 } else { 3..=5 }.contains(&map.rank), "the rank is out of range"),
+            (
+                if map.interleave == 0 && map.columns.is_none() { 1..=5 } else { 3..=5 }.contains(&map.rank),
+                "the rank is out of range",
+            ),
             (map.address.is_multiple_of(alignment), "the address is not aligned"),
             (map.sizes.iter().all(|size| (1..=1 << 32).contains(size)), "a size is out of range"),
             (

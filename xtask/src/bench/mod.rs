@@ -4,6 +4,7 @@ mod execution;
 mod measure;
 mod openmp;
 mod report;
+mod scaling;
 mod table;
 mod timing;
 mod translation;
@@ -21,6 +22,8 @@ pub enum Topic {
     Startup,
     /// `compile` beside ptxas
     Compile,
+    /// What ten times the input costs `compile`
+    Scaling,
     /// `disasm` beside nvdisasm
     Disasm,
     /// The speed of `--timing` beside GPGPU-Sim's
@@ -41,6 +44,7 @@ pub fn run(binary: &Path, topics: &[Topic], groups: &[String]) -> Result<()> {
             Topic::Startup => execution::startup(binary)?,
             Topic::Compile => translation::compile(binary, &groups)?,
             Topic::Openmp => openmp::cycles(binary)?,
+            Topic::Scaling => scaling::run(binary)?,
             Topic::Disasm => translation::disassemble(binary)?,
             Topic::Timing => timing::speed(binary)?,
             Topic::Report => report::costs(binary)?,

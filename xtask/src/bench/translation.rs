@@ -1,6 +1,5 @@
 //! How fast `compile` and `disasm` are, as whole processes on one thread.
 
-use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,6 +9,7 @@ use xtask::inputs::{self, Corpus, name_of};
 use xtask::toolkit;
 
 use super::measure::cost;
+use super::scaling;
 use super::table::Table;
 
 /// The libraries also hold modules with no code, whose few bytes would only measure start-up.
@@ -66,38 +66,11 @@ pub fn compile(binary: &Path, groups: &[&str]) -> Result<()> {
     let mut files = Vec::new();
     for operations in [1_000, 10_000, 50_000] {
         let file = folder.path().join(format!("{operations} operations.ptx"));
-        fs::write(&file, straight_line(operations)?)?;
+        fs::write(&file, scaling::HEADER.to_owned() + &scaling::expression(0, operations, 24))?;
         files.push(file);
     }
     // At -O3, ptxas takes half a minute over the longest and emits as many instructions.
     beside("straight-line code", &files, "-O1")
-}
-
-/// Float operations that each take the previous result and a recent one, as a generated expression does.
-fn straight_line(operations: usize) -> Result<String> {
-    const INPUTS: usize = 8;
-    let last = INPUTS + operations - 1;
-    let mut ptx = format!(
-        ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry expression(.param .u64 data)\n{{\n\
-         .reg .f32 %f<{}>;\n.reg .u64 %data;\n.reg .u32 %thread;\n\
-         ld.param.u64 %data, [data];\nmov.u32 %thread, %tid.x;\nmad.wide.u32 %data, %thread, 32, %data;\n",
-        last + 1
-    );
-    for input in 0..INPUTS {
-        writeln!(ptx, "ld.global.f32 %f{input}, [%data+{}];", 4 * input)?;
-    }
-    for result in INPUTS..=last {
-        let random = result.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        let operation = ["add", "mul", "sub", "min", "max"][random % 5];
-        writeln!(
-            ptx,
-            "{operation}.f32 %f{result}, %f{}, %f{};",
-            result - 1,
-            result - 2 - random / 5 % (result - 1).min(24)
-        )?;
-    }
-    writeln!(ptx, "st.global.f32 [%data], %f{last};\nret;\n}}")?;
-    Ok(ptx)
 }
 
 pub fn disassemble(binary: &Path) -> Result<()> {

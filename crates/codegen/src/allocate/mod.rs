@@ -72,6 +72,8 @@ struct Allocator<'a, O> {
     /// Counts instructions and block ends, as they were before allocation.
     position: u32,
     occupied: RegisterSet,
+    /// Only these need to be searched for a constant to drop.
+    had_constants: RegisterSet,
     /// The value in each occupied register. It is undefined for a copy that lasts one instruction.
     holder: [Reg; 256],
     /// Each value's register, if `holder` agrees.
@@ -121,6 +123,7 @@ pub fn run<O>(
         block: 0,
         position: 0,
         occupied: RegisterSet::EMPTY,
+        had_constants: RegisterSet::EMPTY,
         holder: [Reg::UNDEFINED; 256],
         home: vec![0; registers],
         alive_in: vec![u32::MAX; registers],
@@ -179,6 +182,9 @@ impl<O> Allocator<'_, O> {
         self.holder[register as usize] = reg;
         if reg.is_defined() {
             self.home[reg.index()] = register;
+            if self.spills.is_constant(reg) {
+                self.had_constants.insert(register);
+            }
         }
     }
 
@@ -222,7 +228,7 @@ impl<O> Allocator<'_, O> {
             if found.is_some() || (free - self.locked).count() as usize >= width {
                 return found;
             }
-            let unread = (self.occupied - barred - self.locked).iter();
+            let unread = ((self.occupied & self.had_constants) - barred - self.locked).iter();
             let constants =
                 unread.filter(|&register| self.spills.is_constant(self.holder[register as usize])).collect();
             if let Some((_, register)) = self.idlest(constants) {

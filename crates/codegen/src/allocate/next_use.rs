@@ -12,6 +12,8 @@ pub struct NextUses {
     /// The positions of each register's uses, in order: `uses[starts[index]..starts[index + 1]]`.
     starts: Vec<u32>,
     uses: Vec<u32>,
+    /// For each register, a position and the first use from there on. Every eviction asks about every held value.
+    latest: Vec<(u32, u32)>,
 }
 
 impl NextUses {
@@ -43,7 +45,7 @@ impl NextUses {
             starts[reg.index()] -= 1;
             uses[starts[reg.index()] as usize] = position;
         }
-        Self { block_starts, definitions, starts, uses }
+        Self { block_starts, latest: vec![(1, 0); definitions.len()], definitions, starts, uses }
     }
 
     fn uses_of(&self, reg: Reg) -> &[u32] {
@@ -61,10 +63,18 @@ impl NextUses {
         distance >= LOOP_EXIT
     }
 
-    pub fn distance<O>(&self, function: &Function<O>, reg: Reg, block: BlockId, position: u32) -> u32 {
+    fn first_from(&self, reg: Reg, position: u32) -> u32 {
         let uses = self.uses_of(reg);
-        let first_from = |position| uses.get(uses.partition_point(|&at| at < position)).copied().unwrap_or(u32::MAX);
-        let next = first_from(position);
+        uses.get(uses.partition_point(|&at| at < position)).copied().unwrap_or(u32::MAX)
+    }
+
+    #[inline]
+    pub fn distance<O>(&mut self, function: &Function<O>, reg: Reg, block: BlockId, position: u32) -> u32 {
+        let (asked, mut next) = self.latest[reg.index()];
+        if !(asked..=next).contains(&position) {
+            next = self.first_from(reg, position);
+            self.latest[reg.index()] = (position, next);
+        }
         let mut exits = 0u32;
         for id in function.loops_around(block) {
             let around = function.loops[id];
@@ -72,7 +82,7 @@ impl NextUses {
             if next < end {
                 break;
             }
-            let again = first_from(start);
+            let again = self.first_from(reg, start);
             if self.definitions[reg.index()] < start && again < end {
                 return exits.saturating_add(end - position + again - start);
             }

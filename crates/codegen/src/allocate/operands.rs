@@ -278,6 +278,7 @@ impl<O> Allocator<'_, O> {
                 self.note_definition(reg, Some(register), false);
                 if inst.traits.has(Traits::CONSTANT) {
                     self.spills.can_recompute(reg, id, word);
+                    self.had_constants.insert(register);
                 }
                 taken.insert(register);
             }

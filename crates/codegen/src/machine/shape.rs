@@ -73,6 +73,10 @@ impl<O> Function<O> {
         (self.blocks, self.irreducible) = (blocks, loops.irreducible);
     }
 
+    pub fn nests_deeper_than(&self, limit: usize) -> bool {
+        self.loops.len() > limit && self.loops.iter().any(|inner| self.loops_around(inner.header).nth(limit).is_some())
+    }
+
     /// The loops around a block, from the innermost outwards.
     pub fn loops_around(&self, block: BlockId) -> impl Iterator<Item = usize> {
         std::iter::successors(self.blocks[block].innermost_loop, |&id| self.loops[id].parent)

@@ -26,6 +26,8 @@ use op::Template;
 
 /// CUDA's limit on a thread's local memory.
 const MOST_FRAME_BYTES: u32 = 512 << 10;
+/// Several passes visit every loop around each block.
+const MOST_NESTED_LOOPS: usize = 1000;
 
 /// What all functions of a module are compiled against.
 struct Context<'a> {
@@ -82,6 +84,10 @@ impl Context<'_> {
         dead_code::remove(&mut function);
         predicate::run(&mut function, self.options.optimise && self.options.if_conversion);
         function.arrange();
+        if function.nests_deeper_than(MOST_NESTED_LOOPS) {
+            let what = format!("loops nested deeper than the limit of {MOST_NESTED_LOOPS}");
+            return Err(Error::Unsupported { function: declaration.name.clone(), what, arch });
+        }
         let most = resize::follow(&mut function, &mut needs, is_kernel, limit);
         constants::run(&mut function, abi::dedicated_uniforms(arch, is_kernel));
         let convergence = converge::run(&mut function, is_kernel);

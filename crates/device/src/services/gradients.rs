@@ -18,7 +18,8 @@ pub fn sample(form: &str, texture: &dyn Texture, caller: &mut dyn Caller) -> Res
     }
     let [across, down] = if is_cube { gradients.map(|gradient| along_face(gradient, coordinates)) } else { gradients };
     let geometry = if is_cube { Geometry::Cube } else { Geometry::D3 };
-    let channels = texture.sample(&Sample { geometry, coordinates, layer, level: Level::Gradients(across, down), offset: [0; 3] });
+    let channels =
+        texture.sample(&Sample { geometry, coordinates, layer, level: Level::Gradients(across, down), offset: [0; 3] });
     caller.set_further_results(&channels[1..]);
     Ok(1 | u64::from(channels[0]) << 32)
 }
