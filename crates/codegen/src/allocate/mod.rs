@@ -184,6 +184,8 @@ impl<O> Allocator<'_, O> {
             self.home[reg.index()] = register;
             if self.spills.is_constant(reg) {
                 self.had_constants.insert(register);
+            } else {
+                self.had_constants.remove(register);
             }
         }
     }

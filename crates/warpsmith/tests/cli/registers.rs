@@ -11,16 +11,19 @@ fn crowd(first: u32, count: u32) -> String {
         + &each(&|n| format!("st.volatile.global.u32 [%out+8], %v{n}; add.u32 %sum, %sum, %v{n};\n"))
 }
 
-/// Compiles a kernel and verifies it. Also gives what it stores in the first word, as one thread.
-fn build(directives: &str, flags: &str, body: &str) -> (Function, String) {
-    let sandbox = Sandbox::new();
-    let ptx = format!(
+fn kernel(directives: &str, body: &str) -> String {
+    format!(
         ".version 8.8\n.target sm_90a\n.address_size 64\n.visible .entry k(.param .u64 out) {directives} {{
         .reg .b32 %v<300>, %sum; .reg .b64 %out; .reg .pred %other;
         ld.param.u64 %out, [out]; mov.u32 %sum, %tid.x; setp.ne.u32 %other, %sum, 0;
         {body} st.global.u32 [%out], %sum; ret; }}"
-    );
-    sandbox.write("k.ptx", ptx);
+    )
+}
+
+/// Compiles a kernel and verifies it. Also gives what it stores in the first word, as one thread.
+fn build(directives: &str, flags: &str, body: &str) -> (Function, String) {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.ptx", kernel(directives, body));
     sandbox.output(&format!("warpsmith compile {flags} k.ptx -o k.cubin && warpsmith verify k.cubin"));
     let printed = sandbox.output("warpsmith launch k.cubin --grid 1 --block 1 out:u32:3");
     let sum = printed.split(|c: char| !c.is_ascii_digit()).filter(|word| !word.is_empty()).rev().nth(2).unwrap();
@@ -58,4 +61,20 @@ fn follows_setmaxnreg() {
         let (kernel, sum) = build(".maxntid 384 .minnctapersm 1", "", &roles(few));
         assert_eq!((kernel.registers, kernel.frame_size > 0, &*sum), (168, spills, "19900"));
     }
+}
+
+#[test]
+fn loops_nest_up_to_the_limit() {
+    let nest = |depth: u32| {
+        let heads =
+            (0..depth).map(|level| format!("L{level}: add.u32 %sum, %sum, 1; st.volatile.global.u32 [%out], %sum;"));
+        let tails =
+            (0..depth).rev().map(|level| format!("setp.eq.u32 %other, %sum, {}; @%other bra L{level};", 5000 + level));
+        heads.chain(tails).collect::<String>()
+    };
+    assert_eq!(build("", "-arch sm_90a", &nest(1000)).1, "1000");
+    let sandbox = Sandbox::new();
+    sandbox.write("k.ptx", kernel("", &nest(1001)));
+    let printed = sandbox.output("! warpsmith compile -arch sm_90a k.ptx 2>&1");
+    assert!(printed.contains("loops nested deeper than the limit of 1000"), "{printed}");
 }
