@@ -99,7 +99,7 @@ macro_rules! handlers {
     };
 }
 
-handlers!(A1 A2 A3 A4 A5 A6 A7 A8 A9 A10 A11 A12);
+handlers!(A1 A2 A3 A4 A5 A6 A7 A8 A9 A10 A11 A12 A13 A14 A15);
 
 fn serve(call: Call, function: usize, handler: &dyn Fn(Call) -> Result<()>) -> i32 {
     crate::process::profile_call(function, &|| call.serve(handler))

@@ -16,18 +16,10 @@ pub fn sample(form: &str, texture: &dyn Texture, caller: &mut dyn Caller) -> Res
     for (index, part) in (0..).zip(&mut gradients[1]) {
         *part = f32::from_bits(caller.stack_argument(index)?);
     }
-    let [across, down] = if is_cube { gradients.map(|gradient| along_face(gradient, coordinates)) } else { gradients };
+    let [across, down] = gradients;
     let geometry = if is_cube { Geometry::Cube } else { Geometry::D3 };
     let channels =
         texture.sample(&Sample { geometry, coordinates, layer, level: Level::Gradients(across, down), offset: [0; 3] });
     caller.set_further_results(&channels[1..]);
     Ok(1 | u64::from(channels[0]) << 32)
-}
-
-/// How fast a direction's place on its face changes, with the face's side as the unit.
-fn along_face(gradient: [f32; 3], direction: [f32; 3]) -> [f32; 3] {
-    let major = (0..3).max_by(|&a, &b| direction[a].abs().total_cmp(&direction[b].abs())).unwrap_or_default();
-    let outward = gradient[major] / direction[major];
-    let [s, t] = [1, 2].map(|step| (major + step) % 3).map(|axis| gradient[axis] - outward * direction[axis]);
-    [s, t, 0.0].map(|part| part / (2.0 * direction[major]))
 }

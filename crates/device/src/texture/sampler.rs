@@ -189,12 +189,22 @@ impl Sampler {
             Level::Gradients(x, y) => {
                 let scale = |axis: usize| self.levels[0].shape.size[axis] as f32;
                 let length = |step: [f32; 3]| (0..3).map(|axis| (step[axis] * scale(axis)).powi(2)).sum::<f32>().sqrt();
+                let is_cube = sample.geometry == Geometry::Cube;
+                let [x, y] = [x, y].map(|step| if is_cube { along_face(step, sample.coordinates) } else { step });
                 length(x).max(length(y)).log2()
             }
         };
         let [least, most] = self.sampling.level_range;
         (level + self.sampling.level_bias).min(most).max(least).max(0.0).min((self.levels.len() - 1) as f32)
     }
+}
+
+/// How fast a direction's place on its face changes, with the face's side as the unit.
+fn along_face(gradient: [f32; 3], direction: [f32; 3]) -> [f32; 3] {
+    let major = (0..3).max_by(|&a, &b| direction[a].abs().total_cmp(&direction[b].abs())).unwrap_or_default();
+    let outward = gradient[major] / direction[major];
+    let [s, t] = [1, 2].map(|step| (major + step) % 3).map(|axis| gradient[axis] - outward * direction[axis]);
+    [s, t, 0.0].map(|part| part / (2.0 * direction[major]))
 }
 
 /// Rounds down without a call to the C library. NaN gives 0.

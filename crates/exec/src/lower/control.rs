@@ -200,7 +200,7 @@ impl Lowering<'_> {
         } else {
             self.source(a)
         };
-        // Code widens the active lanes only to give a texture lookup whole quads, which ours do not need.
+        // Code widens the active lanes only to give a texture lookup whole quads. Ours refuses where it would need them.
         if d.kind == OperandKind::Barrier && d != ACTIVE_LANES {
             let barrier = barrier_number(d)?;
             self.push_plain(move |gang, active, _| {

@@ -27,13 +27,16 @@ use crate::texture::{Channels, Geometry, Level, Sample, Texture};
 /// The bits above these name a sampler, which in CUDA is part of the texture.
 const HANDLE_MASK: u32 = (1 << 20) - 1;
 
+/// A NaN that no arithmetic gives. A GPU would wake the missing lanes of a quad, and we cannot.
+const PARTIAL_QUAD: u32 = !0;
+
 /// The registers of a lookup. Those that the instruction lacks are zero.
 struct Lookup {
     handle: Source,
     /// Three coordinates, the layer, the level and the packed offsets.
     place: [Source; 6],
-    /// Two derivatives for each of two coordinates.
-    gradients: [Source; 4],
+    /// Two derivatives for each coordinate.
+    gradients: [Source; 6],
 }
 
 /// The number of coordinates, and whether there is a layer.
@@ -44,6 +47,11 @@ fn shape_of(dimension: Dimension) -> (Geometry, usize, bool) {
         Dimension::D3 => (Geometry::D3, 3, false),
         Dimension::Cube | Dimension::ArrayCube => (Geometry::Cube, 3, dimension == Dimension::ArrayCube),
     }
+}
+
+/// Before Hopper, this is how ptxas gives gradients in three dimensions.
+fn takes_gradients_from_quad(i: &Instruction) -> bool {
+    i.op == Op::TextureSample && i.has(LevelMode::Automatic) && i.has(Flag::NoDivergence)
 }
 
 /// Signed fields of `bits` bits, `spacing` apart.
@@ -119,25 +127,51 @@ impl Lowering<'_> {
             let (layer, [x, y, z]) = (next(layered), [0, 1, 2].map(|axis| next(axis < count)));
             (next(in_register), [x, y, z, layer, next(levelled), next(shifted)])
         };
-        let gradients = std::array::from_fn(|index| if gradient && index < 2 * count { b[index] } else { zero });
+        let gradients = match takes_gradients_from_quad(i) {
+            true => self.differences_in_quad([place[0], place[1], place[2]]),
+            false => std::array::from_fn(|index| if gradient && index < 2 * count.min(2) { b[index] } else { zero }),
+        };
         Lookup { handle: if in_register { own_handle } else { self.source(handle) }, place, gradients }
+    }
+
+    /// How each coordinate changes from a quad's first lane to its second and to its third, or [`PARTIAL_QUAD`].
+    fn differences_in_quad(&mut self, coordinates: [Source; 3]) -> [Source; 6] {
+        let results = [(); 6].map(|()| self.temporary());
+        self.push_plain(move |gang, active, _| {
+            let views = gang.registers.views(&coordinates);
+            for (index, slot) in results.into_iter().enumerate() {
+                let sink = gang.registers.sink(slot, active, false);
+                for (warp, lane) in
+                    active.each_warp().flat_map(|warp| Bits(active.masks[warp]).map(move |lane| (warp, lane)))
+                {
+                    let of = |place| f32::from_bits(views[index / 2].lane(At::warp(warp), lane & !3 | place));
+                    let is_whole = active.masks[warp] >> (lane & !3) & 15 == 15;
+                    let difference = lanes::f32::canonical(of(1 + index % 2) - of(0));
+                    sink.set_lane(At::warp(warp), lane, if is_whole { difference } else { PARTIAL_QUAD });
+                }
+            }
+            Ok(())
+        });
+        results.map(Source::from)
     }
 
     pub(super) fn read_texture(&mut self, i: &Instruction) -> Lowered {
         if i.has(Flag::DepthCompare) || i.has(Flag::Multisample) {
             return Err(Refused);
         }
-        let Lookup { handle, place: [x, y, z, layer, level, shift], gradients: [g0, g1, g2, g3] } = self.lookup(i);
+        let Lookup { handle, place: [x, y, z, layer, level, shift], gradients: [g0, g1, g2, g3, g4, g5] } =
+            self.lookup(i);
+        let from_quad = takes_gradients_from_quad(i);
         let (op, geometry, halves, mask) = (i.op, shape_of(i.get()).0, i.has(FloatType::F16), i.operands[6].value);
         let (gathered, clamps_layer) = (i.get::<Part>() as usize, op == Op::TextureLoad && i.has(Flag::Clamp));
         let words = (1 << mask.count_ones().div_ceil(2)) - 1;
         let results = if halves { self.channel_results(i, words, 1) } else { self.channel_results(i, mask, 2) };
-        let arguments = [x, y, z, layer, level, shift, g0, g1, g2, g3];
+        let arguments = [x, y, z, layer, level, shift, g0, g1, g2, g3, g4, g5];
         self.each_lane(
             handle,
             arguments,
             results,
-            move |texture, [x, y, z, layer, level, shift, gradients @ ..], _, _, _| {
+            move |texture, [x, y, z, layer, level, shift, gradients @ ..], lane, _, _| {
                 let (coordinates, layer) = ([x, y, z].map(f32::from_bits), layer & 0xffff);
                 let sample = |level, offset| Sample { geometry, coordinates, layer, level, offset };
                 let channels = match op {
@@ -151,12 +185,15 @@ impl Lowering<'_> {
                         )
                     }
                     Op::TextureGather => texture.gather(&sample(Level::At(0.0), offsets(shift, 6, 8)), gathered),
-                    Op::TextureGradient => {
-                        let [dx_x, dy_x, dx_y, dy_y] = gradients.map(f32::from_bits);
-                        texture.sample(&sample(
-                            Level::Gradients([dx_x, dx_y, 0.0], [dy_x, dy_y, 0.0]),
-                            offsets(shift >> 16, 4, 4),
-                        ))
+                    _ if from_quad && gradients[0] == PARTIAL_QUAD && texture.size(0)[3] > 1 => {
+                        let what = "a gradient in three dimensions from part of a quad of lanes, before sm_90";
+                        return Err(LaneFault::new(FaultKind::Unsupported(what.into()), lane.warp, lane.index));
+                    }
+                    _ if from_quad || op == Op::TextureGradient => {
+                        let [across, down] =
+                            [0, 1].map(|side| [0, 2, 4].map(|at| f32::from_bits(gradients[at + side])));
+                        let shift = if from_quad { shift } else { shift >> 16 };
+                        texture.sample(&sample(Level::Gradients(across, down), offsets(shift, 4, 4)))
                     }
                     _ => texture.sample(&sample(Level::At(f32::from_bits(level)), offsets(shift, 4, 4))),
                 };
