@@ -50,10 +50,13 @@ void latencies(uint64_t* buffer) {
 __global__ void reread(Result* result, const float4* data, int vectors, int laps, int zero) {
     float sum = 0;
     for (int lap = 0; lap < laps; ++lap, data += zero) {
-#pragma unroll 4
-        for (int i = threadIdx.x; i < vectors; i += 512) {
-            const float4 value = __ldca(data + i);
-            sum += value.x * value.y + value.z * value.w;
+#pragma unroll 1
+        for (int first = 0; first < vectors; first += 2048) {
+#pragma unroll
+            for (int i = 0; i < 2048; i += 512) {
+                const float4 value = __ldca(data + first + threadIdx.x + i);
+                sum = fmaf(value.x, value.y, fmaf(value.z, value.w, sum));
+            }
         }
     }
     keep(result, sum);
@@ -107,28 +110,25 @@ __global__ void stream(double* a, const double* b, const double* c) {
     if (kStream == kTriad) a[i] = b[i] * 1.25 + c[i];
 }
 
-__global__ void dirty(float4* data) { data[blockIdx.x * blockDim.x + threadIdx.x] = {}; }
-
 template <Stream kStream>
 void stream_bandwidth(const char* series, int arrays, double* pool, size_t length) {
     if (!wanted(series)) return;
     // Shared memory holds the kernel to two blocks on each multiprocessor.
     const int shared = gpu.sharedMemPerMultiprocessor * 0.36;
     CUDA_CHECK(cudaFuncSetAttribute(stream<kStream>, cudaFuncAttributeMaxDynamicSharedMemorySize, shared));
+    static size_t at = 0;
+    int threads = gpu.maxThreadsPerMultiProcessor / 2;
+    const auto launch = [&](long blocks) {
+        if (at + blocks * threads > length) at = 0;
+        stream<kStream><<<blocks, threads, shared>>>(pool + at, pool + length + at, pool + 2 * length + at);
+        at += blocks * threads;
+    };
     // In a long stream the L2 is full of its earlier lines, and each new one evicts one of those.
-    const int vectors = gpu.l2CacheSize / 16 * 3 / 2;
-    float4* const spare = reinterpret_cast<float4*>(pool + 3 * length) - vectors;
-    if (kStream == kRead) read_chunks<<<vectors / kChunkVectors, 512>>>(allocate<Result>(1), spare, vectors, 0);
-    else dirty<<<vectors / 512, 512>>>(spare);
-    size_t at = 0;
-    for (int threads : {64, 256, 512, 768, 1024}) {
-        if (2 * threads > gpu.maxThreadsPerMultiProcessor) break;
-        const auto launch = [&](long blocks) {
-            if (at + blocks * threads > length) at = 0;
-            stream<kStream><<<blocks, threads, shared>>>(pool + at, pool + length + at, pool + 2 * length + at);
-            at += blocks * threads;
-        };
-        report(series, 2 * threads,
+    launch(gpu.l2CacheSize / 8 * 5 / 4 / arrays / threads);
+    for (int resident : {128, 512, 1024, 1536, 2048}) {
+        if (resident > gpu.maxThreadsPerMultiProcessor) break;
+        threads = resident / 2;
+        report(series, resident,
                [&] { return arrays * threads * 8e-9 / seconds_per_unit(gpu.multiProcessorCount * 24, launch); });
     }
 }

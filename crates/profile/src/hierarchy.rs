@@ -101,8 +101,9 @@ section! {
     /// Lines that are written in one go, and what turning the bus round for them and back costs.
     write_batch = 32, 1..=4096;
     turnaround_ns = 30, 0..=100_000;
-    /// The share of the time that is lost to refreshing.
-    refresh_percent = 3, 0..=90;
+    /// Each channel stops for this long, this often.
+    refresh_ns = 100, 0..=100_000;
+    refresh_interval_ns = 3900, 100..=1_000_000;
 }
 
 impl Profile {
@@ -114,6 +115,9 @@ impl Profile {
         }
         if !dram.atom.is_power_of_two() {
             return Err(format!("dram.atom is {}, but must be 32, 64 or 128", dram.atom));
+        }
+        if dram.refresh_ns > dram.refresh_interval_ns / 2 {
+            return Err(format!("dram.refresh_ns is {}, but must be at most half of its interval", dram.refresh_ns));
         }
         if l2.latency_spread > l2.latency / 2 {
             return Err(format!("l2.latency_spread is {}, but must be at most half of l2.latency", l2.latency_spread));

@@ -13,6 +13,7 @@ const STRIPE: u64 = 512;
 #[derive(Clone, Copy, Default)]
 struct Channel {
     bus: Queue,
+    next_refresh: u64,
     /// Lines written since the bus last turned round, and whether any was read in that time.
     writes: u32,
     was_read: bool,
@@ -39,6 +40,8 @@ pub struct Dram {
     atoms: [u8; 16],
     sector_cost: Cost,
     turnaround: Cost,
+    refresh: Cost,
+    refresh_interval: u64,
     write_batch: u32,
     /// From a read's turn to its answer.
     pub latency: u64,
@@ -52,18 +55,22 @@ impl Dram {
         let cycles = |ns: u32| f64::from(ns) * f64::from(profile.core.clock_mhz) / 1000.0;
         // Data moves on both edges of the clock.
         let peak = f64::from(memory.bus_bits) / 4.0 * f64::from(memory.clock_mhz) / f64::from(profile.core.clock_mhz);
-        let usable = peak * f64::from(100 - dram.refresh_percent) / 100.0;
+        let refresh_interval = (cycles(dram.refresh_interval_ns) as u64).max(1);
+        // Channels refresh at different times.
+        let channel = |index| Channel { next_refresh: scatter(index, refresh_interval), ..Channel::default() };
         let width = dram.atom / SECTOR as u32;
         let atoms = (0..4).step_by(width as usize).map(|first| ((1u8 << width) - 1) << first);
         Self {
-            channels: vec![Channel::default(); dram.channels as usize],
+            channels: (0..dram.channels.into()).map(channel).collect(),
             banks: vec![Bank::default(); (dram.channels * dram.banks) as usize],
             banks_per_channel: dram.banks.into(),
             spread: Spread::new(dram.channels.into()),
             stripes_per_row: Spread::new(u64::from(dram.row) / STRIPE),
             atoms: std::array::from_fn(|mask| atoms.clone().filter(|atom| atom & mask as u8 != 0).sum()),
-            sector_cost: Cost::per_sector(usable / f64::from(dram.channels)),
+            sector_cost: Cost::per_sector(peak / f64::from(dram.channels)),
             turnaround: Cost::cycles(cycles(dram.turnaround_ns)),
+            refresh: Cost::cycles(cycles(dram.refresh_ns)),
+            refresh_interval,
             write_batch: dram.write_batch,
             latency: cycles(dram.latency_ns) as u64,
             activate: cycles(dram.activate_ns) as u64,
@@ -100,6 +107,11 @@ impl Dram {
     fn access(&mut self, now: u64, address: u64, sectors: u8, writes: bool, totals: &mut MemoryTotals) -> u64 {
         let (stripe, index) = self.spread.of(address / STRIPE);
         let channel = &mut self.channels[index];
+        if now >= channel.next_refresh {
+            let latest = now - (now - channel.next_refresh) % self.refresh_interval;
+            channel.bus.take(latest, self.refresh);
+            channel.next_refresh = latest + self.refresh_interval;
+        }
         channel.was_read |= !writes;
         channel.writes += u32::from(writes);
         if channel.writes == self.write_batch {
