@@ -67,7 +67,7 @@ struct Driver<'a> {
 }
 
 pub(crate) fn run(simulator: &mut Simulator, launch: &exec::Launch<'_>, name: &str) -> Result<Timed, Error> {
-    let Simulator { profile, options, policies, threads, pool, memory, cores, now } = simulator;
+    let Simulator { profile, options, policies, threads, pool, memory, cores, now, .. } = simulator;
     let stepped = SteppedLaunch::new(launch, reconvergence::jumps_first(profile.core.path_order))?;
     let (size, count) = (stepped.blocks_per_cluster(), profile.core.count as usize);
     if size > count {
@@ -81,7 +81,6 @@ pub(crate) fn run(simulator: &mut Simulator, launch: &exec::Launch<'_>, name: &s
     let setup = Setup { launch: &stepped, code: &code, profile, options, policies, start: *now, blocks };
 
     memory.start_launch();
-    cores.extend((cores.len()..islands * size).map(|index| CoreMemory::new(profile, index as u32)));
     let shared = launch.static_shared_bytes + launch.dynamic_shared_bytes;
     let shared =
         (shared + profile.core.shared_reserved).next_multiple_of(profile.core.shared_granule) * resident as u32;

@@ -93,8 +93,9 @@ pub struct Simulator {
     threads: usize,
     pool: OnceLock<Option<rayon::ThreadPool>>,
     memory: MemorySystem,
-    /// As many as launches have needed.
     cores: Vec<CoreMemory>,
+    /// The addresses and lengths that copies have written since the last launch.
+    copies: Vec<(u64, u64)>,
     now: Cycle,
 }
 
@@ -119,6 +120,7 @@ impl Simulator {
             pool: OnceLock::new(),
             memory: MemorySystem::new(profile),
             cores: Vec::new(),
+            copies: Vec::new(),
             now: 0,
         })
     }
@@ -134,11 +136,18 @@ impl Simulator {
 
     /// Memory that a copy has written is in the L2 cache.
     pub fn copied_to(&mut self, address: u64, bytes: u64) {
-        self.memory.host_wrote(address, bytes);
+        self.copies.push((address, bytes));
     }
 
     /// Runs a launch to its end. `name` labels its progress bar.
     pub fn run(&mut self, launch: &exec::Launch<'_>, name: &str) -> Result<Timed, Error> {
+        let layout = Arc::new(memory::Layout::of(launch.memory));
+        for (address, bytes) in self.copies.drain(..).filter(|&(address, _)| launch.memory.is_device_address(address)) {
+            self.memory.host_wrote(address.wrapping_add(layout.shift(address)), bytes);
+        }
+        let missing = self.cores.len() as u32..self.profile.core.count;
+        self.cores.extend(missing.map(|index| CoreMemory::new(&self.profile, index)));
+        self.cores.iter_mut().for_each(|core| core.layout = layout.clone());
         let timed = driver::run(self, launch, name);
         if timed.is_err() {
             // Requests were left in flight.

@@ -104,3 +104,15 @@ impl Translations {
         extent.holds(address).then_some(extent)
     }
 }
+
+impl Memory {
+    /// The ranges of addresses whose place the host's kernel chose, so that they differ from run to run, each with a
+    /// number that does not. The first, 0, holds all device addresses. The rest are host-visible allocations, in order.
+    pub fn placed_ranges(&self) -> Vec<(u64, std::ops::Range<u64>)> {
+        let (reservation, table) = (&self.space.reservation, self.table());
+        let device = self.windows().shared..reservation.start() as u64 + reservation.len() as u64;
+        let on_host = table.live.range(..device.start).chain(table.live.range(device.end..));
+        let on_host = on_host.map(|(&start, allocation)| (allocation.info.id, start..start + allocation.info.size));
+        [(0, device)].into_iter().chain(on_host).collect()
+    }
+}

@@ -2,6 +2,8 @@
 //!
 //! Global stores write through and leave their whole sectors in the cache. Local ones stay until they are evicted.
 
+use std::sync::Arc;
+
 use profile::Profile;
 use report::{MemoryTotals, Sectors, Traffic};
 
@@ -10,7 +12,7 @@ use super::constant::Constants;
 use super::footprint::{Header, Touch, count_sectors};
 use super::misses::{Misses, Purpose};
 use super::resource::scatter;
-use super::{Kind, LINE, Space};
+use super::{Kind, LINE, Layout, Space};
 
 /// Each resident warp's local memory has a stretch of addresses above all global ones.
 const LOCAL_BASE: u64 = 1 << 54;
@@ -44,6 +46,7 @@ pub struct CoreMemory {
     pub(super) misses: Misses,
     /// The end of the epoch, from when it is served until its completions are taken.
     pub(super) served_until: Option<u64>,
+    pub layout: Arc<Layout>,
     costs: profile::L1,
     /// A line's `arrival` is the number of the request that fills it.
     cache: Cache,
@@ -59,6 +62,7 @@ impl CoreMemory {
             index,
             misses: Misses::new(profile),
             served_until: None,
+            layout: Arc::default(),
             costs: profile.l1.clone(),
             cache: Cache::new(0),
             constants: Constants::new(&profile.constant_cache),
@@ -150,10 +154,10 @@ impl CoreMemory {
         traffic: &mut Traffic,
     ) -> Option<u64> {
         let local = request.space == Space::Local;
-        let base =
-            if local { LOCAL_BASE | u64::from(self.index) << 41 | u64::from(request.warp_slot) << 30 } else { 0 };
+        let own = LOCAL_BASE | u64::from(self.index) << 41 | u64::from(request.warp_slot) << 30;
         let (mut done, mut found) = (hit, Sectors::default());
-        for touch in request.footprint[1..].iter().map(|&touch| Touch(touch + base)) {
+        for &touch in &request.footprint[1..] {
+            let touch = if local { Touch(touch + own) } else { self.placed(touch) };
             match request.kind {
                 Kind::Store => self.write(now, begin, touch, request, &mut found),
                 Kind::Reduction => self.pass_on(now, begin, touch, Purpose::Reduction),
@@ -175,6 +179,11 @@ impl CoreMemory {
             *traffic += Traffic { l1_hits: found.hits + found.pending, l1_misses: found.misses };
         }
         self.misses.finish(request.tag, done)
+    }
+
+    #[inline]
+    fn placed(&self, touch: u64) -> Touch {
+        Touch(touch.wrapping_add(self.layout.shift(Touch(touch).line())))
     }
 
     /// Gives the time at which the sectors arrive, as far as that is known.
@@ -231,7 +240,7 @@ impl CoreMemory {
     /// A bulk copy of these lines, each an address with the mask of its sectors in the low bits. It ends in a completion.
     pub fn bulk(&mut self, now: u64, lines: &[u64], is_store: bool, tag: u32) {
         for &line in lines {
-            self.fetch(now, now, Touch(line), if is_store { Purpose::Write } else { Purpose::Read });
+            self.fetch(now, now, self.placed(line), if is_store { Purpose::Write } else { Purpose::Read });
         }
         if self.misses.finish(tag, now).is_some() {
             self.misses.fence(now, tag);

@@ -16,6 +16,7 @@ mod dram;
 mod footprint;
 mod l1;
 mod l2;
+mod layout;
 mod misses;
 mod resource;
 #[cfg(test)]
@@ -24,6 +25,7 @@ mod tests;
 pub use footprint::{Access, Shape, summarize};
 pub use l1::{CoreMemory, Outcome, Request};
 pub use l2::MemorySystem;
+pub use layout::Layout;
 
 const LINE: u64 = 128;
 const SECTOR: u64 = 32;
