@@ -91,7 +91,7 @@ pub(crate) fn run(simulator: &mut Simulator, launch: &exec::Launch<'_>, name: &s
     let threads = (*threads).min(islands.div_ceil(WORTH_THREADS / 2));
     let shard = |_| Shard {
         islands: Vec::new(),
-        scratch: Scratch { tally: Tally::new(&code), spares: Vec::new() },
+        scratch: Scratch { tally: Tally::new(&code), shapes: Default::default(), spares: Vec::new() },
         ran: Vec::new(),
         failure: None,
     };

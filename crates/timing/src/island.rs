@@ -8,6 +8,7 @@ use exec::{Stepped, SteppedCluster, SteppedLaunch, Stepper};
 use profile::Profile;
 use rustc_hash::FxHashMap;
 
+use crate::memory::Shapes;
 use crate::sm::Sm;
 use crate::statistics::Tally;
 use crate::{Code, Cycle, Error, Options, Policies, UNKNOWN};
@@ -32,6 +33,7 @@ pub(crate) struct Setup<'a> {
 /// What belongs to a host thread, and affects no result.
 pub(crate) struct Scratch<'a> {
     pub tally: Tally,
+    pub shapes: Shapes,
     /// The storage of clusters that have finished, which is likely to be in the host's caches.
     pub spares: Vec<SteppedCluster<'a>>,
 }

@@ -2,6 +2,8 @@
 //!
 //! A set of warps is a `u64` with a bit for each of the SM's warp slots.
 
+use std::any::Any;
+
 use crate::sm::MOST_WARPS;
 
 /// What a scheduler sees of its sub-core.
@@ -15,7 +17,7 @@ pub struct Candidates<'a> {
 
 impl Candidates<'_> {
     /// The one that started first, of a set of resident warps that is not empty.
-    #[inline]
+    #[inline(always)]
     pub fn oldest(&self, mut set: u64) -> usize {
         loop {
             let warp = set.trailing_zeros() as usize % MOST_WARPS;
@@ -27,7 +29,7 @@ impl Candidates<'_> {
     }
 
     /// The one that started last.
-    #[inline]
+    #[inline(always)]
     pub fn youngest(&self, mut set: u64) -> usize {
         loop {
             let warp = set.ilog2() as usize;
@@ -39,30 +41,33 @@ impl Candidates<'_> {
     }
 }
 
-pub trait Scheduler: Send {
+pub trait Scheduler: Any + Send {
     /// The warp that issues, which must be ready. With none, the sub-core idles for a cycle.
     fn pick(&mut self, candidates: &Candidates<'_>) -> Option<usize>;
 }
 
 pub(crate) fn named(name: profile::Scheduler, active_warps: u32) -> Box<dyn Scheduler> {
     match name {
-        profile::Scheduler::GreedyYoungest => Box::new(Greedy::<true> { last: 0 }),
-        profile::Scheduler::Gto => Box::new(Greedy::<false> { last: 0 }),
+        profile::Scheduler::GreedyYoungest => Box::new(Greedy { youngest: true, last: 0 }),
+        profile::Scheduler::Gto => Box::new(Greedy { youngest: false, last: 0 }),
         profile::Scheduler::Lrr => Box::<RoundRobin>::default(),
         profile::Scheduler::TwoLevel => Box::new(TwoLevel { capacity: active_warps, ..TwoLevel::default() }),
     }
 }
 
 /// Stays with a warp for as long as it can, and then takes the youngest or the oldest.
-struct Greedy<const YOUNGEST: bool> {
+#[derive(Clone, Copy)]
+pub(crate) struct Greedy {
+    youngest: bool,
     /// A set of one warp, or none at first.
     last: u64,
 }
 
-impl<const YOUNGEST: bool> Scheduler for Greedy<YOUNGEST> {
+impl Scheduler for Greedy {
+    #[inline(always)]
     fn pick(&mut self, candidates: &Candidates<'_>) -> Option<usize> {
         let set = if candidates.ready & self.last != 0 { self.last } else { candidates.ready };
-        let warp = if YOUNGEST { candidates.youngest(set) } else { candidates.oldest(set) };
+        let warp = if self.youngest { candidates.youngest(set) } else { candidates.oldest(set) };
         self.last = 1 << warp;
         Some(warp)
     }

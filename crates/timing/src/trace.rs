@@ -5,8 +5,9 @@ use std::ops::Range;
 use exec::{SteppedLaunch, Tracer, WarpAccess};
 
 use crate::code::{Code, Effect, row_lanes};
-use crate::memory::{self, Kind, Space};
-use crate::statistics::Row;
+use crate::memory::{self, Kind, Shapes, Space};
+use crate::sm::host::with_modern_instructions;
+use crate::statistics::Tally;
 use crate::wheel::bits;
 
 const GANG: usize = SteppedLaunch::GANG;
@@ -74,7 +75,8 @@ impl Header {
 /// Writes the traces of one gang.
 pub(crate) struct Recorder<'a, W> {
     pub code: &'a Code<'a>,
-    pub rows: &'a mut [Row],
+    pub tally: &'a mut Tally,
+    pub shapes: &'a mut Shapes,
     pub warps: &'a mut [W],
     /// Where the gang's first warp would be in `warps`, modulo the word size.
     pub first: usize,
@@ -87,14 +89,9 @@ impl<W: AsMut<Trace>> Recorder<'_, W> {
     fn trace(&mut self, warp: usize) -> &mut Trace {
         self.warps[self.first.wrapping_add(warp)].as_mut()
     }
-}
 
-impl<W: AsMut<Trace>> Tracer for Recorder<'_, W> {
-    fn guard(&mut self, warps: u8, active: &[u32; GANG]) {
-        bits(warps.into()).for_each(|warp| self.trace(warp).words.push(active[warp % GANG].into()));
-    }
-
-    fn access(&mut self, warp: usize, index: u32, access: &WarpAccess<'_>) -> u32 {
+    #[inline(always)]
+    fn record_access(&mut self, warp: usize, index: u32, access: &WarpAccess<'_>) -> u32 {
         let &WarpAccess { bytes, mut lanes, addresses, mut stride, is_last, .. } = access;
         let kind = match self.code.decoded[index as usize].effect {
             Effect::Access(kind) => kind,
@@ -115,8 +112,12 @@ impl<W: AsMut<Trace>> Tracer for Recorder<'_, W> {
         words.push(0);
         if lanes != 0 {
             let space = Header::SPACES[number];
-            let shape = memory::summarize(&memory::Access { kind, space, bytes, lanes, addresses, stride }, words);
-            let counts = &mut self.rows[index as usize].counts;
+            let shape = self.shapes.summarize(
+                index as usize,
+                &memory::Access { kind, space, bytes, lanes, addresses, stride },
+                words,
+            );
+            let counts = &mut self.tally.rows[index as usize].counts;
             counts.requests += 1;
             counts.sectors += u64::from(shape.sectors);
             counts.ideal_sectors += u64::from(shape.ideal_sectors);
@@ -128,16 +129,54 @@ impl<W: AsMut<Trace>> Tracer for Recorder<'_, W> {
         words[start] = (length << 3 | usize::from(is_last) << 2 | number) as u64;
         length as u32 + 1
     }
+}
 
-    fn run(&mut self, warps: u8, lanes: &[u32; GANG], instructions: Range<u32>) {
-        for warp in bits(warps.into()) {
-            let trace = self.trace(warp);
-            let word = std::mem::replace(&mut trace.mark, trace.words.len() as u32);
-            trace.runs.push(Run { index: instructions.start, end: instructions.end, lanes: lanes[warp % GANG], word });
-        }
+impl<W: AsMut<Trace>> Tracer for Recorder<'_, W> {
+    fn guard(&mut self, warps: u8, index: u32, lanes: &[u32; GANG], active: &[u32; GANG]) {
+        with_modern_instructions(
+            #[inline(always)]
+            || {
+                let mut idle = 0;
+                for warp in bits(warps.into()).map(|warp| warp % GANG) {
+                    self.trace(warp).words.push(active[warp].into());
+                    self.tally.recount(lanes[warp], active[warp]);
+                    idle += (lanes[warp] & !active[warp]).count_ones();
+                }
+                self.tally.rows[index as usize].idle_lanes += u64::from(idle);
+            },
+        )
+    }
+
+    fn access(&mut self, warp: usize, index: u32, access: &WarpAccess<'_>) -> u32 {
+        with_modern_instructions(
+            #[inline(always)]
+            || self.record_access(warp, index, access),
+        )
+    }
+
+    fn run(&mut self, warps: u8, lanes: &[u32; GANG], Range { start, end }: Range<u32>) {
+        with_modern_instructions(
+            #[inline(always)]
+            || {
+                let mut counts = [warps.count_ones(), 0];
+                for warp in bits(warps.into()).map(|warp| warp % GANG) {
+                    let (trace, lanes) = (self.trace(warp), lanes[warp]);
+                    let word = std::mem::replace(&mut trace.mark, trace.words.len() as u32);
+                    trace.runs.push(Run { index: start, end, lanes, word });
+                    let issues = &mut self.tally.active_lanes[lanes.count_ones() as usize];
+                    *issues = issues.wrapping_add((end - start).into());
+                    counts[1] += lanes.count_ones();
+                }
+                for (column, count) in counts.into_iter().enumerate() {
+                    let changes = &mut self.tally.changes;
+                    changes[start as usize][column] = changes[start as usize][column].wrapping_add(count.into());
+                    changes[end as usize][column] = changes[end as usize][column].wrapping_sub(count.into());
+                }
+            },
+        )
     }
 
     fn diverged(&mut self, warps: u8, index: u32) {
-        self.rows[index as usize].counts.divergent += u64::from(warps.count_ones());
+        self.tally.rows[index as usize].counts.divergent += u64::from(warps.count_ones());
     }
 }

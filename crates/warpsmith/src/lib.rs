@@ -34,4 +34,8 @@ pub mod files;
 pub mod hazards;
 
 pub use codegen::{Arch, Error as CompileError, Options, Output, Spills, compile};
-pub use {device, object, profile, report};
+pub use {device, object, profile, report, timing};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/new-scheduler.md")]
+struct NewScheduler;

@@ -33,8 +33,8 @@ pub struct WarpAccess<'a> {
 ///
 /// An instruction's guard comes before its accesses, and both before the run that holds it.
 pub trait Tracer {
-    /// The lanes of each of `warps` for which an instruction's guard holds.
-    fn guard(&mut self, warps: u8, active: &[u32; WARPS]);
+    /// Those of the `lanes` of each of `warps` for which an instruction's guard holds.
+    fn guard(&mut self, warps: u8, index: u32, lanes: &[u32; WARPS], active: &[u32; WARPS]);
 
     /// Gives how much of the budget it used.
     fn access(&mut self, warp: usize, index: u32, access: &WarpAccess<'_>) -> u32;
@@ -81,7 +81,7 @@ impl Open {
 struct Deaf;
 
 impl Tracer for Deaf {
-    fn guard(&mut self, _: u8, _: &[u32; WARPS]) {}
+    fn guard(&mut self, _: u8, _: u32, _: &[u32; WARPS], _: &[u32; WARPS]) {}
     fn access(&mut self, _: usize, _: u32, _: &WarpAccess<'_>) -> u32 {
         0
     }
@@ -143,7 +143,7 @@ fn run_with<S: Simd>(
         let operation = &launch.program().operations[pc as usize];
         let active = lanes & gang.registers.test::<S>(operation.guard);
         if plan.is_guarded {
-            tracer.guard(warps, &Masks::of(active).0);
+            tracer.guard(warps, pc, &open.lanes.0, &Masks::of(active).0);
         }
         if let Some((observed, valid)) = &plan.access {
             let (active, mut most) = (Masks::of(active & gang.registers.test::<S>(*valid)), 0);

@@ -214,7 +214,7 @@ pub struct Trace {
 }
 
 impl Tracer for Trace {
-    fn guard(&mut self, _: u8, _: &[u32; 8]) {}
+    fn guard(&mut self, _: u8, _: u32, _: &[u32; 8], _: &[u32; 8]) {}
 
     fn access(&mut self, _: usize, _: u32, access: &WarpAccess<'_>) -> u32 {
         self.accesses.push((access.lanes, access.stride));

@@ -13,6 +13,7 @@ const COUNTERS: usize = 8;
 
 /// One warp's counters, which its paths share.
 #[derive(Clone, Default)]
+#[repr(C, align(64))]
 struct Counters {
     /// When each has fallen to zero, leaving out the raises whose end is not known.
     zero: [Cycle; COUNTERS],
@@ -68,7 +69,7 @@ impl Counters {
 }
 
 impl Dependencies for ControlCodes {
-    #[inline]
+    #[inline(always)]
     fn wait(&self, issue: &Issue<'_>) -> Wait {
         let (counters, decoded, mut wait) = (&self.warps[issue.warp], issue.decoded, Wait::default());
         for counter in bits(decoded.wait_mask.into()) {
@@ -81,7 +82,7 @@ impl Dependencies for ControlCodes {
         wait
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self, issue: &Issue<'_>, times: Times) -> u8 {
         let decoded = issue.decoded;
         if decoded.write_counter != NO_COUNTER {

@@ -6,6 +6,8 @@
 mod control_codes;
 mod scoreboard;
 
+use std::any::Any;
+
 use report::{Reservations, Stall};
 use sass::Access;
 
@@ -69,7 +71,7 @@ impl Wait {
 }
 
 /// The policy of one SM.
-pub trait Dependencies: Send {
+pub trait Dependencies: Any + Send {
     /// The first cycle in which the instruction may issue, as far as those that have issued are concerned.
     fn wait(&self, issue: &Issue<'_>) -> Wait;
 

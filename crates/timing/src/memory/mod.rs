@@ -18,6 +18,7 @@ mod l1;
 mod l2;
 mod layout;
 mod misses;
+mod recent;
 mod resource;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ pub use footprint::{Access, Shape, summarize};
 pub use l1::{CoreMemory, Outcome, Request};
 pub use l2::MemorySystem;
 pub use layout::Layout;
+pub(crate) use recent::Shapes;
 
 const LINE: u64 = 128;
 const SECTOR: u64 = 32;

@@ -45,14 +45,24 @@ impl<'a> Sm<'a> {
             let free = Wait { until: start, reason: Stall::Fetch };
             let head = Cursor { free, line: u32::MAX, ..Cursor::default() };
             let (charged, settled, block) = (start, start, slot);
-            self.warps[warp] =
-                Warp { head, second: head, charged, settled, trace, block, index, start, ..Warp::default() };
+            self.warps[warp] = Warp {
+                sub_core: self.sub_core_of[warp],
+                head,
+                second: head,
+                charged,
+                settled,
+                trace,
+                block,
+                index,
+                start,
+                ..Warp::default()
+            };
         }
     }
 
     pub fn prepare_block(&mut self, context: &mut Context<'a, '_>, slot: usize) -> Outcome {
         let count = context.setup.launch.warps_per_block();
-        (slot * count..(slot + 1) * count).try_for_each(|warp| self.prepare(context, warp, self.now))
+        (slot * count..(slot + 1) * count).try_for_each(|warp| self.prepare_again(context, warp, self.now))
     }
 
     /// Ends a warp that has issued its last instruction, and has no flights.
@@ -61,8 +71,8 @@ impl<'a> Sm<'a> {
         let (end, slot) = (state.settled.max(state.charged), state.block);
         self.totals.warp_cycles += end - state.start;
         let last = Run { index: state.head.run.index - 1, ..state.head.run };
-        self.charge(context, warp, last, Wait { until: end, reason: Stall::Drain });
-        if let Some(held) = self.dependencies.finish(warp) {
+        self.charge::<false>(context, warp, last, Wait { until: end, reason: Stall::Drain });
+        if let Some(held) = self.dependencies.get_mut().finish(warp) {
             return Err(Box::new(Error::Leak(format!("{} has ended, and still holds {held}", self.name(warp)))));
         }
         self.resident &= !(1 << warp);
@@ -100,7 +110,7 @@ impl<'a> Sm<'a> {
                     format!(": {}", clusters.stepper.describe_wait(cluster, self.member(setup, warp)))
                 }
                 _ if self.unresolved >> warp & 1 != 0 && state.hold == Hold::None => {
-                    format!(" for {}", self.dependencies.describe(&self.issue_at(setup, warp, false)))
+                    format!(" for {}", self.dependencies.get().describe(&self.issue_at(setup, warp, false)))
                 }
                 _ => String::new(),
             };

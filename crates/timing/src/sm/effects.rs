@@ -5,7 +5,7 @@ use report::Stall;
 use super::{Hold, Sm};
 use crate::code::{Decoded, Effect, Queue};
 use crate::dependencies::{Issue, Times, Wait};
-use crate::island::{BarrierId, Context};
+use crate::island::Context;
 use crate::memory::{self, Request};
 use crate::trace::Header;
 use crate::{Cycle, UNKNOWN};
@@ -21,7 +21,7 @@ pub(super) struct Stepping {
 
 /// An instruction whose end will be known after this epoch.
 pub(super) struct Flight {
-    warp: usize,
+    warp: u8,
     index: u32,
     lanes: u32,
     active: u32,
@@ -29,28 +29,62 @@ pub(super) struct Flight {
     is_secondary: bool,
     /// `written` is the least that it can be.
     times: Times,
-    /// The transaction barriers that it signals.
-    signals: Vec<BarrierId>,
 }
 
 impl<'a> Sm<'a> {
-    /// Gives an instruction's times, and what its path must wait for before it goes on.
-    #[inline(never)]
+    /// Works out an instruction's times, and gives what its path must wait for before it goes on.
+    #[inline(always)]
     pub(super) fn take_effect(
         &mut self,
         context: &mut Context<'a, '_>,
         sub_core: usize,
         issue: &Issue<'a>,
-        mut times: Times,
+        times: &mut Times,
         stepping: Stepping,
-    ) -> (Times, Wait) {
+    ) -> Wait {
+        let (mut flies, mut pause) = (issue.decoded.has_access && self.access(context, issue, times), Wait::default());
+        let signalled = self.signals.len();
+        if !matches!(issue.decoded.effect, Effect::Fixed | Effect::Queued | Effect::Access(_)) {
+            pause = self.take_rare_effect(context, sub_core, *issue, (times, &mut flies), stepping);
+        }
+        let (state, queue) = (&mut self.warps[issue.warp], issue.decoded.queue as usize);
+        let in_order = u8::from(issue.decoded.queue != Queue::Unordered) << queue;
+        if in_order != 0 {
+            times.written = times.written.max(state.queues[queue]);
+        }
+        if !flies && state.flying_queues & in_order == 0 {
+            state.queues[queue] = times.written;
+            state.settled = state.settled.max(times.written);
+            while self.signals.len() > signalled {
+                let (_, barrier) = self.signals.pop().expect("there is one");
+                let landing = context.clusters.landings.entry(barrier).or_default();
+                landing.at = landing.at.max(times.written);
+            }
+            return pause;
+        }
+        (state.flights, state.flying_queues) = (state.flights + 1, state.flying_queues | in_order);
+        for &(_, barrier) in &self.signals[signalled..] {
+            context.clusters.landings.entry(barrier).or_default().unknown += 1;
+        }
+        let &Issue { warp, index, lanes, active, slot, is_secondary, .. } = issue;
+        self.flights.push(Flight { warp: warp as u8, index, lanes, active, slot, is_secondary, times: *times });
+        times.written = UNKNOWN;
+        pause
+    }
+
+    #[inline(never)]
+    fn take_rare_effect(
+        &mut self,
+        context: &mut Context<'a, '_>,
+        sub_core: usize,
+        issue: Issue<'a>,
+        (times, flies): (&mut Times, &mut bool),
+        stepping: Stepping,
+    ) -> Wait {
         let (now, decoded, profile) = (self.now, issue.decoded, context.setup.profile);
         let (slot, tag, is_active) = (self.warps[issue.warp].block, self.flights.len() as u32, issue.active != 0);
-        let (mut pause, mut flies, mut signals) = (Wait::default(), false, Vec::new());
         let after = |cycles: u32, reason| Wait { until: now + if is_active { Cycle::from(cycles) } else { 0 }, reason };
-        if decoded.has_access {
-            flies = self.access(context, issue, &mut times);
-        }
+        let mut pause = Wait::default();
         match decoded.effect {
             Effect::Fixed | Effect::Queued | Effect::Access(_) => {}
             Effect::Exchange => {
@@ -72,7 +106,7 @@ impl<'a> Sm<'a> {
             Effect::BlockFence => pause = after(profile.pipeline.fence_latency, Stall::Fence),
             Effect::DeviceFence if is_active => {
                 self.memory.fence(now, tag);
-                (flies, self.warps[issue.warp].hold) = (true, Hold::Epoch);
+                (*flies, self.warps[issue.warp].hold) = (true, Hold::Epoch);
             }
             Effect::Invalidate if is_active => self.memory.invalidate_l1(),
             Effect::DeviceFence | Effect::Invalidate => {}
@@ -83,16 +117,16 @@ impl<'a> Sm<'a> {
             }
             Effect::Bulk => {
                 let copy = context.clusters.stepper.bulk_copy();
-                signals.extend(copy.barriers.iter().map(|&address| (slot, address)));
+                self.signals.extend(copy.barriers.iter().map(|&address| (tag, (slot, address))));
                 let lines = lines_of(&copy.chunks);
-                flies = !lines.is_empty();
-                if flies {
+                *flies = !lines.is_empty();
+                if *flies {
                     self.memory.bulk(now, &lines, copy.stores, tag);
                 } else {
                     times.written = now + Cycle::from(profile.pipeline.cluster_latency);
                 }
             }
-            Effect::CopyArrive => signals.extend(is_active.then_some((slot, stepping.address))),
+            Effect::CopyArrive => self.signals.extend(is_active.then_some((tag, (slot, stepping.address)))),
             Effect::Test if is_active => {
                 let barrier = (slot, stepping.address);
                 let landing = context.clusters.landings.get(&barrier).copied().unwrap_or_default();
@@ -103,26 +137,7 @@ impl<'a> Sm<'a> {
             }
             Effect::Test => {}
         }
-
-        let (state, queue) = (&mut self.warps[issue.warp], decoded.queue as usize);
-        let in_order = u8::from(decoded.queue != Queue::Unordered) << queue;
-        if in_order != 0 {
-            times.written = times.written.max(state.queues[queue]);
-        }
-        if !flies && state.flying_queues & in_order == 0 {
-            state.queues[queue] = times.written;
-            state.settled = state.settled.max(times.written);
-            for barrier in signals {
-                let landing = context.clusters.landings.entry(barrier).or_default();
-                landing.at = landing.at.max(times.written);
-            }
-            return (times, pause);
-        }
-        (state.flights, state.flying_queues) = (state.flights + 1, state.flying_queues | in_order);
-        signals.iter().for_each(|&barrier| context.clusters.landings.entry(barrier).or_default().unknown += 1);
-        let &Issue { warp, index, lanes, active, slot, is_secondary, .. } = issue;
-        self.flights.push(Flight { warp, index, lanes, active, slot, is_secondary, times, signals });
-        (Times { written: UNKNOWN, ..times }, pause)
+        pause
     }
 
     /// Gives the instruction's footprints to the load/store unit, and says whether any has left the SM.
@@ -163,7 +178,9 @@ impl<'a> Sm<'a> {
             *written = cycle.max(*written);
         }
         let code = context.setup.code;
-        for Flight { warp, index, lanes, active, slot, is_secondary, mut times, signals } in self.flights.drain(..) {
+        for flight in &mut self.flights {
+            let Flight { index, lanes, active, slot, is_secondary, mut times, .. } = *flight;
+            let warp = usize::from(flight.warp);
             let (state, decoded) = (&mut self.warps[warp], &code.decoded[index as usize]);
             if decoded.queue != Queue::Unordered {
                 // Later instructions of the queue were flights too, so none has been entered yet.
@@ -176,15 +193,20 @@ impl<'a> Sm<'a> {
             }
             (state.flights, state.flying_queues) = (state.flights - 1, 0);
             state.settled = state.settled.max(times.written);
-            for barrier in signals {
-                let landing = context.clusters.landings.entry(barrier).or_default();
-                (landing.at, landing.unknown) = (landing.at.max(times.written), landing.unknown - 1);
-            }
-            self.dependencies.resolve(&Issue { code, decoded, index, warp, lanes, active, slot, is_secondary }, times);
+            flight.times = times;
+            self.dependencies
+                .get_mut()
+                .resolve(&Issue { code, decoded, index, warp, lanes, active, slot, is_secondary }, times);
             if let Some(monitor) = &mut self.monitor {
                 monitor.resolve(warp, index, times);
             }
         }
+        for (tag, barrier) in self.signals.drain(..) {
+            let landing = context.clusters.landings.entry(barrier).or_default();
+            landing.at = landing.at.max(self.flights[tag as usize].times.written);
+            landing.unknown -= 1;
+        }
+        self.flights.clear();
     }
 }
 

@@ -4,36 +4,46 @@ use exec::{Moment, Stepped, SteppedLaunch};
 use report::Stall;
 
 use super::effects::Stepping;
-use super::{Hold, Sm};
+use super::{Hold, Policy, Sm, UNITS};
 use crate::code::{Decoded, Effect, MOST_BANKS, Unit};
-use crate::dependencies::{Issue, Times, Wait};
-use crate::island::{Commit, Context, Outcome};
+use crate::dependencies::{Dependencies, Issue, Times, Wait};
+use crate::island::{Commit, Context, Outcome, Scratch};
 use crate::trace::{Recorder, Run};
+use crate::wheel::Event;
 use crate::{Cycle, Error};
 
-/// An instruction reads its operands within this many cycles of its issue, or holds up its sub-core.
-const READ_WINDOW: Cycle = 3;
+/// An instruction reads its operands within this many cycles of its issue, or holds up its sub-core. It is one less
+/// than a power of two.
+const READ_WINDOW: u8 = 3;
 /// How long an instruction that is not a memory access takes to read its sources, if it reads them late.
 const READ_TIME: Cycle = 6;
 
 impl<'a> Sm<'a> {
     /// Issues from a warp that the scheduler has picked, and prepares its next instruction.
     #[inline(always)]
-    pub(super) fn issue(&mut self, context: &mut Context<'a, '_>, sub_core: usize, warp: usize) -> Outcome {
-        if self.warps[warp].second_at.is_some() {
+    pub(super) fn issue<const PLAIN: bool>(
+        &mut self,
+        context: &mut Context<'a, '_>,
+        sub_core: usize,
+        warp: usize,
+    ) -> Outcome {
+        let (state, others) = (&self.warps[warp], !(1 << warp));
+        (self.ready, self.dormant) = (self.ready & others, self.dormant & others);
+        self.wanting[usize::from(state.unit) % UNITS] &= others;
+        if !PLAIN && state.second_at.is_some() {
             return self.issue_both(context, sub_core, warp);
         }
-        let (issue, run) = (self.issue_at(context.setup, warp, false), self.warps[warp].head.run);
-        self.take_cycle(context, sub_core, warp, run, issue.decoded.unit);
-        self.take_pipe(context, sub_core, &issue);
-        let active = self.perform(context, sub_core, issue)?;
-        count(context, run.index, active);
-        self.prepare(context, warp, self.now + 1)
+        let (issue, run) = (self.issue_at(context.setup, warp, false), state.head.run);
+        self.take_cycle::<PLAIN>(context, sub_core, warp, run, issue.decoded.unit);
+        self.take_pipe(sub_core, issue.decoded);
+        self.take_banks(context, sub_core, &issue);
+        self.perform::<PLAIN>(context, sub_core, issue)?;
+        self.prepare::<PLAIN>(context, warp, self.now + 1)
     }
 
-    /// Charges the cycles for which a warp was ready, and this one.
+    /// Charges the cycles for which a warp was ready. Those in which it issues are counted with its trace.
     #[inline(always)]
-    pub(super) fn take_cycle(
+    pub(super) fn take_cycle<const PLAIN: bool>(
         &mut self,
         context: &mut Context<'a, '_>,
         sub_core: usize,
@@ -42,75 +52,109 @@ impl<'a> Sm<'a> {
         unit: Unit,
     ) {
         let (now, sub_core) = (self.now, &mut self.sub_cores[sub_core]);
-        let history = sub_core.history.unbounded_shl((now - sub_core.last_issue).min(64) as u32);
+        let elapsed = (now - sub_core.last_issue).min(64) as u8;
+        let history = sub_core.history.unbounded_shl(elapsed.into());
         (sub_core.history, sub_core.last_issue) = (history | 1, now);
+        sub_core.reads = sub_core.reads.map(|reads| reads.saturating_sub(elapsed));
         // In a cycle without an issue, a busy pipe held the warp back. A long wait is judged by its end.
-        let waited = now - self.warps[warp].charged;
-        let seen = waited.min(63);
-        let mut passed_over = u64::from((history << (63 - seen)).count_ones());
-        if waited > seen {
-            passed_over = passed_over * waited / seen;
-        }
+        let waited = now - std::mem::replace(&mut self.warps[warp].charged, now + 1);
+        let passed_over = match waited {
+            ..64 => u64::from((history << (63 - waited)).count_ones()),
+            _ => u64::from(history.count_ones()) * waited / 64,
+        };
         let reason = if unit == Unit::Memory { Stall::MemoryThrottle } else { Stall::PipeBusy };
-        self.charge(context, warp, run, Wait { until: now - passed_over, reason });
-        self.charge(context, warp, run, Wait { until: now, reason: Stall::NotSelected });
-        self.charge(context, warp, run, Wait { until: now + 1, reason: Stall::Issued });
-    }
-
-    #[inline(always)]
-    pub(super) fn take_pipe(&mut self, context: &mut Context<'a, '_>, sub_core: usize, issue: &Issue<'_>) {
-        let (now, sub_core, decoded) = (self.now, &mut self.sub_cores[sub_core], issue.decoded);
-        let interval = if decoded.effect == Effect::GroupProduct { 1 } else { decoded.interval };
-        let free = &mut sub_core.free[decoded.unit as usize];
-        *free = (*free).max(now + Cycle::from(interval));
-        let reuses =
-            std::mem::replace(&mut sub_core.reuser, (issue.warp, issue.index + 1)) == (issue.warp, issue.index);
-        let mut last = now + READ_WINDOW;
-        for bank in 0..MOST_BANKS {
-            let port = &mut sub_core.ports[bank];
-            *port = (*port).max(now) + Cycle::from(decoded.bank_reads[usize::from(reuses)][bank]);
-            last = last.max(*port);
+        let stalls = &mut context.scratch.tally.rows[run.index as usize].stalls;
+        stalls[reason] += waited - passed_over;
+        stalls[Stall::NotSelected] += passed_over;
+        if !PLAIN && self.watched.is_some() {
+            self.watch(context.setup, warp, run, now - waited..now - passed_over, reason);
+            self.watch(context.setup, warp, run, now - passed_over..now, Stall::NotSelected);
+            self.watch(context.setup, warp, run, now..now + 1, Stall::Issued);
         }
-        sub_core.blocked = last - READ_WINDOW + 1;
-        context.scratch.tally.bank_conflicts += last - READ_WINDOW - now;
     }
 
-    /// Does what a path's instruction does, moves the path past it, and gives the lanes whose guard held.
+    /// Closes a pipe to the warps that want it, until it is free again.
     #[inline(always)]
-    pub(super) fn perform(
+    pub(super) fn take_pipe(&mut self, sub_core: usize, decoded: &Decoded) {
+        let (sub_core, unit) = (&mut self.sub_cores[sub_core], decoded.unit as usize);
+        let free = self.now + Cycle::from(if decoded.effect == Effect::GroupProduct { 1 } else { decoded.interval });
+        let waiting = self.wanting[unit] & sub_core.members;
+        (sub_core.free[unit], self.closed) = (free, self.closed | waiting);
+        self.wheel.insert(Event::Open, waiting, free, self.now);
+    }
+
+    #[inline(always)]
+    pub(super) fn take_banks(&mut self, context: &mut Context<'a, '_>, sub_core: usize, issue: &Issue<'_>) {
+        let (sub_core, own) = (&mut self.sub_cores[sub_core], (issue.warp as u64) << 32 | u64::from(issue.index));
+        let reuses = std::mem::replace(&mut sub_core.reuser, own + 1) == own;
+        // A byte for each bank, none of which can overflow.
+        let reads =
+            u32::from_ne_bytes(sub_core.reads) + u32::from_ne_bytes(issue.decoded.bank_reads[usize::from(reuses)]);
+        sub_core.reads = reads.to_ne_bytes();
+        if reads & !u32::from_ne_bytes([READ_WINDOW; MOST_BANKS]) != 0 {
+            let late = Cycle::from(sub_core.reads.into_iter().fold(0, u8::max) - READ_WINDOW);
+            sub_core.blocked = self.now + 1 + late;
+            context.scratch.tally.bank_conflicts += late;
+        }
+    }
+
+    /// Does what a path's instruction does, and moves the path past it. Unless it is `PLAIN`, gives the active lanes.
+    #[inline(always)]
+    pub(super) fn perform<const PLAIN: bool>(
         &mut self,
         context: &mut Context<'a, '_>,
         sub_core: usize,
         mut issue: Issue<'a>,
     ) -> Outcome<u32> {
         let (now, warp, decoded) = (self.now, issue.warp, issue.decoded);
-        let mut stepping = Stepping::default();
-        if self.warps[warp].head.is_timed {
-            stepping = self.step(context, warp, decoded)?;
-        }
         let state = &mut self.warps[warp];
-        let cursor = if issue.is_secondary { &mut state.second } else { &mut state.head };
-        cursor.run.index += 1;
-        if decoded.is_guarded {
-            issue.active = state.trace.words[cursor.run.word as usize] as u32;
-            cursor.run.word += 1;
-        }
         let written = now + Cycle::from(decoded.latency);
         let (mut times, mut pause) =
             (Times { issued: now, read: written.min(now + READ_TIME), written }, Wait::default());
-        if decoded.effect == Effect::Fixed {
-            state.settled = state.settled.max(times.written);
+        if PLAIN && (decoded.effect == Effect::Fixed) & !state.head.is_timed {
+            state.head.run.index += 1;
+            state.head.run.word += u32::from(decoded.is_guarded);
+            state.settled = state.settled.max(written);
         } else {
-            (times, pause) = self.take_effect(context, sub_core, &issue, times, stepping);
+            (issue.active, times.read, times.written, pause) =
+                self.execute(context, sub_core, issue, times.read, written)?;
         }
-        let stall = self.dependencies.reserve(&issue, times);
+        let stall = match &mut self.dependencies {
+            Policy::Usual(policy) => policy.reserve(&issue, times),
+            Policy::Other(_) if PLAIN => unreachable!("a plain SM has control codes"),
+            Policy::Other(policy) => policy.reserve(&issue, times).max(1),
+        };
         let state = &mut self.warps[warp];
         let cursor = if issue.is_secondary { &mut state.second } else { &mut state.head };
-        cursor.free = pause.or(now + Cycle::from(stall.max(1)), Stall::FixedLatency);
-        if self.monitor.is_some() {
+        cursor.free = pause.or(now + Cycle::from(stall), Stall::FixedLatency);
+        if !PLAIN && self.monitor.is_some() {
             self.check(&issue, times)?;
         }
         Ok(issue.active)
+    }
+
+    /// Gives an instruction's active lanes, when it has read and written, and what its path must wait for.
+    #[inline(always)]
+    fn execute(
+        &mut self,
+        context: &mut Context<'a, '_>,
+        sub_core: usize,
+        mut issue: Issue<'a>,
+        read: Cycle,
+        written: Cycle,
+    ) -> Outcome<(u32, Cycle, Cycle, Wait)> {
+        let is_timed = self.warps[issue.warp].head.is_timed;
+        let stepping = if is_timed { self.step(context, issue.warp, issue.decoded)? } else { Stepping::default() };
+        let state = &mut self.warps[issue.warp];
+        let cursor = if issue.is_secondary { &mut state.second } else { &mut state.head };
+        cursor.run.index += 1;
+        if issue.decoded.is_guarded {
+            issue.active = state.trace.words[cursor.run.word as usize] as u32;
+            cursor.run.word += 1;
+        }
+        let mut times = Times { issued: self.now, read, written };
+        let pause = self.take_effect(context, sub_core, &issue, &mut times, stepping);
+        Ok((issue.active, times.read, times.written, pause))
     }
 
     #[inline(never)]
@@ -130,9 +174,9 @@ impl<'a> Sm<'a> {
             if decoded.effect == Effect::Sleep { clusters.stepper.sleep_nanoseconds(cluster, member) } else { 0 };
         self.warps[warp].trace.clear();
         let nanoseconds = now * 1000 / u64::from(context.setup.profile.core.clock_mhz);
-        let (code, rows, warps) = (context.setup.code, &mut scratch.tally.rows[..], &mut self.warps[..]);
+        let (code, Scratch { tally, shapes, .. }) = (context.setup.code, &mut *scratch);
         let first = warp.wrapping_sub(member % SteppedLaunch::GANG);
-        let mut recorder = Recorder { code, rows, warps, first, address: 0 };
+        let mut recorder = Recorder { code, tally, shapes, warps: &mut self.warps, first, address: 0 };
         let moment = Moment { cycle: now, nanoseconds, sm: self.number };
         let stepped = clusters.stepper.step(cluster, member, moment, &mut recorder).map_err(Error::Fault)?;
         let stepping = Stepping { address: recorder.address as u32, sleep };
@@ -146,13 +190,4 @@ impl<'a> Sm<'a> {
         self.wake(context, now + 1)?;
         Ok(stepping)
     }
-}
-
-#[inline(always)]
-pub(super) fn count(context: &mut Context<'_, '_>, index: u32, active: u32) {
-    let (tally, lanes) = (&mut context.scratch.tally, active.count_ones());
-    let counts = &mut tally.rows[index as usize].counts;
-    counts.issued += 1;
-    counts.lanes += u64::from(lanes);
-    tally.active_lanes[lanes as usize] += 1;
 }

@@ -2,24 +2,29 @@
 //!
 //! A warp is in exactly one place: on the wheel until its next instruction may issue, among the ready ones, among those
 //! that wait for a time to become known or for a barrier, or gone. The loop visits only cycles in which one is ready.
+//!
+//! Functions with `PLAIN` set are compiled for the usual case: control codes, one path, no monitor and no timeline.
 
 mod blocks;
 mod effects;
+pub(crate) mod host;
 mod issue;
 mod paths;
 mod prepare;
+
+use std::any::Any;
 
 use report::{Span, Stall};
 
 use self::blocks::Block;
 use self::effects::Flight;
 use crate::code::{MOST_BANKS, Queue, Unit};
-use crate::dependencies::{Dependencies, Wait};
+use crate::dependencies::{ControlCodes, Dependencies, Wait};
 use crate::fetch::InstructionCaches;
 use crate::island::{BarrierId, Clusters, Context, Outcome, Setup};
 use crate::memory::CoreMemory;
 use crate::monitor::Monitor;
-use crate::schedulers::{Candidates, Scheduler};
+use crate::schedulers::{Candidates, Greedy, Scheduler};
 use crate::statistics::SmTotals;
 use crate::trace::{Run, Trace};
 use crate::wheel::Wheel;
@@ -53,7 +58,7 @@ enum Hold {
 }
 
 #[derive(Default)]
-#[repr(C)]
+#[repr(C, align(64))]
 struct Warp {
     /// The path that was executed first.
     head: Cursor,
@@ -61,10 +66,13 @@ struct Warp {
     charged: Cycle,
     /// When all that it has issued has ended, flights aside.
     settled: Cycle,
+    /// What its next instruction needs.
+    unit: u8,
+    sub_core: u8,
+    trace: Trace,
     /// The path that may run beside the head, by its place in the trace.
     second_at: Option<u32>,
     hold: Hold,
-    trace: Trace,
     flights: u32,
     /// The queues that have a flight, and when the last known instruction of each ends.
     flying_queues: u8,
@@ -85,18 +93,48 @@ impl AsMut<Trace> for Warp {
     }
 }
 
+/// The usual policy `T`, which is inlined, or any other.
+enum Policy<T, Trait: ?Sized> {
+    Usual(T),
+    Other(Box<Trait>),
+}
+
+impl Policy<ControlCodes, dyn Dependencies> {
+    fn of(policy: Box<dyn Dependencies>) -> Self {
+        if (&*policy as &dyn Any).is::<ControlCodes>() {
+            return Policy::Usual(*(policy as Box<dyn Any>).downcast().expect("that is its type"));
+        }
+        Policy::Other(policy)
+    }
+
+    fn get(&self) -> &dyn Dependencies {
+        match self {
+            Policy::Usual(policy) => policy,
+            Policy::Other(policy) => &**policy,
+        }
+    }
+
+    fn get_mut(&mut self) -> &mut dyn Dependencies {
+        match self {
+            Policy::Usual(policy) => policy,
+            Policy::Other(policy) => &mut **policy,
+        }
+    }
+}
+
+#[repr(align(256))]
 struct SubCore {
     members: u64,
-    scheduler: Box<dyn Scheduler>,
+    scheduler: Policy<Greedy, dyn Scheduler>,
     /// When each unit takes another instruction.
     free: [Cycle; UNITS],
-    /// When each register bank's port is free, and until when a conflict there stops all issue.
-    ports: [Cycle; MOST_BANKS],
+    /// The reads that each register bank had left at the last issue, and until when a conflict stops all issue.
+    reads: [u8; MOST_BANKS],
     blocked: Cycle,
     /// When the warpgroup products that have issued leave the tensor core.
     products: Cycle,
     /// The warp and the instruction that would find its operands in the reuse cache.
-    reuser: (usize, u32),
+    reuser: u64,
     /// The last cycle with an issue, and a bit for that and each of the 63 before it that had one.
     last_issue: Cycle,
     history: u64,
@@ -118,26 +156,26 @@ pub(crate) struct Sm<'a> {
     parked: u64,
     dormant: u64,
     resident: u64,
-    /// The warps whose next instruction needs each unit, and each warp's unit.
+    /// The warps on the wheel or ready whose next instruction needs each unit, and those for which that is busy.
     wanting: [u64; UNITS],
-    units: [u8; MOST_WARPS],
+    closed: u64,
     sub_core_of: [u8; MOST_WARPS],
     /// For each warp, those that started before it.
     older: [u64; MOST_WARPS],
     /// When the load/store unit takes another instruction.
     accepts: Cycle,
-    /// The first cycle in which a ready warp's pipe is free.
-    retry: Cycle,
     /// The barrier openings that its parked warps have been checked against.
     wakeups: u64,
     /// Whether a warp can have a second path.
     has_two_paths: bool,
     flights: Vec<Flight>,
+    /// The transaction barriers that flights signal, each after its flight's place.
+    signals: Vec<(u32, BarrierId)>,
     /// When the next warp can start.
     next_start: Cycle,
     /// The start of the time for which it has had blocks, and the last end of one.
     busy: std::ops::Range<Cycle>,
-    dependencies: Box<dyn Dependencies>,
+    dependencies: Policy<ControlCodes, dyn Dependencies>,
     caches: InstructionCaches,
     pub memory: &'a mut CoreMemory,
     monitor: Option<Monitor>,
@@ -149,14 +187,18 @@ pub(crate) struct Sm<'a> {
 impl<'a> Sm<'a> {
     pub fn new(setup: &Setup<'_>, number: usize, rank: usize, memory: &'a mut CoreMemory) -> Self {
         let (warps, count) = (setup.blocks * setup.launch.warps_per_block(), setup.profile.core.partitions as usize);
+        let scheduler = || {
+            let scheduler = (setup.policies.scheduler)();
+            (&*scheduler as &dyn Any).downcast_ref().copied().map_or(Policy::Other(scheduler), Policy::Usual)
+        };
         let sub_core = |first| SubCore {
             members: (first..MOST_WARPS).step_by(count).fold(0, |set, warp| set | 1 << warp),
-            scheduler: (setup.policies.scheduler)(),
+            scheduler: scheduler(),
             free: [0; _],
-            ports: [0; _],
+            reads: [0; _],
             blocked: 0,
             products: 0,
-            reuser: (MOST_WARPS, 0),
+            reuser: u64::MAX,
             last_issue: 0,
             history: 0,
         };
@@ -176,17 +218,17 @@ impl<'a> Sm<'a> {
             dormant: !0,
             resident: 0,
             wanting: [0; _],
-            units: [0; _],
+            closed: 0,
             sub_core_of: std::array::from_fn(|warp| (warp % count) as u8),
             older: [0; _],
             accepts: 0,
-            retry: UNKNOWN,
             wakeups: 0,
             has_two_paths: setup.profile.core.co_issue || setup.policies.reconvergence.is_some(),
             flights: Vec::new(),
+            signals: Vec::new(),
             next_start: 0,
             busy: 0..0,
-            dependencies: (setup.policies.dependencies)(warps),
+            dependencies: Policy::of((setup.policies.dependencies)(warps)),
             caches: InstructionCaches::new(&setup.profile.pipeline, count, setup.code.lines),
             memory,
             monitor: setup.options.monitor.then(|| Monitor::new(warps)),
@@ -195,45 +237,77 @@ impl<'a> Sm<'a> {
         }
     }
 
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        matches!(self.dependencies, Policy::Usual(_))
+            && !self.has_two_paths
+            && self.monitor.is_none()
+            && self.watched.is_none()
+    }
+
     /// Runs the cycles before `end`.
     pub fn run(&mut self, context: &mut Context<'a, '_>, end: Cycle) -> Outcome {
         self.wake(context, self.now)?;
-        let mut now = if self.ready == 0 { self.wheel.next(self.now) } else { self.now };
+        if self.is_plain() {
+            host::with_modern_instructions(
+                #[inline(always)]
+                || self.run_cycles::<true>(context, end),
+            )
+        } else {
+            self.run_cycles::<false>(context, end)
+        }
+    }
+
+    #[inline(always)]
+    fn run_cycles<const PLAIN: bool>(&mut self, context: &mut Context<'a, '_>, end: Cycle) -> Outcome {
+        let mut now = self.next_cycle(self.now);
         while now < end {
             self.now = now;
-            self.ready |= self.wheel.take(now);
-            let (mut waiting, mut retry) = (self.ready, UNKNOWN);
+            let [woken, opened] = self.wheel.take(now);
+            (self.ready, self.closed) = (self.ready | woken, self.closed & !opened);
+            let mut waiting = self.eligible(now);
             while waiting != 0 {
                 let index = usize::from(self.sub_core_of[waiting.trailing_zeros() as usize]);
                 let sub_core = &mut self.sub_cores[index];
-                let own = waiting & sub_core.members;
-                waiting &= !own;
-                let (mut ready, mut rest, mut soonest) = (own, own, UNKNOWN);
-                while rest != 0 {
-                    let unit = usize::from(self.units[rest.trailing_zeros() as usize]) % UNITS;
-                    let shared = if unit == Unit::Memory as usize { self.accepts } else { 0 };
-                    let (free, wanting) = (sub_core.free[unit].max(shared).max(sub_core.blocked), self.wanting[unit]);
-                    rest &= !wanting;
-                    ready &= if free > now { !wanting } else { !0 };
-                    soonest = soonest.min(free);
-                }
-                if ready == 0 {
-                    retry = retry.min(soonest);
+                let ready = waiting & sub_core.members;
+                waiting &= !ready;
+                if sub_core.blocked > now {
                     continue;
                 }
-                let candidates = Candidates { ready, dormant: self.dormant & !self.ready, older: &self.older };
-                if let Some(warp) = sub_core.scheduler.pick(&candidates) {
-                    assert!(warp < MOST_WARPS && ready >> warp & 1 != 0, "the scheduler took a warp that is not ready");
-                    self.ready &= !(1 << warp);
-                    self.issue(context, index, warp)?;
+                let candidates = || Candidates { ready, dormant: self.dormant & !self.ready, older: &self.older };
+                let warp = match &mut sub_core.scheduler {
+                    Policy::Usual(scheduler) => scheduler.pick(&candidates()),
+                    Policy::Other(scheduler) => scheduler.pick(&candidates()).inspect(|&warp| {
+                        assert!(
+                            warp < MOST_WARPS && ready >> warp & 1 != 0,
+                            "the scheduler took a warp that is not ready"
+                        );
+                    }),
+                };
+                if let Some(warp) = warp {
+                    self.issue::<PLAIN>(context, index, warp)?;
                 }
-                retry = retry.min(if self.ready & own == 0 { UNKNOWN } else { now + 1 });
             }
-            self.retry = retry;
-            now = retry.min(self.wheel.next(now + 1));
+            now = self.next_cycle(now + 1);
         }
         self.now = end;
         Ok(())
+    }
+
+    /// The warps that can issue in a cycle, unless a register bank holds up their sub-core.
+    #[inline(always)]
+    fn eligible(&self, now: Cycle) -> u64 {
+        let throttled = if self.accepts > now { self.wanting[Unit::Memory as usize] } else { 0 };
+        self.ready & !self.closed & !throttled
+    }
+
+    /// The first cycle from `now` on in which a warp may be able to issue.
+    #[inline(always)]
+    fn next_cycle(&self, now: Cycle) -> Cycle {
+        if self.eligible(now) != 0 {
+            return now;
+        }
+        self.wheel.next(now).min(if self.ready & !self.closed == 0 { UNKNOWN } else { self.accepts })
     }
 
     /// The first cycle in which it may have something to do.
@@ -243,17 +317,17 @@ impl<'a> Sm<'a> {
         if has_news || self.accepts == UNKNOWN || crate::wheel::bits(self.unresolved).any(is_held) {
             return self.now;
         }
-        self.wheel.next(self.now).min(if self.ready == 0 { UNKNOWN } else { self.retry })
+        self.next_cycle(self.now)
     }
 
     /// Charges a warp's cycles up to `wait` to an instruction.
     #[inline(always)]
-    fn charge(&mut self, context: &mut Context<'_, '_>, warp: usize, run: Run, wait: Wait) {
+    fn charge<const PLAIN: bool>(&mut self, context: &mut Context<'_, '_>, warp: usize, run: Run, wait: Wait) {
         let state = &mut self.warps[warp];
         let (start, end) = (state.charged, state.charged.max(wait.until));
         state.charged = end;
         context.scratch.tally.rows[run.index as usize].stalls[wait.reason] += end - start;
-        if self.watched.is_some() {
+        if !PLAIN && self.watched.is_some() {
             self.watch(context.setup, warp, run, start..end, wait.reason);
         }
     }
@@ -280,7 +354,7 @@ impl<'a> Sm<'a> {
         let totals = std::mem::take(&mut self.totals);
         SmTotals {
             lookups: self.caches.lookups,
-            reservations: self.dependencies.books(),
+            reservations: self.dependencies.get().books(),
             memory: self.memory.take_totals(),
             ..totals
         }

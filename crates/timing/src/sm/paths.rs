@@ -6,7 +6,6 @@
 use exec::Next;
 use report::Stall;
 
-use super::issue::count;
 use super::prepare::Waits;
 use super::{Sm, Warp};
 use crate::code::Unit;
@@ -98,7 +97,7 @@ impl<'a> Sm<'a> {
     fn choose(&mut self, setup: &Setup<'a>, warp: usize, earliest: Cycle) -> ([(Issue<'a>, Waits); 2], Choice) {
         let paths = [false, true].map(|is_secondary| {
             let issue = self.issue_at(setup, warp, is_secondary);
-            (issue, self.waits(&issue))
+            (issue, self.waits::<false>(&issue))
         });
         let [first, second] = paths.map(|(issue, waits)| Path {
             index: issue.index,
@@ -116,7 +115,9 @@ impl<'a> Sm<'a> {
         if waits.ready() == UNKNOWN {
             (self.unresolved, self.dormant) = (self.unresolved | 1 << warp, self.dormant | 1 << warp);
         } else {
-            self.schedule(warp, issue.decoded.unit, waits, earliest);
+            let operands = waits.0[1];
+            self.dormant |= u64::from(operands.reason == Stall::LongLatency && operands.until > earliest) << warp;
+            self.schedule(warp, issue.decoded.unit, waits.ready().max(earliest));
         }
     }
 
@@ -139,21 +140,30 @@ impl<'a> Sm<'a> {
         let may_follow = setup.profile.core.co_issue && other_waits.ready() <= now && is_free(other.decoded.unit);
         let state = &self.warps[warp];
         let run = if issue.is_secondary { state.second.run } else { state.head.run };
-        waits.0.into_iter().for_each(|wait| self.charge(context, warp, run, wait));
-        self.take_cycle(context, sub_core, warp, run, issue.decoded.unit);
-        self.take_pipe(context, sub_core, &issue);
-        let mut active = self.perform(context, sub_core, issue)?;
+        waits.0.into_iter().for_each(|wait| self.charge::<false>(context, warp, run, wait));
+        self.take_cycle::<false>(context, sub_core, warp, run, issue.decoded.unit);
+        let co_issues = may_follow && choice != Choice::Joined;
+        let shares_pipe = co_issues && other.decoded.unit == issue.decoded.unit;
+        let longer = if shares_pipe && other.decoded.interval > issue.decoded.interval { other } else { issue };
+        self.take_pipe(sub_core, longer.decoded);
+        self.take_banks(context, sub_core, &issue);
+        let active = self.perform::<false>(context, sub_core, issue)?;
         if choice == Choice::Joined {
-            active |= self.perform(context, sub_core, other)?;
-        } else if may_follow {
-            let other_run = Run { index: other.index, lanes: other.lanes, ..run };
-            self.watch(setup, warp, other_run, now..now + 1, Stall::Issued);
-            self.take_pipe(context, sub_core, &other);
-            let active = self.perform(context, sub_core, other)?;
-            count(context, other.index, active);
-            context.scratch.tally.co_issued += 1;
+            let more = self.perform::<false>(context, sub_core, other)?;
+            let tally = &mut context.scratch.tally;
+            tally.recount(active, active | more);
+            let issues = &mut tally.active_lanes[more.count_ones() as usize];
+            *issues = issues.wrapping_sub(1);
+            tally.rows[other.index as usize].joined += 1;
+        } else if co_issues {
+            self.watch(setup, warp, Run { index: other.index, lanes: other.lanes, ..run }, now..now + 1, Stall::Issued);
+            if !shares_pipe {
+                self.take_pipe(sub_core, other.decoded);
+            }
+            self.take_banks(context, sub_core, &other);
+            self.perform::<false>(context, sub_core, other)?;
+            context.scratch.tally.rows[other.index as usize].co_issued += 1;
         }
-        count(context, issue.index, active);
 
         let state = &mut self.warps[warp];
         let second = state.second.run;
@@ -161,7 +171,7 @@ impl<'a> Sm<'a> {
             let position = state.second_at.take().expect("the warp has two paths");
             state.trace.runs[position as usize] = second;
         }
-        self.prepare(context, warp, now + 1)
+        self.prepare::<false>(context, warp, now + 1)
     }
 }
 

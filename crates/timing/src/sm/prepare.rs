@@ -3,12 +3,13 @@
 use exec::{Next, SteppedLaunch};
 use report::Stall;
 
-use super::{Cursor, Hold, Sm, UNITS};
+use super::host::prefetch;
+use super::{Cursor, Hold, Policy, Sm};
 use crate::code::{Decoded, Effect, Unit};
-use crate::dependencies::{Issue, Wait};
-use crate::island::{Context, Outcome, Setup};
+use crate::dependencies::{Dependencies, Issue, Wait};
+use crate::island::{Context, Outcome, Scratch, Setup};
 use crate::trace::{Recorder, Run};
-use crate::wheel::bits;
+use crate::wheel::{Event, bits};
 use crate::{Cycle, Error, UNKNOWN};
 
 const GANG: usize = SteppedLaunch::GANG;
@@ -63,61 +64,82 @@ impl<'a> Sm<'a> {
         }
     }
 
+    /// As [`Sm::prepare`], outside the loop over cycles.
+    #[inline(never)]
+    pub(super) fn prepare_again(&mut self, context: &mut Context<'a, '_>, warp: usize, earliest: Cycle) -> Outcome {
+        if self.is_plain() {
+            self.prepare::<true>(context, warp, earliest)
+        } else {
+            self.prepare::<false>(context, warp, earliest)
+        }
+    }
+
     /// Puts a warp where it waits for its next instruction, which cannot issue before `earliest`.
     #[inline(always)]
-    pub(super) fn prepare(&mut self, context: &mut Context<'a, '_>, warp: usize, earliest: Cycle) -> Outcome {
+    pub(super) fn prepare<const PLAIN: bool>(
+        &mut self,
+        context: &mut Context<'a, '_>,
+        warp: usize,
+        earliest: Cycle,
+    ) -> Outcome {
         if self.warps[warp].head.run.is_over() && !self.advance(context, warp)? {
             return Ok(());
         }
-        if self.has_two_paths && self.find_second(context, warp)? {
+        if !PLAIN && self.has_two_paths && self.find_second(context, warp)? {
             self.prepare_both(context.setup, warp, earliest);
             return Ok(());
         }
         let issue = self.issue_at(context.setup, warp, false);
-        let waits = self.waits(&issue);
-        if waits.0[1].until == UNKNOWN {
+        let Waits([free, operands, constant]) = self.waits::<PLAIN>(&issue);
+        if operands.until == UNKNOWN {
             self.unresolved |= 1 << warp;
             self.dormant |= 1 << warp;
             return Ok(());
         }
-        let run = self.warps[warp].head.run;
-        self.charge(context, warp, run, waits.0[0]);
-        if waits.ready() > waits.0[0].until {
-            self.charge(context, warp, run, waits.0[1]);
-            self.charge(context, warp, run, waits.0[2]);
+        let state = &self.warps[warp];
+        let (run, mut ready) = (state.head.run, free.until);
+        prefetch(state.trace.words.as_ptr().wrapping_add(run.word as usize));
+        self.charge::<PLAIN>(context, warp, run, free);
+        if operands.until.max(constant.until) > ready {
+            self.charge::<PLAIN>(context, warp, run, operands);
+            self.charge::<PLAIN>(context, warp, run, constant);
+            self.dormant |= u64::from(operands.reason == Stall::LongLatency && operands.until > ready) << warp;
+            ready = operands.until.max(constant.until);
         }
-        self.schedule(warp, issue.decoded.unit, &waits, earliest);
+        self.schedule(warp, issue.decoded.unit, ready.max(earliest));
         Ok(())
     }
 
     #[inline(always)]
-    pub(super) fn schedule(&mut self, warp: usize, unit: Unit, waits: &Waits, earliest: Cycle) {
-        let (own, time) = (1 << warp, waits.ready().max(earliest));
-        self.wanting[usize::from(self.units[warp]) % UNITS] &= !own;
-        self.wanting[unit as usize] |= own;
-        self.units[warp] = unit as u8;
-        let is_dormant = (waits.0[1].reason == Stall::LongLatency) & (waits.0[1].until > earliest);
-        self.dormant = self.dormant & !own | u64::from(is_dormant) << warp;
-        self.wheel.insert(warp, time, self.now);
+    pub(super) fn schedule(&mut self, warp: usize, unit: Unit, ready: Cycle) {
+        let state = &mut self.warps[warp];
+        state.unit = unit as u8;
+        self.wanting[unit as usize] |= 1 << warp;
+        let free = self.sub_cores[usize::from(state.sub_core)].free[unit as usize];
+        self.wheel.insert(Event::Wake, 1 << warp, ready.max(free), self.now);
     }
 
     /// Asks the policy, and the caches of instructions and constants.
     #[inline(always)]
-    pub(super) fn waits(&mut self, issue: &Issue<'_>) -> Waits {
+    pub(super) fn waits<const PLAIN: bool>(&mut self, issue: &Issue<'_>) -> Waits {
         let (state, decoded) = (&mut self.warps[issue.warp], issue.decoded);
         let cursor = if issue.is_secondary { &mut state.second } else { &mut state.head };
-        let mut supply = Wait::default();
+        let mut constant = Wait::default();
         if decoded.line != cursor.line {
             let now = if cursor.line == u32::MAX { cursor.free.until } else { self.now };
             cursor.line = decoded.line;
-            let arrival = self.caches.fetch(self.sub_core_of[issue.warp].into(), decoded.line, now);
-            cursor.free = cursor.free.or(arrival, Stall::Fetch);
+            cursor.free = cursor.free.or(self.caches.fetch(state.sub_core.into(), decoded.line, now), Stall::Fetch);
         }
         if decoded.constant != Decoded::NO_CONSTANT && decoded.effect != Effect::LoadConstant {
             let until = self.memory.constant(cursor.free.until.max(self.now), decoded.constant.into());
-            supply = Wait { until, reason: Stall::Constant };
+            constant = Wait { until, reason: Stall::Constant };
         }
-        Waits([cursor.free, self.dependencies.wait(issue), supply])
+        let operands = match &self.dependencies {
+            Policy::Usual(policy) => policy.wait(issue),
+            Policy::Other(_) if PLAIN => unreachable!("a plain SM has control codes"),
+            Policy::Other(policy) => policy.wait(issue),
+        };
+        Waits([cursor.free, operands, constant])
     }
 
     /// Moves the head on from a run that is over, and says whether it has an instruction. If not, the warp has been
@@ -206,8 +228,8 @@ impl<'a> Sm<'a> {
         }
         let (clusters, scratch) = (&mut *context.clusters, &mut *context.scratch);
         let cluster = clusters.running[slot].as_mut().expect("a warp that can run has its cluster");
-        let (code, rows, warps) = (context.setup.code, &mut scratch.tally.rows[..], &mut self.warps[..]);
-        let mut recorder = Recorder { code, rows, warps, first, address: 0 };
+        let (code, Scratch { tally, shapes, .. }) = (context.setup.code, &mut *scratch);
+        let mut recorder = Recorder { code, tally, shapes, warps: &mut self.warps, first, address: 0 };
         clusters.stepper.run_ahead(cluster, (member / GANG, chosen), BUDGET, &mut recorder).map_err(Error::Fault)?;
         clusters.stepped(slot, self.now, &mut scratch.spares);
         self.wake(context, self.now + 1)
@@ -235,7 +257,7 @@ impl<'a> Sm<'a> {
                 _ => pipeline.barrier_latency,
             };
             head.free = head.free.or(self.now + Cycle::from(latency), Stall::Barrier);
-            self.prepare(context, warp, earliest)?;
+            self.prepare_again(context, warp, earliest)?;
         }
         Ok(())
     }
@@ -254,6 +276,6 @@ impl<'a> Sm<'a> {
             };
             state.head.free = state.head.free.or(until, Stall::LongLatency);
         }
-        bits(unresolved).try_for_each(|warp| self.prepare(context, warp, start))
+        bits(unresolved).try_for_each(|warp| self.prepare_again(context, warp, start))
     }
 }

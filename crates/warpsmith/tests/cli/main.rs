@@ -10,3 +10,4 @@ mod registers;
 mod run;
 mod sandbox;
 mod sweep;
+mod timing;

@@ -95,7 +95,6 @@ fn bad_options_are_refused_before_the_program_starts() {
         ("--gpu absent.toml", "absent.toml"),
         ("--set core.cuont=1", "`cuont`"),
         ("--set launch.threads=4096", "launch.threads is 4096"),
-        ("--timing", "--timing"),
         ("--check --timing", "--check"),
         ("--report r.html", "--report"),
         ("--stats absent/s.json", "absent/s.json"),
