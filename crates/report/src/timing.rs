@@ -245,7 +245,7 @@ pub struct Timing {
     pub memory: MemoryTotals,
     /// How many issues had 0, 1, ... 32 lanes whose guard held.
     pub active_lanes: Vec<u64>,
-    /// Instructions that issued in the same cycle as one of another path of their warp.
+    /// Instructions that issued in the same cycle as another of their warp: on a second path, or as a dual issue.
     pub co_issued: u64,
     /// Busy cycles of each pipe, summed over sub-cores.
     pub pipes: BTreeMap<String, u64>,

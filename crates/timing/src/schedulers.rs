@@ -13,6 +13,8 @@ pub struct Candidates<'a> {
     /// The warps that wait for global memory or at a barrier, and the slots that have no warp.
     pub dormant: u64,
     pub(crate) older: &'a [u64; MOST_WARPS],
+    /// The slot after that of the SM's youngest warp. Going round from there, warps mostly get younger.
+    pub(crate) turn: u32,
 }
 
 impl Candidates<'_> {
@@ -20,7 +22,7 @@ impl Candidates<'_> {
     #[inline(always)]
     pub fn oldest(&self, mut set: u64) -> usize {
         loop {
-            let warp = set.trailing_zeros() as usize % MOST_WARPS;
+            let warp = (self.turn + set.rotate_right(self.turn).trailing_zeros()) as usize % MOST_WARPS;
             set &= self.older[warp];
             if set == 0 {
                 return warp;
@@ -32,7 +34,7 @@ impl Candidates<'_> {
     #[inline(always)]
     pub fn youngest(&self, mut set: u64) -> usize {
         loop {
-            let warp = set.ilog2() as usize;
+            let warp = (self.turn + (set.rotate_right(self.turn) | 1).ilog2()) as usize % MOST_WARPS;
             set &= !(self.older[warp] | 1 << warp);
             if set == 0 {
                 return warp;

@@ -11,6 +11,8 @@ use crate::statistics::Tally;
 use crate::wheel::bits;
 
 const GANG: usize = SteppedLaunch::GANG;
+const FIRST_RUNS: usize = 8;
+const FIRST_WORDS: usize = 32;
 
 /// Consecutive instructions on the same lanes.
 #[derive(Clone, Copy, Default)]
@@ -49,6 +51,9 @@ impl Trace {
 
     /// Forgets the runs that have been taken up, and the words before `word`.
     pub fn forget(&mut self, word: u32) {
+        // Growing from nothing would take several steps.
+        self.runs.reserve(FIRST_RUNS.saturating_sub(self.runs.len()));
+        self.words.reserve(FIRST_WORDS.saturating_sub(self.words.len()));
         self.runs.drain(..std::mem::take(&mut self.next));
         self.words.drain(..word as usize);
         self.runs.iter_mut().for_each(|run| run.word -= word);

@@ -203,10 +203,11 @@ fn trace_access(
 ) -> u32 {
     let (space, bytes) = (observed.reference.space, observed.reference.bytes);
     let mut addresses = observed.addresses(&gang.registers, At::warp(warp));
-    let step = addresses[1].wrapping_sub(addresses[0]);
-    let mut skew = u64::from(!lanes);
-    for lane in 1..LANES {
-        skew |= addresses[lane].wrapping_sub(addresses[lane - 1]) ^ step;
+    let (step, mut skew) = (addresses[1].wrapping_sub(addresses[0]), u64::from(!lanes));
+    let mut expected = addresses[0];
+    for address in addresses {
+        skew |= address ^ expected;
+        expected = expected.wrapping_add(step);
     }
     let mut stride = (skew == 0).then_some(step as i64);
     let windows = &launch.grid.windows;

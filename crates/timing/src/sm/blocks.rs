@@ -34,6 +34,7 @@ impl<'a> Sm<'a> {
         }
         self.blocks[slot] = Block { index: launch.block_index(cluster, self.rank), unfinished: count, end: start };
         let own = (u64::MAX >> (64 - count)) << (slot * count);
+        self.turn = own.ilog2() + 1;
         bits(self.resident).for_each(|warp| self.older[warp] &= !own);
         for (index, warp) in bits(own).enumerate() {
             let start = self.next_start.max(start);

@@ -18,6 +18,11 @@ const READ_WINDOW: u8 = 3;
 /// How long an instruction that is not a memory access takes to read its sources, if it reads them late.
 const READ_TIME: Cycle = 6;
 
+#[inline(always)]
+fn each_bank(byte: u8) -> u32 {
+    u32::from(byte) * u32::from_ne_bytes([1; MOST_BANKS])
+}
+
 impl<'a> Sm<'a> {
     /// Issues from a warp that the scheduler has picked, and prepares its next instruction.
     #[inline(always)]
@@ -38,7 +43,45 @@ impl<'a> Sm<'a> {
         self.take_pipe(sub_core, issue.decoded);
         self.take_banks(context, sub_core, &issue);
         self.perform::<PLAIN>(context, sub_core, issue)?;
+        if issue.decoded.stall == 0 {
+            self.issue_partner(context, sub_core, warp, issue.decoded.unit)?;
+        }
         self.prepare::<PLAIN>(context, warp, self.now + 1)
+    }
+
+    /// Dual issue: the next instruction goes in the same cycle as one without a stall, if nothing else holds it back.
+    #[inline(never)]
+    fn issue_partner(&mut self, context: &mut Context<'a, '_>, sub_core: usize, warp: usize, first: Unit) -> Outcome {
+        let (now, head) = (self.now, &mut self.warps[warp].head);
+        if head.run.is_over() || head.free.until > now + 1 {
+            return Ok(());
+        }
+        head.free.until = now;
+        let issue = self.issue_at(context.setup, warp, false);
+        let (ready, unit, own) =
+            (self.waits::<false>(&issue).ready(), issue.decoded.unit, &mut self.sub_cores[sub_core]);
+        // A scheduler has one and a half pipes for single precision.
+        let shares_pipe = (first, unit) == (Unit::Fma, Unit::Fma) && own.last_fma_pair + 1 < now;
+        let is_free = own.free[unit as usize] <= now && (unit != Unit::Memory || self.accepts <= now);
+        if ready > now || !(is_free || shares_pipe) {
+            let head = &mut self.warps[warp].head;
+            head.free = head.free.or(now + 1, Stall::FixedLatency);
+            return Ok(());
+        } else if shares_pipe {
+            own.last_fma_pair = now;
+        } else {
+            self.take_pipe(sub_core, issue.decoded);
+        }
+        self.issue_beside(context, sub_core, issue)
+    }
+
+    /// Issues an instruction in a cycle that another of its warp has taken.
+    pub(super) fn issue_beside(&mut self, context: &mut Context<'a, '_>, sub_core: usize, issue: Issue<'a>) -> Outcome {
+        let run = Run { index: issue.index, lanes: issue.lanes, ..Run::default() };
+        self.watch(context.setup, issue.warp, run, self.now..self.now + 1, Stall::Issued);
+        self.take_banks(context, sub_core, &issue);
+        context.scratch.tally.rows[issue.index as usize].co_issued += 1;
+        self.perform::<false>(context, sub_core, issue).map(drop)
     }
 
     /// Charges the cycles for which a warp was ready. Those in which it issues are counted with its trace.
@@ -55,7 +98,9 @@ impl<'a> Sm<'a> {
         let elapsed = (now - sub_core.last_issue).min(64) as u8;
         let history = sub_core.history.unbounded_shl(elapsed.into());
         (sub_core.history, sub_core.last_issue) = (history | 1, now);
-        sub_core.reads = sub_core.reads.map(|reads| reads.saturating_sub(elapsed));
+        // Subtracts from each byte, down to zero. Its top bit survives where that is not reached.
+        let left = (sub_core.reads | each_bank(0x80)) - each_bank(elapsed);
+        sub_core.reads = left & ((left & each_bank(0x80)) - (left >> 7 & each_bank(1)));
         // In a cycle without an issue, a busy pipe held the warp back. A long wait is judged by its end.
         let waited = now - std::mem::replace(&mut self.warps[warp].charged, now + 1);
         let passed_over = match waited {
@@ -87,12 +132,9 @@ impl<'a> Sm<'a> {
     pub(super) fn take_banks(&mut self, context: &mut Context<'a, '_>, sub_core: usize, issue: &Issue<'_>) {
         let (sub_core, own) = (&mut self.sub_cores[sub_core], (issue.warp as u64) << 32 | u64::from(issue.index));
         let reuses = std::mem::replace(&mut sub_core.reuser, own + 1) == own;
-        // A byte for each bank, none of which can overflow.
-        let reads =
-            u32::from_ne_bytes(sub_core.reads) + u32::from_ne_bytes(issue.decoded.bank_reads[usize::from(reuses)]);
-        sub_core.reads = reads.to_ne_bytes();
-        if reads & !u32::from_ne_bytes([READ_WINDOW; MOST_BANKS]) != 0 {
-            let late = Cycle::from(sub_core.reads.into_iter().fold(0, u8::max) - READ_WINDOW);
+        sub_core.reads += u32::from_ne_bytes(issue.decoded.bank_reads[usize::from(reuses)]);
+        if sub_core.reads & !each_bank(READ_WINDOW) != 0 {
+            let late = Cycle::from(sub_core.reads.to_ne_bytes().into_iter().fold(0, u8::max) - READ_WINDOW);
             sub_core.blocked = self.now + 1 + late;
             context.scratch.tally.bank_conflicts += late;
         }
@@ -122,11 +164,11 @@ impl<'a> Sm<'a> {
         let stall = match &mut self.dependencies {
             Policy::Usual(policy) => policy.reserve(&issue, times),
             Policy::Other(_) if PLAIN => unreachable!("a plain SM has control codes"),
-            Policy::Other(policy) => policy.reserve(&issue, times).max(1),
+            Policy::Other(policy) => policy.reserve(&issue, times),
         };
         let state = &mut self.warps[warp];
         let cursor = if issue.is_secondary { &mut state.second } else { &mut state.head };
-        cursor.free = pause.or(now + Cycle::from(stall), Stall::FixedLatency);
+        cursor.free = pause.or(now + Cycle::from(stall.max(1)), Stall::FixedLatency);
         if !PLAIN && self.monitor.is_some() {
             self.check(&issue, times)?;
         }

@@ -18,7 +18,7 @@ use report::{Span, Stall};
 
 use self::blocks::Block;
 use self::effects::Flight;
-use crate::code::{MOST_BANKS, Queue, Unit};
+use crate::code::{Queue, Unit};
 use crate::dependencies::{ControlCodes, Dependencies, Wait};
 use crate::fetch::InstructionCaches;
 use crate::island::{BarrierId, Clusters, Context, Outcome, Setup};
@@ -128,8 +128,8 @@ struct SubCore {
     scheduler: Policy<Greedy, dyn Scheduler>,
     /// When each unit takes another instruction.
     free: [Cycle; UNITS],
-    /// The reads that each register bank had left at the last issue, and until when a conflict stops all issue.
-    reads: [u8; MOST_BANKS],
+    /// A byte for the reads that each register bank had left at the last issue, and until when a conflict stops all issue.
+    reads: u32,
     blocked: Cycle,
     /// When the warpgroup products that have issued leave the tensor core.
     products: Cycle,
@@ -138,6 +138,7 @@ struct SubCore {
     /// The last cycle with an issue, and a bit for that and each of the 63 before it that had one.
     last_issue: Cycle,
     history: u64,
+    last_fma_pair: Cycle,
 }
 
 pub(crate) struct Sm<'a> {
@@ -162,6 +163,7 @@ pub(crate) struct Sm<'a> {
     sub_core_of: [u8; MOST_WARPS],
     /// For each warp, those that started before it.
     older: [u64; MOST_WARPS],
+    turn: u32,
     /// When the load/store unit takes another instruction.
     accepts: Cycle,
     /// The barrier openings that its parked warps have been checked against.
@@ -195,12 +197,13 @@ impl<'a> Sm<'a> {
             members: (first..MOST_WARPS).step_by(count).fold(0, |set, warp| set | 1 << warp),
             scheduler: scheduler(),
             free: [0; _],
-            reads: [0; _],
+            reads: 0,
             blocked: 0,
             products: 0,
             reuser: u64::MAX,
             last_issue: 0,
             history: 0,
+            last_fma_pair: 0,
         };
         let watch = setup.options.watch.as_ref().filter(|watch| watch.sm as usize == number);
         let from_start = |cycle: Cycle| cycle.saturating_add(setup.start);
@@ -221,6 +224,7 @@ impl<'a> Sm<'a> {
             closed: 0,
             sub_core_of: std::array::from_fn(|warp| (warp % count) as u8),
             older: [0; _],
+            turn: 0,
             accepts: 0,
             wakeups: 0,
             has_two_paths: setup.profile.core.co_issue || setup.policies.reconvergence.is_some(),
@@ -274,7 +278,8 @@ impl<'a> Sm<'a> {
                 if sub_core.blocked > now {
                     continue;
                 }
-                let candidates = || Candidates { ready, dormant: self.dormant & !self.ready, older: &self.older };
+                let candidates =
+                    || Candidates { ready, dormant: self.dormant & !self.ready, older: &self.older, turn: self.turn };
                 let warp = match &mut sub_core.scheduler {
                     Policy::Usual(scheduler) => scheduler.pick(&candidates()),
                     Policy::Other(scheduler) => scheduler.pick(&candidates()).inspect(|&warp| {

@@ -12,7 +12,6 @@ use crate::code::Unit;
 use crate::dependencies::Issue;
 use crate::island::{Context, Outcome, Setup};
 use crate::reconvergence::{Choice, Path};
-use crate::trace::Run;
 use crate::{Code, Cycle, UNKNOWN};
 
 /// How many words of trace a warp may make in search of a second path.
@@ -156,13 +155,10 @@ impl<'a> Sm<'a> {
             *issues = issues.wrapping_sub(1);
             tally.rows[other.index as usize].joined += 1;
         } else if co_issues {
-            self.watch(setup, warp, Run { index: other.index, lanes: other.lanes, ..run }, now..now + 1, Stall::Issued);
             if !shares_pipe {
                 self.take_pipe(sub_core, other.decoded);
             }
-            self.take_banks(context, sub_core, &other);
-            self.perform::<false>(context, sub_core, other)?;
-            context.scratch.tally.rows[other.index as usize].co_issued += 1;
+            self.issue_beside(context, sub_core, other)?;
         }
 
         let state = &mut self.warps[warp];
