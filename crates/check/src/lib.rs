@@ -3,6 +3,7 @@
 //! A [`Checker`] follows a device's memory. For each launch it gives an [`Inspection`], which is an observer of the
 //! executor. `docs/checker.md` has the rules, and how they are checked.
 
+mod batch;
 mod cells;
 mod clock;
 mod findings;
@@ -30,6 +31,12 @@ const LANES: usize = 32;
 
 /// A word for each lane of a warp.
 type Row = [u32; LANES];
+
+/// The lanes in which a row has this value.
+#[inline(always)]
+fn lanes_equal(row: &Row, value: u32) -> u32 {
+    (0..LANES).fold(0, |lanes, lane| lanes | u32::from(row[lane] == value) << lane)
+}
 
 /// What is known of global memory. Any thread may use it. An allocation that it is not told of counts as written.
 #[derive(Default)]
@@ -104,7 +111,11 @@ impl Observer for Inspection<'_> {
         Box::new(watch::Watch::new(self))
     }
 
-    fn watched(&self) -> Option<&[bool]> {
-        Some(&self.plan.watched)
+    fn classes(&self) -> Option<&[u8]> {
+        Some(&self.plan.classes)
+    }
+
+    fn is_strict(&self) -> bool {
+        true
     }
 }

@@ -133,22 +133,20 @@ impl Order {
     pub fn snapshot(&mut self, warp: usize, lanes: u32) -> Clock {
         let (time, thread) = (self.tick(warp), self.thread(warp));
         let (block, warp) = (&mut self.blocks[warp / self.warps_per_block], &mut self.warps[warp]);
-        let row = |key, row| Clock::of(thread.block * ROWS + key, self.largest_key, row);
-        if block.known.time(thread.block * ROWS + WHOLE_BLOCK, 0) < block.floor.time {
-            block.known.join(&row(WHOLE_BLOCK, [block.floor.time; LANES]));
+        let key = |row| thread.block * ROWS + row;
+        if block.known.time(key(WHOLE_BLOCK), 0) < block.floor.time {
+            block.known = block.known.with(key(WHOLE_BLOCK), self.largest_key, [block.floor.time; LANES]);
         }
         warp.settle();
         warp.own.known.join(&block.known);
-        let mut clock = warp.own.known.clone();
-        clock.join(&row(u64::from(thread.serial) / LANES as u64, warp.row(lanes, time)));
-        clock
+        warp.own.known.with(key(u64::from(thread.serial) / LANES as u64), self.largest_key, warp.row(lanes, time))
     }
 
-    /// The end of the bulk copies that a warp has started so far on one of its block's channels.
-    pub fn bulk_copies(&mut self, warp: usize, channel: usize) -> Clock {
-        let mut row = [0; LANES];
-        row[channel] = self.tick(warp);
-        Clock::of(self.thread(warp).block * ROWS + BULK_COPIES, self.largest_key, row)
+    /// A [snapshot](Self::snapshot), and the end of the bulk copies started so far on one of the block's channels.
+    pub fn after_bulk_copies(&mut self, warp: usize, lanes: u32, channel: usize) -> Clock {
+        let (clock, mut row) = (self.snapshot(warp, lanes), [0; LANES]);
+        row[channel] = self.now;
+        clock.with(self.thread(warp).block * ROWS + BULK_COPIES, self.largest_key, row)
     }
 
     pub fn fence(&mut self, warp: usize, lanes: u32, reach: Reach) {

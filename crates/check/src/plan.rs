@@ -1,13 +1,18 @@
 //! What each instruction means to the checker, worked out once for a kernel.
 
 use exec::{Flow, Program};
-use sass::{AtomicOp, Flag, Instruction, Op, Operand, OperandKind, Order, Scope};
+use sass::{AtomicOp, BarrierMode, Flag, Instruction, Op, Operand, OperandKind, Order, Scope};
 
 use crate::order::Reach;
 use crate::taint::Registers;
 
 /// How far apart a load can be from the compare-and-swap that it seeds, or from the branch that repeats it.
 const NEAR: u32 = 48;
+
+/// The classes of instructions: those that are always watched, quiet loads, and all.
+const ALWAYS: u8 = 1;
+pub(crate) const QUIET: u8 = 2;
+pub(crate) const ANY: u8 = 4;
 
 /// What an access does to memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +67,10 @@ pub(crate) struct Step {
     pub mask: Option<Operand>,
     /// No block barrier can follow it.
     pub is_final: bool,
+    /// A load of shared memory, which nothing writes between the barriers around it.
+    pub is_quiet: bool,
+    /// How many registers a store takes its data from.
+    pub words: u32,
     pub reads: Registers,
     pub writes: Registers,
 }
@@ -69,7 +78,8 @@ pub(crate) struct Step {
 pub struct Plan {
     pub(crate) steps: Vec<Step>,
     flows: Vec<Flow>,
-    pub(crate) watched: Vec<bool>,
+    pub(crate) classes: Vec<u8>,
+    pub(crate) has_quiet_loads: bool,
     pub(crate) has_fences: bool,
     /// R1 is the stack pointer.
     pub(crate) has_stack_pointer: bool,
@@ -152,6 +162,8 @@ impl Plan {
                 awaits_copies,
                 mask: None,
                 is_final: false,
+                is_quiet: false,
+                words: i.width(3),
                 reads,
                 writes,
             }
@@ -160,9 +172,10 @@ impl Plan {
         for (index, mask) in
             warp_syncs.into_iter().filter_map(|(address, mask)| Some((program.index_of(address)?, mask)))
         {
+            let follows_wait = index > 0 && steps[index as usize - 1].role == Role::WarpBarrier;
             let step = &mut steps[index as usize];
             step.mask = mask.map(|register| Operand::gpr(register.into())).filter(|mask| !mask.is_hardwired());
-            if step.instruction.op == Op::Nop {
+            if step.instruction.op == Op::Nop && !follows_wait {
                 step.role = Role::ConvergedBarrier;
             }
         }
@@ -174,16 +187,21 @@ impl Plan {
         };
         let mut plan = Plan {
             flows: (0..program.length()).map(|index| program.flow(index)).collect(),
-            watched: steps
-                .iter()
-                .map(|it| it.role != Role::None || it.awaits_copies.is_some() || it.mask.is_some())
-                .collect(),
+            classes: Vec::new(),
+            has_quiet_loads: false,
             has_fences: steps.iter().any(|step| matches!(step.role, Role::Fence(_))),
             has_stack_pointer: steps.iter().take(NEAR as usize).any(|step| loads_stack_pointer(&step.instruction)),
             steps,
         };
         plan.find_hidden_atomics();
         plan.find_final_steps();
+        plan.find_quiet_loads();
+        let class = |step: &Step| match step {
+            Step { is_quiet: true, .. } => QUIET,
+            Step { role: Role::None, awaits_copies: None, mask: None, .. } => 0,
+            _ => ALWAYS,
+        };
+        plan.classes = plan.steps.iter().map(|step| class(step) | ANY).collect();
         plan
     }
 
@@ -246,27 +264,92 @@ impl Plan {
         })
     }
 
+    /// A call also leads to where it returns, and a return nowhere.
     fn successors(&self, index: u32) -> impl Iterator<Item = u32> {
-        let (target, goes_on) = match self.flows[index as usize] {
-            Flow::Next | Flow::Unknown => (None, true),
-            Flow::Jump { target, always } => (Some(target), !always),
-            Flow::Exit { always } => (None, !always),
-        };
+        let (i, (target, goes_on)) = (
+            &self.steps[index as usize].instruction,
+            match self.flows[index as usize] {
+                Flow::Next | Flow::Unknown => (None, true),
+                Flow::Jump { target, always } => (Some(target), !always),
+                Flow::Exit { always } => (None, !always),
+            },
+        );
+        let goes_on = (goes_on || i.op == Op::Call) && !(i.op == Op::Return && i.guard == Operand::PT);
         target.into_iter().chain(Some(index + 1).filter(|&next| goes_on && (next as usize) < self.steps.len()))
     }
 
-    fn find_final_steps(&mut self) {
-        let may_wait = |(step, flow): (&Step, &Flow)| step.role == Role::Barrier || *flow == Flow::Unknown;
-        let mut waits: Vec<bool> = self.steps.iter().zip(&self.flows).map(may_wait).collect();
-        let mut changed = self.steps.iter().any(|step| step.role == Role::Barrier);
+    /// Marks the instructions from which a marked one can be reached, through none that `stops`.
+    fn mark_back(&self, mut marks: Vec<bool>, stops: impl Fn(&Step) -> bool) -> Vec<bool> {
+        let mut changed = true;
         while std::mem::take(&mut changed) {
-            for index in (0..waits.len()).rev() {
-                if !waits[index] && self.successors(index as u32).any(|next| waits[next as usize]) {
-                    (waits[index], changed) = (true, true);
+            for index in (0..marks.len()).rev() {
+                if !marks[index]
+                    && !stops(&self.steps[index])
+                    && self.successors(index as u32).any(|next| marks[next as usize])
+                {
+                    (marks[index], changed) = (true, true);
                 }
             }
         }
-        self.steps.iter_mut().zip(waits).for_each(|(step, waits)| step.is_final = !waits);
+        marks
+    }
+
+    /// The instructions that can be reached from some, through none that `stops`.
+    fn reach_from(&self, mut pending: Vec<u32>, stops: impl Fn(&Step) -> bool) -> Vec<bool> {
+        let mut seen = vec![false; self.steps.len()];
+        while let Some(index) = pending.pop() {
+            if !std::mem::replace(&mut seen[index as usize], true) && !stops(&self.steps[index as usize]) {
+                pending.extend(self.successors(index));
+            }
+        }
+        seen
+    }
+
+    fn find_final_steps(&mut self) {
+        if self.steps.iter().any(|step| step.role == Role::Barrier) {
+            let may_wait = |(step, flow): (&Step, &Flow)| step.role == Role::Barrier || *flow == Flow::Unknown;
+            let waits = self.mark_back(self.steps.iter().zip(&self.flows).map(may_wait).collect(), |_| false);
+            self.steps.iter_mut().zip(waits).for_each(|(step, waits)| step.is_final = !waits);
+        }
+    }
+
+    /// Gives up on code whose writes can outlast a barrier, and on code that jumps where it cannot follow.
+    fn find_quiet_loads(&mut self) {
+        let is_barrier = |Step { instruction: i, role, .. }: &Step| {
+            *role == Role::Barrier
+                && i.guard == Operand::PT
+                && i.operands[1] == Operand::immediate(0)
+                && !i.has(BarrierMode::Arrive)
+        };
+        let has_returns = self.steps.iter().any(|step| step.instruction.op == Op::Return);
+        let is_obscure = |(step, flow): (&Step, &Flow)| match (step.role, step.instruction.op) {
+            (Role::Copy | Role::Indirect | Role::AsyncStore(_) | Role::Arrive, _) | (_, Op::BranchIndirect) => true,
+            (Role::Barrier, _) => !is_barrier(step),
+            (_, op) => op == Op::Call && *flow == Flow::Unknown && has_returns,
+        };
+        let barriers = || (1..).zip(&self.steps).filter(|(_, step)| is_barrier(step)).map(|(after, _)| after);
+        if barriers().next().is_none() || self.steps.iter().zip(&self.flows).any(is_obscure) {
+            return;
+        }
+        let calls = self.steps.iter().zip(&self.flows).filter(|(step, _)| step.instruction.op == Op::Call);
+        let callees =
+            calls.filter_map(|(_, flow)| if let Flow::Jump { target, .. } = *flow { Some(target) } else { None });
+        let called = self.reach_from(callees.collect(), |_| false);
+        if barriers().any(|after| called[after as usize - 1]) {
+            return;
+        }
+        let writes = |step: &Step| match (step.role, step.instruction.op) {
+            (_, Op::StoreGlobal | Op::StoreLocal | Op::AtomicGlobal | Op::ReduceGlobal) => false,
+            (role, _) => matches!(role, Role::Access(mode) | Role::Matrices(mode, _) if mode != Mode::Load),
+        };
+        let writes_follow = self.mark_back(self.steps.iter().map(writes).collect(), is_barrier);
+        // Before the first barrier nothing has been written, so those loads are all wrong or follow a write.
+        let busy =
+            self.reach_from(barriers().filter(|&after| writes_follow[after as usize]).chain([0]).collect(), is_barrier);
+        for (step, busy) in self.steps.iter_mut().zip(busy) {
+            step.is_quiet = step.instruction.op == Op::LoadShared && !busy;
+            self.has_quiet_loads |= step.is_quiet;
+        }
     }
 
     /// Whether threads at `index` go round the instruction at `barrier`: it leads to where they are, and they do more
@@ -292,11 +375,7 @@ impl Plan {
                 _ => break,
             };
         }
-        let (mut seen, mut pending) = (vec![false; self.steps.len()], vec![barrier]);
-        while let Some(next) = pending.pop() {
-            pending.extend(self.successors(next).filter(|&next| !std::mem::replace(&mut seen[next as usize], true)));
-        }
-        seen[at as usize]
+        self.reach_from(vec![barrier], |_| false)[at as usize]
     }
 
     /// Whether the instruction is one of the copies that lanes run together after a `WARPSYNC.COLLECTIVE`.

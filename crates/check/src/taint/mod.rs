@@ -67,7 +67,7 @@ pub(crate) struct Taint {
 
 /// The lanes in which a row is not zero.
 pub(crate) fn lanes_of(row: &Row) -> u32 {
-    (0..LANES).fold(0, |lanes, lane| lanes | u32::from(row[lane] != 0) << lane)
+    !crate::lanes_equal(row, 0)
 }
 
 fn row_of(lanes: u32) -> Row {

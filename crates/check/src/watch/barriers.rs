@@ -8,9 +8,9 @@ use report::FindingKind;
 use sass::{BarrierMode, Operand, OperandKind};
 
 use super::{Turn, Watch};
-use crate::LANES;
 use crate::clock::Clock;
 use crate::findings::Thread;
+use crate::{LANES, Row, lanes_equal};
 
 const BARRIERS: usize = 16;
 
@@ -57,7 +57,7 @@ pub(super) struct Block {
     live_warps: u32,
     barriers: Vec<Barrier>,
     /// Whether warps passed the last `__syncthreads` at different instructions.
-    is_out_of_step: bool,
+    pub is_out_of_step: bool,
     /// The last `__syncthreads`, and a thread that passed it.
     passed: Option<(u32, Thread)>,
     /// The stores that threads have run on their way out, each with a thread and whether a barrier has opened since.
@@ -74,6 +74,16 @@ impl Block {
             final_stores: Vec::new(),
         }
     }
+}
+
+/// Splits `lanes` into the groups that have the same mask.
+fn by_mask(masks: Row, mut lanes: u32) -> impl Iterator<Item = (u32, u32)> {
+    std::iter::from_fn(move || {
+        let mask = masks[Bits(lanes).next()?];
+        let group = lanes_equal(&masks, mask) & lanes;
+        lanes &= !group;
+        Some((mask, group))
+    })
 }
 
 impl Watch<'_> {
@@ -104,11 +114,8 @@ impl Watch<'_> {
 
     pub(super) fn arrive_in_warp(&mut self, turn: Turn<'_>) {
         let (issue, i) = (turn.issue, &turn.step.instruction);
-        let (masks, mut left) = (issue.words(i.operands[0], 0), issue.active_lanes() & issue.truths(i.operands[1]));
-        while let Some(first) = Bits(left).next() {
-            let mask = masks[first];
-            let lanes = (0..LANES).fold(0, |lanes, lane| lanes | u32::from(masks[lane] == mask) << lane) & left;
-            left &= !lanes;
+        for (mask, lanes) in by_mask(issue.words(i.operands[0], 0), issue.active_lanes() & issue.truths(i.operands[1]))
+        {
             let present = lanes | issue.lanes_waiting_for(mask);
             self.await_lanes(
                 turn,
@@ -117,6 +124,11 @@ impl Watch<'_> {
             );
             self.meet(turn, present);
         }
+    }
+
+    pub(super) fn meet_converged(&mut self, turn: Turn<'_>) {
+        let Some(mask) = turn.step.mask else { return self.meet(turn, turn.issue.active_lanes()) };
+        by_mask(turn.issue.words(mask, 0), turn.issue.active_lanes()).for_each(|(_, lanes)| self.meet(turn, lanes));
     }
 
     /// Checks the mask of an instruction for which the compiler has assumed that the lanes are together.
@@ -210,15 +222,19 @@ impl Watch<'_> {
             return waiters().for_each(|warp| self.order.learn(warp, &clock));
         }
         self.order.meet_in_block(member, tickets);
-        if let Some(leader) = waiters().next().filter(|_| (id, expected) == (0, 0)) {
-            let at = self.warps[leader].waits.at;
-            block.is_out_of_step = waiters().any(|warp| self.warps[warp].waits.at != at);
+        let Some((leader, at)) = waiters().next().map(|leader| (leader, self.warps[leader].waits.at)) else { return };
+        block.is_out_of_step =
+            waiters().any(|warp| self.warps[warp].waits.at != at) || block.is_out_of_step && expected != 0;
+        if (id, expected) == (0, 0) {
             block.passed = Some((at, self.order.thread(leader)));
             block.final_stores.iter_mut().for_each(|(.., opened)| *opened = true);
             for warp in waiters() {
                 let waits = &mut self.warps[warp].waits;
                 waits.passed = Some(waits.at).filter(|&at| !self.inspection.plan.is_collective(at));
             }
+        }
+        if self.inspection.plan.has_quiet_loads {
+            self.survey_shared();
         }
     }
 

@@ -126,8 +126,7 @@ impl Watch<'_> {
     }
 
     fn signal(&mut self, turn: Turn<'_>, barrier: usize) {
-        let mut clock = self.order.bulk_copies(turn.warp, channel(barrier));
-        clock.join(&self.order.snapshot(turn.warp, turn.issue.active_lanes()));
+        let clock = self.order.after_bulk_copies(turn.warp, turn.issue.active_lanes(), channel(barrier));
         self.release(Place::Shared(barrier), &clock);
     }
 

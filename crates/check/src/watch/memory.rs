@@ -8,8 +8,9 @@ use exec::{Access, Allocation, Bits, Places, Space};
 use report::FindingKind;
 
 use super::values::{Flaws, Stored};
-use super::{Turn, Watch};
-use crate::cells::{Batch, LONG_AGO, STRONG, Trust, UNWRITTEN};
+use super::{Shared, Turn, Watch, with_vectors};
+use crate::batch::{Batch, Trust};
+use crate::cells::{LONG_AGO, Plane, STRONG, UNWRITTEN};
 use crate::order::Reach;
 use crate::plan::Mode;
 use crate::shadow::Shadow;
@@ -38,14 +39,16 @@ pub(super) struct Request<'a> {
     pub mode: Mode,
     pub reach: Option<Reach>,
     /// The words that a store writes, if they are known.
-    pub data: Option<&'a [Row; 4]>,
+    pub data: Option<[&'a Row; 4]>,
+    /// Its narrow lanes may share a word's cells.
+    pub may_pack: bool,
     /// The shared ticket of a copy, which no barrier orders.
     pub ticket: Option<u32>,
 }
 
 impl<'a> Request<'a> {
     pub fn new(turn: Turn<'a>, mode: Mode) -> Self {
-        Self { turn, mode, reach: turn.step.reach, data: None, ticket: None }
+        Self { turn, mode, reach: turn.step.reach, data: None, may_pack: false, ticket: None }
     }
 }
 
@@ -55,33 +58,20 @@ fn within(low: &Row, lanes: u32, range: Range<u64>, size: u32) -> u32 {
     let Some(width) = range.end.checked_sub(range.start + u64::from(size)) else { return 0 };
     let (start, width) = (range.start as u32, width.min(u32::MAX.into()) as u32);
     let is_inside = |word: u32| (word.wrapping_sub(start) <= width) & (word & (size - 1) == 0);
-    if low.iter().fold(true, |all, &word| all & is_inside(word)) {
+    if low.iter().fold(0, |any, &word| any | u32::from(!is_inside(word))) == 0 {
         return lanes;
     }
     (0..LANES).fold(0, |inside, lane| inside | u32::from(is_inside(low[lane])) << lane) & lanes
 }
 
 impl Watch<'_> {
-    pub(super) fn access(&mut self, turn: Turn<'_>, mode: Mode, stored: &Stored) {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") {
-            #[target_feature(enable = "avx2,bmi1")]
-            fn with_vectors(watch: &mut Watch<'_>, turn: Turn<'_>, mode: Mode, stored: &Stored) {
-                watch.access_inlined(turn, mode, stored);
-            }
-            // SAFETY: the host has the features.
-            return unsafe { with_vectors(self, turn, mode, stored) };
-        }
-        self.access_inlined(turn, mode, stored);
-    }
-
     #[inline(always)]
-    fn access_inlined(&mut self, turn: Turn<'_>, mode: Mode, stored: &Stored) {
-        let (issue, i, words) = (turn.issue, &turn.step.instruction, &mut None);
-        let mut request = Request::new(turn, mode);
+    pub(super) fn access(&mut self, turn: Turn<'_>, mode: Mode, stored: &Stored) {
+        let issue = turn.issue;
+        let mut request = Request { may_pack: stored.is_empty(), ..Request::new(turn, mode) };
         if mode == Mode::Store {
-            let data = words.insert([[0; LANES]; 4]);
-            (0..i.width(3).min(4)).for_each(|word| data[word as usize] = issue.words(i.operands[3], word));
+            let (operand, mut data) = (turn.step.instruction.operands[3], [&[0; LANES]; 4]);
+            (0..turn.step.words).for_each(|word| data[word as usize % 4] = issue.register(operand, word));
             request.data = Some(data);
             self.warps[turn.warp].stored |= 1 << (turn.step.site % 64);
         }
@@ -106,7 +96,10 @@ impl Watch<'_> {
     /// Checks and records an access, and gives the bad bytes that it reads.
     #[inline(never)]
     pub(super) fn visit(&mut self, request: &Request<'_>, places: &Places) -> Option<Box<Flaws>> {
-        self.visit_inlined(request, places)
+        with_vectors(
+            #[inline(always)]
+            || self.visit_inlined(request, places),
+        )
     }
 
     #[inline(always)]
@@ -137,9 +130,13 @@ impl Watch<'_> {
             }
             let inside =
                 if places.size.is_power_of_two() { within(&places.low, left, range.clone(), places.size) } else { 0 };
-            let is_quick =
-                request.ticket.is_none() && !(request.mode == Mode::CompareSwap && batch.shadows.any_split());
-            let doubtful = if is_quick { batch.pass(inside) } else { inside };
+            // A narrow atomic is a compare-and-swap of a word whose other bytes it has nothing to do with.
+            let doubtful = match request.mode {
+                _ if inside == 0 => 0,
+                Mode::CompareSwap if batch.shadows.bytes().is_some() => inside,
+                Mode::Load if self.is_quiet(request.turn) && batch.reads_old_words(inside) => 0,
+                _ => batch.pass(inside, request.may_pack),
+            };
             left &= !inside;
             if doubtful != 0 {
                 self.examine(request, places, &batch, doubtful, places.size, &mut flaws);
@@ -150,6 +147,31 @@ impl Watch<'_> {
             }
         }
         flaws
+    }
+
+    /// Whether a load is of shared memory that nothing writes between the barriers around it.
+    #[inline(always)]
+    fn is_quiet(&self, turn: Turn<'_>) -> bool {
+        turn.step.is_quiet && !self.blocks[turn.member].is_out_of_step && self.inspection.launch.cluster.is_none()
+    }
+
+    /// Notes whether all of every block's shared memory has been written, so that quiet loads need no look.
+    pub(super) fn survey_shared(&mut self) {
+        let Shared { cells, stride, bounds, written_from, surveyed, .. } = &mut self.shared;
+        let (per_block, mut is_whole) = (bounds.len(), bounds.end.is_multiple_of(16));
+        while is_whole && *surveyed < per_block * self.blocks.len() {
+            let start = *surveyed / per_block * *stride + bounds.start as usize + *surveyed % per_block;
+            let words: [u32; 4] = cells.words().get(Plane::Write, start / 4);
+            if words.iter().any(|&cell| cell < *written_from || cell >= UNSETTLED) {
+                cells.each_unit(start..start + 16, |cells, unit, _| {
+                    is_whole &= cells.get::<1>(Plane::Write, unit)[0] >= *written_from
+                });
+            }
+            *surveyed += if is_whole { 16 } else { 0 };
+        }
+        self.shared.is_whole = is_whole
+            && self.inspection.launch.cluster.is_none()
+            && self.blocks.iter().all(|block| !block.is_out_of_step);
     }
 
     /// The block of the team that a shared address is in.
@@ -293,9 +315,7 @@ impl Watch<'_> {
         flaws: &mut Option<Box<Flaws>>,
     ) {
         let start = u64::from(places.low[lane]);
-        if start < range.start {
-            self.out_of_bounds(request.turn, places, lane, ", before the block's shared memory");
-        } else if start < range.end && (!places.size.is_power_of_two() || start % u64::from(places.size) == 0) {
+        if range.contains(&start) && (!places.size.is_power_of_two() || start % u64::from(places.size) == 0) {
             let inside = (range.end - start).min(places.size.into()) as u32;
             if inside == places.size || request.mode == Mode::Load {
                 self.examine(request, places, batch, 1 << lane, inside, flaws);

@@ -17,10 +17,25 @@ use crate::cells::Shadows;
 use crate::clock::Clock;
 use crate::findings::{Findings, Thread};
 use crate::order::Order;
-use crate::plan::{Role, Step};
+use crate::plan::{ANY, QUIET, Role, Step};
 use crate::taint::{Blame, Taints};
 use crate::tickets::{GlobalTickets, SharedTickets};
 use crate::{Inspection, LANES};
+
+/// Runs `body`, which must be inlined, with the wider vectors that the host may have.
+#[inline(always)]
+fn with_vectors<T>(body: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") {
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+        fn avx2<T>(body: impl FnOnce() -> T) -> T {
+            body()
+        }
+        // SAFETY: the host has the features; every one with these two has the others.
+        return unsafe { avx2(body) };
+    }
+    body()
+}
 
 /// One warp at one instruction.
 #[derive(Clone, Copy)]
@@ -41,6 +56,9 @@ struct Shared {
     bounds: Range<u32>,
     /// A write below this is an earlier team's.
     written_from: u32,
+    /// How many of the blocks' bytes are known to be written, counted from the start, and whether that is all.
+    surveyed: usize,
+    is_whole: bool,
 }
 
 /// What is kept for each warp, besides its place in the [`Order`].
@@ -52,6 +70,8 @@ struct Warp {
     waits: barriers::Waits,
     /// A bit for each of the stores that it has run, which share bits.
     stored: u64,
+    /// The places that it has acquired from, and not yet looked up.
+    acquired: Vec<releases::Place>,
 }
 
 pub(crate) struct Watch<'a> {
@@ -96,6 +116,8 @@ impl<'a> Watch<'a> {
                 stride: 0,
                 bounds: 0..0,
                 written_from: 0,
+                surveyed: 0,
+                is_whole: false,
             },
             shared_tickets: SharedTickets::default(),
             global_tickets: GlobalTickets::default(),
@@ -137,8 +159,22 @@ impl<'a> Watch<'a> {
         self.warps.iter_mut().for_each(|warp| warp.copies.forget());
     }
 
+    /// Only what most instructions need is inlined.
+    #[inline(always)]
     fn take_turn(&mut self, turn: Turn<'_>) {
+        let step = turn.step;
+        if let (Role::Access(mode), None, false) = (step.role, step.awaits_copies, self.is_tainted) {
+            return self.access(turn, mode, &[]);
+        }
+        self.take_any_turn(turn);
+    }
+
+    #[inline(never)]
+    fn take_any_turn(&mut self, turn: Turn<'_>) {
         let (step, active) = (turn.step, turn.issue.active_lanes());
+        if !matches!(step.role, Role::None | Role::Access(_)) {
+            self.catch_up(turn.warp);
+        }
         if let Some(groups) = step.awaits_copies {
             self.await_copies(turn.warp, groups as usize);
         }
@@ -155,7 +191,10 @@ impl<'a> Watch<'a> {
         }
         match step.role {
             Role::None | Role::Indirect => {}
-            Role::Access(mode) => self.access(turn, mode, &moved),
+            Role::Access(mode) => with_vectors(
+                #[inline(always)]
+                || self.access(turn, mode, &moved),
+            ),
             Role::Matrices(mode, rows) => self.move_matrices(turn, mode, rows),
             Role::Copy => self.start_copy(turn),
             Role::CommitCopies => self.warps[turn.warp].copies.commit(),
@@ -163,7 +202,7 @@ impl<'a> Watch<'a> {
             Role::Fence(reach) => self.order.fence(turn.warp, active, reach),
             Role::Barrier => self.arrive_in_block(turn),
             Role::WarpBarrier => self.arrive_in_warp(turn),
-            Role::ConvergedBarrier => self.meet(turn, active),
+            Role::ConvergedBarrier => self.meet_converged(turn),
             Role::Shuffle => self.shuffle(turn, &moved),
             Role::InitialiseTransactions => self.initialise_transactions(turn),
             Role::Arrive => self.arrive_at_transactions(turn),
@@ -183,11 +222,19 @@ impl Watcher for Watch<'_> {
             self.ticket_size = 2 * (warps * LANES).next_power_of_two() as u32;
             self.stack_top = team.stack_top();
             let cells = Shadows::new(members * stride).into();
-            self.shared = Shared { cells, host, stride, bounds: team.shared_bounds(), written_from: 0 };
+            self.shared = Shared {
+                cells,
+                host,
+                stride,
+                bounds: team.shared_bounds(),
+                written_from: 0,
+                surveyed: 0,
+                is_whole: false,
+            };
         }
         self.shared_tickets.begin(self.ticket_size);
         self.global_tickets.begin(&self.inspection.ledger, self.ticket_size);
-        self.shared.written_from = self.shared_tickets.start;
+        (self.shared.written_from, self.shared.surveyed, self.shared.is_whole) = (self.shared_tickets.start, 0, false);
         let first = team.blocks().next().map_or(0, |block| block.serial);
         self.order.reset(first, members, self.warps_per_block, launch.grid.map(u64::from).iter().product());
         self.warps.clear();
@@ -206,15 +253,27 @@ impl Watcher for Watch<'_> {
             self.forget_shared();
         }
         self.acquiring.clear();
-        for issue in dispatch.issues() {
-            let turn = self.turn(&issue, step, index);
-            if self.warps[turn.warp].waits.for_cluster & issue.lanes() != 0 {
-                self.leave_cluster_barrier(turn);
-            }
-            self.take_turn(turn);
-        }
+        with_vectors(
+            #[inline(always)]
+            || {
+                for issue in dispatch.issues() {
+                    let turn = self.turn(&issue, step, index);
+                    if self.warps[turn.warp].waits.for_cluster & issue.lanes() != 0 {
+                        self.leave_cluster_barrier(turn);
+                    }
+                    self.take_turn(turn);
+                }
+            },
+        );
         self.is_tainted = self.is_tainted && self.warps.iter().any(|warp| !warp.taints.is_empty());
-        Attention { after: step.role == Role::Indirect || !self.acquiring.is_empty(), next: self.is_tainted }
+        let classes = if self.is_tainted {
+            ANY
+        } else if self.shared.is_whole {
+            0
+        } else {
+            QUIET
+        };
+        Attention { after: step.role == Role::Indirect || !self.acquiring.is_empty(), classes }
     }
 
     fn after(&mut self, dispatch: &Dispatch<'_>) {

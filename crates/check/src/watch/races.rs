@@ -10,12 +10,13 @@ use super::memory::Request;
 use super::releases::Place;
 use super::values::Flaws;
 use crate::LANES;
-use crate::cells::{Batch, Cells, Plane, STRONG, UNWRITTEN};
+use crate::batch::Batch;
+use crate::cells::{Cells, Plane, STRONG, UNWRITTEN};
 use crate::findings::Thread;
 use crate::order::Reach;
 use crate::plan::{Mode, Role, Step};
 use crate::taint::Cause;
-use crate::tickets::UNSETTLED;
+use crate::tickets::{Record, UNSETTLED};
 
 /// An earlier access that nothing orders before the present one.
 struct Rival<'a> {
@@ -56,12 +57,14 @@ impl<'a> Watch<'a> {
         size: u32,
         flaws: &mut Option<Box<Flaws>>,
     ) {
+        self.catch_up(request.turn.warp);
         for lane in Bits(lanes) {
             let (visit, start, mut cleared) = (Visit { request, places, batch, lane }, batch.offset(lane), UNWRITTEN);
             // A narrow atomic swaps the word around it, and changes only its own bytes.
             if request.mode == Mode::CompareSwap && batch.shadows.is_split(start / 4) {
                 continue;
             }
+            batch.shadows.split_ends(start..start + size as usize, &mut |cell| self.spread(places.space, cell));
             batch.shadows.each_unit(start..start + size as usize, |cells, unit, bytes| {
                 if batch.reads
                     && cells.get::<1>(Plane::Write, unit)[0] & !self.flag(places.space) < batch.trust.written_from
@@ -75,6 +78,24 @@ impl<'a> Watch<'a> {
                 }
             });
         }
+    }
+
+    fn record_of(&mut self, space: Space, cell: u32) -> Option<Record> {
+        if space == Space::Shared {
+            self.shared_tickets.record(cell)
+        } else {
+            self.global_tickets.record(&self.inspection.ledger, cell)
+        }
+    }
+
+    /// The cells for the bytes of a word. That of a narrow access names the first of the lanes that shared the word.
+    fn spread(&mut self, space: Space, cell: u32) -> [u32; 4] {
+        let is_recent = space == Space::Shared || cell >= self.inspection.ledger.floor;
+        let record = is_recent.then(|| self.record_of(space, cell)).flatten();
+        let step = record.map(|record| &self.inspection.plan.steps[record.index as usize]);
+        let is_plain = |step: &&Step| matches!(step.role, Role::Access(Mode::Load | Mode::Store));
+        let size = step.filter(is_plain).map_or(4, |step| step.instruction.get::<sass::MemSize>().bytes());
+        [0, 1, 2, 3].map(|byte| cell + 2 * (byte / size))
     }
 
     fn flag(&self, space: Space) -> u32 {
@@ -137,7 +158,7 @@ impl<'a> Watch<'a> {
             }
         }
         if let Some(new) = new.filter(|_| batch.data.is_some()) {
-            // SAFETY: as above. See `Batch::preview` for why.
+            // SAFETY: as above. As in the quick check, the value goes before the cell.
             unsafe { place.copy_from_nonoverlapping(new.as_ptr(), new.len()) };
         }
         cells.set(
@@ -154,11 +175,7 @@ impl<'a> Watch<'a> {
             return None;
         }
         let is_shared = places.space == Space::Shared;
-        let record = if is_shared {
-            self.shared_tickets.record(cell)
-        } else {
-            self.global_tickets.record(&self.inspection.ledger, cell)
-        }?;
+        let record = self.record_of(places.space, cell)?;
         let (number, per_block) = ((cell % self.ticket_size / 2) as usize, self.warps_per_block * LANES);
         let thread = Thread { block: record.team + (number / per_block) as u64, serial: (number % per_block) as u32 };
         let (step, warp) = (&self.inspection.plan.steps[record.index as usize], request.turn.warp);

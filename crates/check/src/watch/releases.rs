@@ -1,6 +1,6 @@
 //! Synchronisation through memory: strong accesses after fences, and transaction barriers.
 //!
-//! A release is noted before its instruction runs and an acquire after, so that no host thread can see a value before
+//! A release is noted before its instruction runs and an acquire later, so that no host thread can see a value before
 //! it can see what was released with it.
 
 use exec::{Bits, Places, Space};
@@ -11,6 +11,7 @@ use crate::clock::Clock;
 use crate::order::Reach;
 use crate::plan::{Mode, Role};
 use crate::tickets::UNSETTLED;
+use crate::{LANES, lanes_equal};
 
 const BARRIER_BYTES: u32 = 8;
 
@@ -30,51 +31,58 @@ pub(super) struct Acquire {
 }
 
 impl Watch<'_> {
-    /// The distinct places of an access, each with the lanes that go there.
-    fn distinct(&self, turn: Turn<'_>, places: &Places) -> Vec<(Place, u32)> {
-        let mut all: Vec<(Place, u32)> = Vec::new();
-        for lane in Bits(places.lanes) {
-            let place = match places.space {
-                Space::Global => Some(Place::Global(places.address(lane), turn.member)),
-                Space::Shared => self.shared_offset(turn, places.low[lane], places.size).map(Place::Shared),
-                Space::Local | Space::Constant => None,
-            };
-            match all.iter_mut().find(|(known, _)| Some(*known) == place) {
-                Some((_, lanes)) => *lanes |= 1 << lane,
-                None => all.extend(place.map(|place| (place, 1 << lane))),
+    /// Takes from `left` the lanes of an access that go where the first does, and gives that place with them.
+    fn next_place(&self, turn: Turn<'_>, places: &Places, left: &mut u32) -> Option<(Place, u32)> {
+        let first = Bits(*left).next()?;
+        let lanes = lanes_equal(&places.low, places.low[first]) & *left;
+        *left &= !lanes;
+        let place = match places.space {
+            Space::Global => Place::Global(places.address(first), turn.member),
+            Space::Shared => Place::Shared(self.shared_offset(turn, places.low[first], places.size)?),
+            Space::Local | Space::Constant => return None,
+        };
+        Some((place, lanes))
+    }
+
+    /// The offsets of the transaction barriers in one of an instruction's accesses, each with its lanes.
+    pub(super) fn barriers(&self, turn: Turn<'_>, access: usize) -> Vec<(usize, u32)> {
+        let (mut left, mut all) = (turn.issue.active_lanes(), Vec::new());
+        if let Some(places) = turn.issue.places(access, left) {
+            while let Some((Place::Shared(offset), lanes)) = self.next_place(turn, &places, &mut left) {
+                all.push((offset, lanes));
             }
         }
         all
     }
 
-    /// The offsets of the transaction barriers in one of an instruction's accesses.
-    pub(super) fn barriers(&self, turn: Turn<'_>, access: usize) -> Vec<(usize, u32)> {
-        let places = turn.issue.places(access, turn.issue.active_lanes());
-        let all = places.map_or(Vec::new(), |places| self.distinct(turn, &places));
-        all.into_iter()
-            .filter_map(|(place, lanes)| if let Place::Shared(at) = place { Some((at, lanes)) } else { None })
-            .collect()
-    }
-
     /// What a strong access does to the order of others.
     #[inline(never)]
     pub(super) fn synchronise(&mut self, request: &Request<'_>, places: &Places) {
-        let (warp, all) = (request.turn.warp, self.distinct(request.turn, places));
-        if request.mode != Mode::Load {
-            let [near, far] = [Reach::Block, Reach::Gpu].map(|reach| self.order.fenced(warp, reach));
-            for &(place, _) in all.iter().filter(|_| !near.is_zero()) {
-                let goes_far = request.reach == Some(Reach::Gpu) && !far.is_zero();
-                if let (Place::Global(address, _), true) = (place, goes_far) {
-                    self.inspection.released.lock().entry(address).or_default().join(&far);
-                    if near.is(&far) {
-                        continue;
-                    }
-                }
+        let (turn, warp) = (request.turn, request.turn.warp);
+        let fenced = |reach| if request.mode == Mode::Load { Clock::default() } else { self.order.fenced(warp, reach) };
+        let ([near, far], mut left) = ([Reach::Block, Reach::Gpu].map(fenced), places.lanes);
+        let acquires = request.mode != Mode::Store && turn.step.instruction.op != sass::Op::ReduceGlobal;
+        while let Some((place, _)) = self.next_place(turn, places, &mut left) {
+            let goes_far = matches!(place, Place::Global(..)) && request.reach == Some(Reach::Gpu) && !far.is_zero();
+            if let (Place::Global(address, _), true) = (place, goes_far) {
+                self.inspection.released.lock().entry(address).or_default().join(&far);
+            }
+            if !(near.is_zero() || goes_far && near.is(&far)) {
                 self.release(place, &near);
             }
+            if acquires && !self.warps[warp].acquired.contains(&place) {
+                if self.warps[warp].acquired.len() >= LANES {
+                    self.catch_up(warp);
+                }
+                self.warps[warp].acquired.push(place);
+            }
         }
-        if request.mode != Mode::Store && request.turn.step.instruction.op != sass::Op::ReduceGlobal {
-            self.acquiring.extend(all.into_iter().map(|(place, lanes)| Acquire { warp, lanes, place }));
+    }
+
+    /// Looks up what a warp has acquired. That waits until it is needed, so a spin loop costs one look.
+    pub(super) fn catch_up(&mut self, warp: usize) {
+        while let Some(place) = self.warps[warp].acquired.pop() {
+            self.acquire_at(warp, place);
         }
     }
 
@@ -98,10 +106,9 @@ impl Watch<'_> {
         }
     }
 
-    /// Completes the acquires of an instruction that has run.
+    /// Completes the acquires of the tests of transaction barriers that have succeeded.
     pub(super) fn acquire(&mut self, turn: Turn<'_>) {
-        let step = turn.step;
-        let succeeded = if step.role == Role::TestPhase { turn.issue.truths(step.instruction.operands[0]) } else { !0 };
+        let succeeded = turn.issue.truths(turn.step.instruction.operands[0]);
         for at in 0..self.acquiring.len() {
             let Acquire { warp, lanes, place } = self.acquiring[at];
             if warp == turn.warp && lanes & succeeded != 0 {

@@ -207,6 +207,7 @@ impl Watch<'_> {
         match places.space {
             Space::Global => self.spoil_global(turn, places.address(lane) + u64::from(bytes.start), size.into()),
             Space::Shared => {
+                (self.shared.surveyed, self.shared.is_whole) = (0, false);
                 let offset = self.shared_offset(turn, address, size);
                 offset.inspect(|&offset| self.shared.cells.set_writes(offset..offset + size as usize, UNWRITTEN));
             }

@@ -100,7 +100,7 @@ impl Lane {
                     None if rank == 0 => gang.seats[self.warp].shared,
                     _ => return fault(context, FaultKind::OutOfBounds),
                 };
-                if offset >= grid.shared_bytes {
+                if !(grid.shared_start..grid.shared_bytes).contains(&offset) {
                     return fault(context, FaultKind::OutOfBounds);
                 }
                 (start.wrapping_add(offset as usize), 4, (grid.shared_bytes - offset).into())

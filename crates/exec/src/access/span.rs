@@ -65,7 +65,7 @@ impl<'a, const WIDE: bool> Spans<'a, WIDE> {
                     let bank = grid.banks[usize::from(bank) % CONSTANT_BANKS];
                     (bank.start.cast_mut(), 0, bank.size)
                 }
-                _ => (seat.shared, seat.shared_origin, grid.shared_bytes),
+                _ => seat.usable_shared(grid),
             };
             let first = origin.wrapping_sub(addresses.narrow_bias(at));
             return Some(Span { high: 0, first, range: size.checked_sub(self.bytes)?, host, is_global: false });
@@ -86,8 +86,8 @@ impl<'a, const WIDE: bool> Spans<'a, WIDE> {
             let size = if self.reference.kind == AccessKind::Load { extent.readable } else { extent.writable };
             (extent.host, address - extent.address, size)
         } else {
-            let seat = &gang.seats[warp % WARPS];
-            (seat.shared, (address as u32).wrapping_sub(seat.shared_origin).into(), grid.shared_bytes.into())
+            let (host, origin, size) = gang.seats[warp % WARPS].usable_shared(grid);
+            (host, (address as u32).wrapping_sub(origin).into(), size.into())
         };
         let after = size.checked_sub(offset + u64::from(self.bytes))?;
         if address & u64::from(self.bytes - 1) != 0 {

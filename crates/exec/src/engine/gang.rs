@@ -1,5 +1,6 @@
 //! A gang: up to eight warps that share each dispatch of an instruction while they are at the same one.
 
+use super::grid::Grid;
 use super::masks::{Masks, WARPS};
 use super::paths::Paths;
 use super::registers::{Registers, Row};
@@ -15,6 +16,15 @@ pub(crate) struct Seat {
     pub shared: *mut u8,
     /// The shared address of the block's first byte: its rank in the cluster, in the top byte.
     pub shared_origin: u32,
+}
+
+impl Seat {
+    /// The part of the block's shared memory that code may use: its place on the host, its address and its size.
+    #[inline(always)]
+    pub fn usable_shared(&self, grid: &Grid<'_>) -> (*mut u8, u32, u32) {
+        let start = grid.shared_start;
+        (self.shared.wrapping_add(start as usize), self.shared_origin + start, grid.shared_bytes - start)
+    }
 }
 
 /// What a reducing barrier counted: threads that voted true, and all that voted.

@@ -43,6 +43,8 @@ pub(crate) struct Grid<'a> {
     pub blocks_per_team: usize,
     /// All of a block's shared memory.
     pub shared_bytes: u32,
+    /// An access below this offset faults.
+    pub shared_start: u32,
     _bank_owners: (Vec<Row>, Vec<Arc<Allocation>>),
 }
 
@@ -108,6 +110,7 @@ impl<'a> Grid<'a> {
             blocks,
             blocks_per_team,
             shared_bytes,
+            shared_start: 0,
             _bank_owners: (bank0, owners),
         })
     }

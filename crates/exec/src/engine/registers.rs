@@ -172,6 +172,7 @@ pub(crate) enum Name {
 }
 
 impl Name {
+    #[inline]
     fn index(self) -> usize {
         match self {
             Name::Gpr(number) => number.into(),
@@ -206,6 +207,7 @@ impl Layout {
     }
 
     /// The register's slot, if the program names it.
+    #[inline]
     pub fn existing(&self, name: Name) -> Option<Slot> {
         self.slots[name.index()]
     }
@@ -427,6 +429,12 @@ impl Registers {
         // SAFETY: see the module.
         let view = unsafe { self.views.get_unchecked(source.slot.0 as usize) };
         View { base: view.base.wrapping_add(source.offset as usize), select: view.select }
+    }
+
+    #[inline(always)]
+    pub fn row(&self, slot: Slot, at: At) -> &Row {
+        // SAFETY: see the module. Nothing writes the file while it is borrowed.
+        unsafe { &*self.view(slot.into()).pointer(at) }
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use sass::{Instruction, Operand, OperandKind};
 use super::{Dispatch, Indirect};
 use crate::access::AddressSpace;
 use crate::engine::masks::{Bits, LANES, WARPS};
-use crate::engine::registers::{At, Name, Row};
+use crate::engine::registers::{At, Name};
 use crate::fault::{AccessKind, Space};
 use crate::lower::condition;
 use crate::program::Program;
@@ -107,19 +107,25 @@ impl<'a> Issue<'a> {
     /// Word `index` of an operand in each lane, without its sign modifiers.
     #[inline(always)]
     pub fn words(&self, operand: Operand, index: u32) -> [u32; LANES] {
-        let name = match operand.kind {
-            OperandKind::Immediate if index == 0 => return [operand.value; LANES],
+        match operand.kind {
+            OperandKind::Immediate if index == 0 => [operand.value; LANES],
             OperandKind::Constant => {
-                return [self.dispatch.context.grid.constant_word(operand.bank, operand.value + 4 * index); LANES];
+                [self.dispatch.context.grid.constant_word(operand.bank, operand.value + 4 * index); LANES]
             }
-            OperandKind::Gpr if !operand.is_hardwired() => Name::Gpr((operand.value + index) as u8),
-            OperandKind::UniformGpr if !operand.is_hardwired() => Name::Uniform((operand.value + index) as u8),
-            _ => return [0; LANES],
-        };
-        match self.program().layout.existing(name) {
-            Some(slot) => self.dispatch.gang.registers.view(slot.into()).row(At::warp(self.warp)).0,
-            None => [0; LANES],
+            _ => *self.register(operand, index),
         }
+    }
+
+    /// As [`Issue::words`], but zeros for an operand that is no register.
+    #[inline(always)]
+    pub fn register(&self, operand: Operand, index: u32) -> &'a [u32; LANES] {
+        let name = match operand.kind {
+            OperandKind::Gpr if !operand.is_hardwired() => Some(Name::Gpr((operand.value + index) as u8)),
+            OperandKind::UniformGpr if !operand.is_hardwired() => Some(Name::Uniform((operand.value + index) as u8)),
+            _ => None,
+        };
+        let slot = name.and_then(|name| self.program().layout.existing(name));
+        slot.map_or(&[0; LANES], |slot| &self.dispatch.gang.registers.row(slot, At::warp(self.warp)).0)
     }
 
     /// The lanes in which a predicate operand holds.
@@ -138,7 +144,7 @@ impl<'a> Issue<'a> {
         let (mut space, mut high_word, mut lanes) = (reference.space, 0, lanes);
         if space.is_wide() {
             high_word = high.0[first];
-            if high != Row::splat(high_word) {
+            if high.0.iter().fold(0, |difference, word| difference | word ^ high_word) != 0 {
                 lanes &= (0..LANES).fold(0, |same, lane| same | u32::from(high.0[lane] == high_word) << lane);
             }
             space = space.narrowed(&self.dispatch.context.grid.windows, u64::from(high_word) << 32).0;

@@ -19,10 +19,15 @@ pub trait Observer: Sync {
     /// A watcher, which is used for one team after another.
     fn watcher(&self) -> Box<dyn Watcher + '_>;
 
-    /// For each index of the [`Program`](crate::Program), whether its watchers need to see that instruction. They may
-    /// be shown others too. `None` stands for all.
-    fn watched(&self) -> Option<&[bool]> {
+    /// For each index of the [`Program`](crate::Program), the classes of that instruction, one to a bit. Watchers see
+    /// the first class until they [ask](Attention::classes) for others, and may be shown more. `None` stands for all.
+    fn classes(&self) -> Option<&[u8]> {
         None
+    }
+
+    /// Whether an access to the driver's part of shared memory is to fault, unless the code asks where that is.
+    fn is_strict(&self) -> bool {
+        false
     }
 }
 
@@ -44,8 +49,8 @@ pub trait Watcher {
 pub struct Attention {
     /// This instruction again, once it has run.
     pub after: bool,
-    /// The team's next instruction, even if it is not [watched](Observer::watched).
-    pub next: bool,
+    /// The [classes](Observer::classes) of instructions to show from now on, besides the first.
+    pub classes: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,10 +87,9 @@ impl TeamView<'_> {
         (self.team.shared_start, self.team.shared_stride)
     }
 
-    /// The offsets in shared memory that the code may use. The driver's part counts only if the code asks where it is.
+    /// The offsets in a block's shared memory that do not fault.
     pub fn shared_bounds(&self) -> Range<u32> {
-        let launch = &self.grid.launch;
-        (if launch.program.finds_reserved_shared() { 0 } else { launch.reserved_shared_bytes })..self.grid.shared_bytes
+        self.grid.shared_start..self.grid.shared_bytes
     }
 }
 
@@ -129,15 +133,15 @@ impl<'a> Dispatch<'a> {
 #[derive(Default)]
 pub(crate) struct Watchers<'a> {
     each: Vec<Box<dyn Watcher + 'a>>,
-    watched: Option<&'a [bool]>,
+    watched: Option<&'a [u8]>,
     attention: Attention,
     /// What `watched` was before the last of `each` joined as a guest, if it did.
-    without_guest: Option<Option<&'a [bool]>>,
+    without_guest: Option<Option<&'a [u8]>>,
 }
 
 impl<'a> Watchers<'a> {
     pub fn new(observers: &[&'a dyn Observer]) -> Self {
-        let watched = if let [only] = observers { only.watched() } else { None };
+        let watched = if let [only] = observers { only.classes() } else { None };
         Self { each: observers.iter().map(|&it| it.watcher()).collect(), watched, ..Self::default() }
     }
 
@@ -168,7 +172,7 @@ impl<'a> Watchers<'a> {
 
     #[inline(always)]
     pub fn wants(&self, index: u32) -> bool {
-        self.attention.next || self.watched.is_none_or(|watched| watched[index as usize])
+        self.watched.is_none_or(|classes| classes[index as usize] & (self.attention.classes | 1) != 0)
     }
 
     /// Shows an instruction that is about to run, and says whether to show it afterwards too.
@@ -177,9 +181,9 @@ impl<'a> Watchers<'a> {
         context.worker.indirect.get_or_insert_default().clear();
         self.attention = Attention::default();
         for watcher in &mut self.each {
-            let Attention { after, next } = watcher.before(&warps.at(gang, context, index));
+            let Attention { after, classes } = watcher.before(&warps.at(gang, context, index));
             self.attention.after |= after;
-            self.attention.next |= next;
+            self.attention.classes |= classes;
         }
         self.attention.after
     }

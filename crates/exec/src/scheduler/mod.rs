@@ -59,7 +59,10 @@ impl Executor {
 
     /// As [`Executor::run`], showing it to `observers`.
     pub fn run_observed(&self, launch: &Launch<'_>, observers: &[&dyn Observer]) -> Result<Counts, Box<Fault>> {
-        let grid = Grid::new(launch, true)?;
+        let mut grid = Grid::new(launch, true)?;
+        if observers.iter().any(|observer| observer.is_strict()) && !launch.program.finds_reserved_shared() {
+            grid.shared_start = launch.reserved_shared_bytes;
+        }
         let (teams, threads) = (grid.teams(), (self.threads as u64).min(grid.teams()));
         let residency = u64::from(launch.resident_blocks).div_ceil(grid.blocks_per_team as u64).max(1);
         // A block that waits for the one before it must not wait for a whole batch.

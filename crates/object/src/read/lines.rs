@@ -2,7 +2,10 @@
 
 use elf::LittleEndian as LE;
 use elf::read::elf::SectionHeader;
-use gimli::{AttributeValue, DebugLine, DebugLineOffset, EndianSlice, LineProgramHeader, LittleEndian};
+use gimli::{
+    AttributeValue, DebugLine, DebugLineOffset, DwLne, EndianSlice, LineInstruction, LineProgramHeader, LineRow,
+    LittleEndian,
+};
 use rustc_hash::FxHashMap;
 
 use super::{Reader, Target, damaged};
@@ -13,6 +16,15 @@ type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 /// No real path is longer, and the limit keeps a damaged table from joining one huge folder to many names.
 const MAX_PATH: usize = 4096;
+/// NVIDIA's opcode whose first operand is the row, counted from 1 in its sequence, that calls the rows which follow.
+const INLINED_AT: DwLne = DwLne(0x90);
+
+/// Whether a file is one of the toolkit's that wrap instructions, such as `atomicAdd`. People want the line that calls.
+fn is_intrinsics_header(path: &str) -> bool {
+    const STARTS: [&str; 8] =
+        ["sm_", "device_", "cuda_", "texture_", "surface_", "crt/", "cuda/", "cooperative_groups"];
+    path.rsplit_once("/include/").is_some_and(|(_, name)| STARTS.iter().any(|start| name.starts_with(start)))
+}
 
 impl Reader<'_> {
     pub(super) fn read_lines(&mut self) -> Result<()> {
@@ -48,24 +60,37 @@ impl Reader<'_> {
         let mut file_numbers = FxHashMap::default();
         let mut start = 0;
         while start < table.len() {
-            let program = DebugLine::new(table, LittleEndian).program(DebugLineOffset(start), 8, None, None)?;
+            let mut program = DebugLine::new(table, LittleEndian).program(DebugLineOffset(start), 8, None, None)?;
             start += program.header().unit_length() + usize::from(program.header().format().initial_length_size());
-            let mut files_of_program = FxHashMap::default();
-            let mut rows = program.rows();
-            while let Some((header, row)) = rows.next_row()? {
-                let function = ((row.address() >> 32) as usize).checked_sub(1);
-                let Some(function) = function.and_then(|index| self.cubin.functions.get_mut(index)) else { continue };
-                if row.end_sequence() || row.address() as u32 as usize >= function.code.len() {
-                    continue;
+            let (mut files_of_program, mut wrappers) = (FxHashMap::default(), FxHashMap::default());
+            let (mut row, mut instructions) = (LineRow::new(program.header()), program.header().instructions());
+            // The source of each row of the sequence so far, and the number of the row that this one is inlined at.
+            let (mut sources, mut caller) = (Vec::new(), 0);
+            while let Some(instruction) = instructions.next_instruction(program.header())? {
+                if let LineInstruction::UnknownExtended(INLINED_AT, mut operands) = instruction {
+                    caller = gimli::leb128::read::unsigned(&mut operands)? as usize;
+                } else if row.execute(instruction, &mut program)? {
+                    let (index, line) = (row.file_index(), row.line().map_or(0, |line| line.get() as u32));
+                    let call = caller.checked_sub(1).and_then(|caller| sources.get(caller));
+                    let wraps =
+                        *wrappers.entry(index).or_insert_with(|| is_intrinsics_header(&path(program.header(), index)));
+                    let (index, line) = *sources.push_mut(call.copied().filter(|_| wraps).unwrap_or((index, line)));
+                    let function = ((row.address() >> 32) as usize).checked_sub(1);
+                    let (function, offset) =
+                        (function.and_then(|index| self.cubin.functions.get_mut(index)), row.address() as u32);
+                    if row.end_sequence() {
+                        (sources, caller) = (Vec::new(), 0);
+                    } else if let Some(function) = function.filter(|function| (offset as usize) < function.code.len()) {
+                        let file = *files_of_program.entry(index).or_insert_with(|| {
+                            *file_numbers.entry(path(program.header(), index)).or_insert_with_key(|path| {
+                                self.cubin.source_files.push(path.clone());
+                                self.cubin.source_files.len() as u32 - 1
+                            })
+                        });
+                        function.lines.push(Line { offset, file, line });
+                    }
+                    row.reset(program.header());
                 }
-                let file = *files_of_program.entry(row.file_index()).or_insert_with(|| {
-                    *file_numbers.entry(path(header, row.file_index())).or_insert_with_key(|path| {
-                        self.cubin.source_files.push(path.clone());
-                        self.cubin.source_files.len() as u32 - 1
-                    })
-                });
-                let line = row.line().map_or(0, |line| line.get() as u32);
-                function.lines.push(Line { offset: row.address() as u32, file, line });
             }
         }
         Ok(())
