@@ -26,6 +26,7 @@ fn main() {
     let symbols = symbols(&driver, "");
     build_shim(&out, "libcuda.so.1", "", &symbols);
     entry_points[1].extend(symbols.iter().map(|symbol| symbol.entry_point));
+    build_shim(&out, "libnvidia-ml.so.1", "", &self::symbols(&list("nvml"), ""));
 
     let rows =
         entry_points.iter().flatten().enumerate().map(|(index, name)| format!("({name:?}, refuse::<{index}>),\n"));

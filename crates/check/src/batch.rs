@@ -3,7 +3,7 @@
 use exec::Bits;
 
 use crate::cells::{Cells, Plane, SPLIT, STRONG, Shadows, UNWRITTEN, equal};
-use crate::{LANES, Row};
+use crate::{LANES, Row, all_if};
 
 const GROUP: usize = 8;
 /// With fewer lanes than this, they go one by one.
@@ -27,10 +27,17 @@ impl Trust {
     /// Whether the access `own` surely does not race with that in `cell`.
     #[inline(always)]
     pub fn allows(&self, cell: u32, own: u32) -> bool {
-        let other = (cell ^ own) & self.thread_bits;
-        let of_warp = if other == 0 { self.spans[2] } else { self.spans[1] };
-        let span = if other < 2 * LANES as u32 { of_warp } else { self.spans[0] };
-        (cell < self.floor) | (cell.wrapping_sub(self.start) < span) | (cell & own & STRONG != 0)
+        self.doubt(cell, own) == 0
+    }
+
+    /// All ones unless it [allows](Self::allows) the access. Masks vectorise better than truths.
+    #[inline(always)]
+    fn doubt(&self, cell: u32, own: u32) -> u32 {
+        let ([any, warp, thread], other) = (self.spans, (cell ^ own) & self.thread_bits);
+        let span = any.max(warp & all_if(other / (2 * LANES as u32) == 0)).max(thread & all_if(other == 0));
+        all_if(cell >= self.floor)
+            & all_if(cell.wrapping_sub(self.start) >= span)
+            & (cell & own & STRONG).wrapping_sub(1)
     }
 }
 
@@ -74,7 +81,11 @@ impl Batch<'_> {
     #[inline(always)]
     fn preview<const BYTES: usize>(&self, first: usize, lanes: usize) {
         let (Some(data), start) = (self.data, self.host.wrapping_add(self.offset(first))) else { return };
-        for at in 0..lanes {
+        if BYTES == 4 {
+            // SAFETY: the accesses lie inside the stretch.
+            unsafe { start.cast::<u32>().copy_from_nonoverlapping(data[0][first..][..lanes].as_ptr(), lanes) };
+        }
+        for at in (0..lanes).filter(|_| BYTES != 4) {
             let words: [u32; 4] = std::array::from_fn(|word| data[word][(first + at) % LANES]);
             // SAFETY: the access lies inside the stretch.
             unsafe { start.add(at * BYTES).copy_from_nonoverlapping(words.as_ptr().cast(), BYTES) };
@@ -214,14 +225,14 @@ impl Batch<'_> {
 
     #[inline(always)]
     fn allow_all<const N: usize>(&self, cells: &[u32; N], stamps: &[u32; N], lowest: u32) -> bool {
-        let doubt = |at: usize| u32::from(!self.trust.allows(cells[at], stamps[at]) | (cells[at] < lowest));
+        let doubt = |at: usize| self.trust.doubt(cells[at], stamps[at]) | all_if(cells[at] < lowest);
         (0..N).fold(0, |doubts, at| doubts | doubt(at)) == 0
     }
 
     /// There is a latest read only if the first is as recent as the floor.
     #[inline(always)]
     fn any_recent<const N: usize>(&self, first: &[u32; N]) -> bool {
-        first.iter().fold(0, |any, &cell| any | u32::from(cell >= self.trust.floor)) != 0
+        first.iter().fold(0, |any, &cell| any | all_if(cell >= self.trust.floor)) != 0
     }
 
     /// Puts `stamps` in consecutive cells, if all that those hold allow it.
@@ -235,8 +246,8 @@ impl Batch<'_> {
         preview: impl Fn(),
     ) -> bool {
         let (written, first): ([u32; N], [u32; N]) = (cells.get(Plane::Write, unit), cells.get(Plane::FirstRead, unit));
-        let is_old = !self.any_recent(&written)
-            && written.iter().fold(0, |any, &cell| any | u32::from(cell < self.lowest_write())) == 0;
+        let (lowest, old_span) = (self.lowest_write(), self.trust.floor.saturating_sub(self.lowest_write()));
+        let is_old = written.iter().fold(0, |any, cell| any | all_if(cell.wrapping_sub(lowest) >= old_span)) == 0;
         if !is_old && !self.allow_all(&written, &stamps, self.lowest_write()) {
             return false;
         }

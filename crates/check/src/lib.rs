@@ -32,6 +32,11 @@ const LANES: usize = 32;
 /// A word for each lane of a warp.
 type Row = [u32; LANES];
 
+#[inline(always)]
+fn all_if(condition: bool) -> u32 {
+    u32::from(condition).wrapping_neg()
+}
+
 /// The lanes in which a row has this value.
 #[inline(always)]
 fn lanes_equal(row: &Row, value: u32) -> u32 {

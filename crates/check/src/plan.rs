@@ -378,9 +378,12 @@ impl Plan {
         self.reach_from(vec![barrier], |_| false)[at as usize]
     }
 
-    /// Whether the instruction is one of the copies that lanes run together after a `WARPSYNC.COLLECTIVE`.
+    /// Whether the instruction stands for others: it follows a `WARPSYNC.COLLECTIVE`, or is all of a routine that
+    /// divergent lanes call.
     pub(crate) fn is_collective(&self, index: u32) -> bool {
+        let mut after = self.steps[index as usize..].iter().take(4);
+        let returns = after.any(|step| step.instruction.op == Op::Return);
         let before = index.checked_sub(1).map(|before| &self.steps[before as usize].instruction);
-        before.is_some_and(|i| i.op == Op::WarpSync && i.has(Flag::Collective))
+        before.is_some_and(|i| i.op == Op::WarpSync && (returns || i.has(Flag::Collective)))
     }
 }

@@ -26,6 +26,26 @@ impl Board {
         u32::from(self.0) + 1
     }
 
+    /// As NVML writes it.
+    pub fn long_bus_id(self) -> String {
+        format!("00000000:{:02X}:00.0", self.bus())
+    }
+
+    /// The bus that an id names, or 0 if that is no board's. The domain or the function may be left out.
+    pub(crate) fn bus_of(id: &str) -> Option<u32> {
+        let numbers: Vec<u32> =
+            id.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect::<Option<_>>()?;
+        match numbers[..] {
+            [0, bus, 0, 0] | [0, bus, 0] | [bus, 0, 0] => Some(bus),
+            [_, _, _] | [_, _, _, _] => Some(0),
+            _ => None,
+        }
+    }
+
+    pub fn has_bus_id(self, id: &str) -> bool {
+        Board::bus_of(id) == Some(self.bus())
+    }
+
     /// The boards that a list of indices or starts of UUIDs names, up to its first entry that names none.
     pub(crate) fn visible(count: u8, profile: &Profile, list: Option<&str>) -> Vec<Board> {
         let all = || (0..count).map(Board);

@@ -144,7 +144,7 @@ pub(crate) fn find(name: &str) -> Option<usize> {
 pub unsafe extern "C" fn warpsmith_entry_point(name: *const c_char) -> *const c_void {
     // SAFETY: the caller's promise.
     let name = unsafe { CStr::from_ptr(name) };
-    name.to_str().ok().and_then(find).unwrap_or(0) as *const c_void
+    name.to_str().ok().and_then(|name| find(name).or_else(|| crate::nvml::find(name))).unwrap_or(0) as *const c_void
 }
 
 /// A symbol of one of the libraries.

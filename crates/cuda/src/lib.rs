@@ -10,11 +10,13 @@ mod call;
 mod entry_points;
 mod handles;
 mod library;
+mod nvml;
 mod process;
 mod settings;
 
 pub use board::Board;
 pub use entry_points::{EntryPoint, entry_points, warpsmith_entry_point};
+pub use process::{DRIVER_RELEASE, VERSION, machine};
 pub use settings::Settings;
 
 /// Small shared libraries with the names and symbols of NVIDIA's. Each expects the warpsmith executable at
@@ -27,4 +29,6 @@ pub mod shims {
     ];
     /// `libcuda.so.1`.
     pub const DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda.so.1"));
+    /// `libnvidia-ml.so.1`.
+    pub const NVML: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libnvidia-ml.so.1"));
 }

@@ -14,6 +14,8 @@ use crate::{Board, Settings};
 /// The CUDA version of the driver and of `libcudart.so.13`, and that of `libcudart.so.12`.
 pub const VERSION: i32 = 13000;
 pub const OLDER_RUNTIME: i32 = 12090;
+/// The first release of NVIDIA's driver with that version. Scripts compare it with what their toolkit needs.
+pub const DRIVER_RELEASE: &str = "580.65.06";
 /// After this many, messages that are neither faults nor refusals stop.
 const MOST_EXPLANATIONS: usize = 100;
 
@@ -116,6 +118,11 @@ pub fn profile_call(function: usize, call: &dyn Fn() -> i32) -> i32 {
 /// The devices, made on first use. There is at least one.
 pub fn devices() -> Result<&'static [Device]> {
     Ok(&visible()?.devices)
+}
+
+/// The profile of the run's GPUs and their number, whichever of them this process may use.
+pub fn machine() -> Option<(&'static profile::Profile, u8)> {
+    RUN.settings.as_ref().ok().map(|settings| (&settings.profile, settings.devices.map_or(1, u8::from)))
 }
 
 pub fn board(device: &Device) -> Result<Board> {

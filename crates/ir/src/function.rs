@@ -78,6 +78,14 @@ pub struct Location {
     pub column: u16,
 }
 
+/// Whether a file is one of the toolkit's that wrap instructions, such as `atomicAdd`. Code that is inlined from there
+/// is placed at its call, which is the line that people want.
+pub fn is_intrinsics_header(path: &str) -> bool {
+    const STARTS: [&str; 8] =
+        ["sm_", "device_", "cuda_", "texture_", "surface_", "crt/", "cuda/", "cooperative_groups"];
+    path.rsplit_once("/include/").is_some_and(|(_, name)| STARTS.iter().any(|start| name.starts_with(start)))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SlotData {
     pub size: u32,

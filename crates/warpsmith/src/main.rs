@@ -5,6 +5,7 @@ mod compiler_api;
 mod environment;
 mod gpu_options;
 mod outputs;
+mod smi;
 mod stand_in;
 mod supervisor;
 mod timing_options;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
     match name {
         "ptxas" => return stand_in::answer_as(name, commands::compile::run),
         "nvlink" => return stand_in::answer_as(name, commands::link::run),
+        "nvidia-smi" => return smi::run(),
         _ => {}
     }
     Cli::parse().command.run().unwrap_or_else(|error| {

@@ -12,6 +12,7 @@ use super::measure::cost;
 use super::table::Table;
 
 const SCALE: &str = "20";
+const CHECKED_SCALE: &str = "5";
 const REPEATS: usize = 3;
 
 /// What a workload and the statistics say about its fastest run.
@@ -27,6 +28,11 @@ fn under_warpsmith(binary: &Path, compiled: bool) -> Command {
     command
 }
 
+/// A time that a workload has printed.
+fn seconds(printed: &str, label: &'static str) -> Result<f64> {
+    printed.lines().find_map(|line| line.strip_prefix(label)?.trim().parse().ok()).context(label)
+}
+
 fn run(binary: &Path, program: &Path, compiled: bool, threads: &str) -> Result<Run> {
     let statistics = tempfile::NamedTempFile::new()?.into_temp_path();
     let mut command = under_warpsmith(binary, compiled);
@@ -34,10 +40,8 @@ fn run(binary: &Path, program: &Path, compiled: bool, threads: &str) -> Result<R
     let (mut kernel_seconds, mut host_seconds) = (f64::MAX, f64::MAX);
     for _ in 0..REPEATS {
         let printed = process::output(&mut command)?;
-        let seconds =
-            |label| printed.lines().find_map(|line| line.strip_prefix(label)?.trim().parse().ok()).context(label);
-        kernel_seconds = kernel_seconds.min(seconds("kernel_seconds")?);
-        host_seconds = host_seconds.min(seconds("host_seconds")?);
+        kernel_seconds = kernel_seconds.min(seconds(&printed, "kernel_seconds")?);
+        host_seconds = host_seconds.min(seconds(&printed, "host_seconds")?);
     }
     let statistics: serde_json::Value = serde_json::from_slice(&fs::read(&statistics)?)?;
     let launches = statistics["launches"].as_array().context("the statistics list no launches")?;
@@ -68,6 +72,32 @@ pub fn workloads(binary: &Path, group: &str) -> Result<()> {
             theirs.warp_instructions / theirs.kernel_seconds / 1e6,
             ours.warp_instructions / theirs.warp_instructions,
         ])
+    };
+    for source in inputs::workloads(&[group])? {
+        table.add(&name_of(&source), row(&source));
+    }
+    table.finish_with_means()
+}
+
+pub fn checker(binary: &Path, group: &str) -> Result<()> {
+    let headings = [
+        "program",
+        "kernel time, checked / plain",
+        "whole run's CPU time, checked / plain",
+        "peak memory, checked / plain",
+    ];
+    let mut table =
+        Table::new(&format!("The checker on workloads/{group} at scale {CHECKED_SCALE}, on one thread"), &headings);
+    let row = |source: &Path| {
+        let program = toolkit::build(source, "sm_90", &[])?.program;
+        let measure = |options: &[&str]| -> Result<[f64; 3]> {
+            let mut command = under_warpsmith(binary, false);
+            command.args(options).args(["--threads", "1", "--"]).arg(&program).arg(CHECKED_SCALE);
+            let runs = (0..REPEATS).map(|_| seconds(&process::output(&mut command)?, "kernel_seconds"));
+            let kernel_seconds = runs.collect::<Result<Vec<_>>>()?.into_iter().fold(f64::MAX, f64::min);
+            cost(&mut command).map(|cost| [kernel_seconds, cost.cpu_seconds, cost.peak_megabytes])
+        };
+        Ok(measure(&["--check"])?.into_iter().zip(measure(&[])?).map(|(checked, plain)| checked / plain).collect())
     };
     for source in inputs::workloads(&[group])? {
         table.add(&name_of(&source), row(&source));

@@ -18,6 +18,8 @@ use clap::ValueEnum;
 pub enum Topic {
     /// Kernels' time over the host's own, and our code's instruction count over ptxas's
     Execution,
+    /// What `--check` costs
+    Check,
     /// The time and memory that `run` adds to a program
     Startup,
     /// `compile` beside ptxas
@@ -41,6 +43,7 @@ pub fn run(binary: &Path, topics: &[Topic], groups: &[String]) -> Result<()> {
     for topic in if topics.is_empty() { Topic::value_variants() } else { topics } {
         match topic {
             Topic::Execution => groups.iter().try_for_each(|group| execution::workloads(binary, group))?,
+            Topic::Check => groups.iter().try_for_each(|group| execution::checker(binary, group))?,
             Topic::Startup => execution::startup(binary)?,
             Topic::Compile => translation::compile(binary, &groups)?,
             Topic::Openmp => openmp::cycles(binary)?,

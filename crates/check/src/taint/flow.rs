@@ -12,7 +12,7 @@ use sass::{
 
 use super::{Blame, Taint, Taints, lanes_of, row_of};
 use crate::plan::Step;
-use crate::{LANES, Row};
+use crate::{LANES, Row, all_if};
 
 struct Sources<'a> {
     issue: &'a Issue<'a>,
@@ -22,10 +22,6 @@ struct Sources<'a> {
 
 fn each(bits: impl FnMut(usize) -> u32) -> Row {
     std::array::from_fn(bits)
-}
-
-fn all_if(condition: bool) -> u32 {
-    u32::from(condition).wrapping_neg()
 }
 
 /// The bits that a carry out of these can reach.

@@ -9,11 +9,11 @@ use super::memory::Request;
 use super::releases::Place;
 use super::values::{Flaws, Word};
 use super::{Turn, Watch};
-use crate::LANES;
-use crate::cells::{Plane, UNWRITTEN};
+use crate::cells::{Plane, UNWRITTEN, equal};
 use crate::plan::{Mode, Role};
 use crate::taint::Blame;
 use crate::tickets::{Record, UNSETTLED};
+use crate::{LANES, lanes_equal};
 
 /// A GPU finishes old copies before it starts more than this.
 const MOST_IN_FLIGHT: usize = 256;
@@ -57,11 +57,13 @@ impl Watch<'_> {
         let (issue, i) = (turn.issue, &turn.step.instruction);
         let (mut left, mut flawed) = (issue.active_lanes() & issue.truths(i.operands[6]), None);
         while let Some(mut from) = issue.places(0, left) {
-            // The address's low bits count the bytes at the end that are not read.
-            let skipped = |lane: usize| if i.has(Flag::ZeroFill) { from.low[lane] % from.size } else { 0 };
-            let first = skipped(from.lanes.trailing_zeros() as usize);
-            from.lanes = Bits(from.lanes).filter(|&lane| skipped(lane) == first).fold(0, |all, lane| all | 1 << lane);
-            (from.low, from.size) = (from.low.map(|low| low.wrapping_sub(first)), from.size - first);
+            if i.has(Flag::ZeroFill) {
+                // The address's low bits count the bytes at the end that are not read.
+                let skipped = from.low.map(|low| low & (from.size - 1));
+                let first = skipped[from.lanes.trailing_zeros() as usize];
+                from.lanes &= lanes_equal(&skipped, first);
+                (from.low, from.size) = (from.low.map(|low| low.wrapping_sub(first)), from.size - first);
+            }
             left &= !from.lanes;
             if let Some(flaws) = self.visit(&Request::new(turn, Mode::Load), &from) {
                 let blame = self.blame(turn, &from, &flaws);
@@ -106,11 +108,16 @@ impl Watch<'_> {
                 Self::stamp(self.shared_tickets.take(step.site, self.order.since(warp), || record), warp, false);
             for lane in Bits(copy.lanes) {
                 let (start, number) = (copy.offsets[lane] as usize, 2 * lane as u32);
-                self.shared.cells.each_unit(start..start + copy.size, |cells, unit, _| {
-                    if cells.get(Plane::Write, unit) == [copy.stamp + number] {
-                        cells.set(Plane::Write, unit, [stamp + number]);
-                    }
-                });
+                let (old, words) = (copy.stamp + number, self.shared.cells.words());
+                if copy.size == 16 && equal(words.get(Plane::Write, start / 4), [old; 4]) {
+                    words.set(Plane::Write, start / 4, [stamp + number; 4]);
+                } else {
+                    self.shared.cells.each_unit(start..start + copy.size, |cells, unit, _| {
+                        if cells.get(Plane::Write, unit) == [old] {
+                            cells.set(Plane::Write, unit, [stamp + number]);
+                        }
+                    });
+                }
                 let Some((flaws, blame)) = &copy.flaws else { continue };
                 for byte in Bits(flaws.bytes[lane].into()).map(|byte| start + byte) {
                     self.shared.cells.set_writes(byte..byte + 1, UNWRITTEN);

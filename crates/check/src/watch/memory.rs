@@ -16,7 +16,7 @@ use crate::plan::Mode;
 use crate::shadow::Shadow;
 use crate::taint::Cause;
 use crate::tickets::{Record, UNSETTLED};
-use crate::{LANES, Row};
+use crate::{LANES, Row, all_if};
 
 /// A shared address has the block's rank in its cluster above this bit.
 const RANK_SHIFT: u32 = 24;
@@ -58,7 +58,7 @@ fn within(low: &Row, lanes: u32, range: Range<u64>, size: u32) -> u32 {
     let Some(width) = range.end.checked_sub(range.start + u64::from(size)) else { return 0 };
     let (start, width) = (range.start as u32, width.min(u32::MAX.into()) as u32);
     let is_inside = |word: u32| (word.wrapping_sub(start) <= width) & (word & (size - 1) == 0);
-    if low.iter().fold(0, |any, &word| any | u32::from(!is_inside(word))) == 0 {
+    if low.iter().fold(0, |any, &word| any | all_if(word.wrapping_sub(start) > width) | word & (size - 1)) == 0 {
         return lanes;
     }
     (0..LANES).fold(0, |inside, lane| inside | u32::from(is_inside(low[lane])) << lane) & lanes

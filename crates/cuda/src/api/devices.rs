@@ -93,16 +93,9 @@ fn bus_id(call: Call, out: Out<u8>, capacity: i32, ordinal: i32) -> Result<()> {
     out.set_text(capacity.max(0) as usize, &format!("0000:{bus:02X}:00.0")).map(drop)
 }
 
-/// The domain or the function may be left out.
 fn by_bus_id(call: Call, out: Out<i32>, id: Text) -> Result<()> {
     let devices = call.devices()?;
-    let numbers: Option<Vec<u32>> =
-        id.string()?.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect();
-    let bus = match numbers.as_deref() {
-        Some(&([0, bus, 0, 0] | [0, bus, 0] | [bus, 0, 0])) => bus,
-        Some([_, _, _] | [_, _, _, _]) => 0,
-        _ => return unknown("that is not a bus id"),
-    };
+    let Some(bus) = crate::Board::bus_of(&id.string()?) else { return unknown("that is not a bus id") };
     let found = devices.iter().find(|device| process::board(device).is_ok_and(|board| board.bus() == bus));
     out.set(found.ok_or(Status::InvalidDevice.because("no device has this bus id"))?.ordinal().into())
 }

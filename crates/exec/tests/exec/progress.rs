@@ -1,5 +1,7 @@
 //! Threads that wait for each other all make progress, even on one host thread.
 
+use warpsmith_exec::{Executor, FaultKind, SimdLevel};
+
 use crate::harness::*;
 
 #[test]
@@ -101,4 +103,36 @@ fn atomics_from_many_host_threads_lose_nothing() {
         EXIT";
     let (words, _) = Kernel::new(1024, 32, body).with_buffer([0; 4]).run(4).unwrap();
     assert_eq!(words, [32768f32.to_bits(), 32767, 32768, 16384]);
+}
+
+#[test]
+fn the_scheduler_naps_beside_a_wait_but_not_beside_a_busy_loop_of_atomics() {
+    // Both come back to one word for a thousand time slices, but only one changes it.
+    let naps = |addend: u32| {
+        let body = format!(
+            "MOV R8, {addend:#x}
+            .L0:
+            ATOMG.E.ADD.STRONG.GPU PT, R9, desc[UR4][R2.64], R8
+            IADD3 R10, R10, 0x1, RZ
+            ISETP.LT.U32.AND P0, PT, R10, 0x800, PT
+            @P0 BRA .L0
+            EXIT"
+        );
+        let executor = Executor::new(1);
+        let (words, _) = Kernel::new(1, 1, &body).launch(SimdLevel::Scalar, |launch| executor.run(launch)).unwrap();
+        assert_eq!(words, [0x800 * addend]);
+        executor.naps()
+    };
+    assert!(naps(0) > 0);
+    assert_eq!(naps(1), 0);
+}
+
+#[test]
+fn a_block_that_waits_for_its_own_shared_memory_in_vain_is_a_deadlock() {
+    let body = ".L0:\nLDS R8, [RZ]\nISETP.NE.AND P0, PT, R8, RZ, PT\n@P0 BRA .L0\nEXIT";
+    let fault = Kernel::new(1, 64, body).run(1).unwrap_err();
+    assert!(
+        matches!(fault.kind, FaultKind::Deadlock(_)) && (BODY_ADDRESS..BODY_ADDRESS + 48).contains(&fault.pc),
+        "{fault}"
+    );
 }

@@ -19,13 +19,6 @@ const MAX_PATH: usize = 4096;
 /// NVIDIA's opcode whose first operand is the row, counted from 1 in its sequence, that calls the rows which follow.
 const INLINED_AT: DwLne = DwLne(0x90);
 
-/// Whether a file is one of the toolkit's that wrap instructions, such as `atomicAdd`. People want the line that calls.
-fn is_intrinsics_header(path: &str) -> bool {
-    const STARTS: [&str; 8] =
-        ["sm_", "device_", "cuda_", "texture_", "surface_", "crt/", "cuda/", "cooperative_groups"];
-    path.rsplit_once("/include/").is_some_and(|(_, name)| STARTS.iter().any(|start| name.starts_with(start)))
-}
-
 impl Reader<'_> {
     pub(super) fn read_lines(&mut self) -> Result<()> {
         let Some(section) = self.names.iter().position(|&name| name == ".debug_line") else { return Ok(()) };
@@ -72,8 +65,9 @@ impl Reader<'_> {
                 } else if row.execute(instruction, &mut program)? {
                     let (index, line) = (row.file_index(), row.line().map_or(0, |line| line.get() as u32));
                     let call = caller.checked_sub(1).and_then(|caller| sources.get(caller));
-                    let wraps =
-                        *wrappers.entry(index).or_insert_with(|| is_intrinsics_header(&path(program.header(), index)));
+                    let wraps = *wrappers
+                        .entry(index)
+                        .or_insert_with(|| ir::is_intrinsics_header(&path(program.header(), index)));
                     let (index, line) = *sources.push_mut(call.copied().filter(|_| wraps).unwrap_or((index, line)));
                     let function = ((row.address() >> 32) as usize).checked_sub(1);
                     let (function, offset) =

@@ -70,6 +70,8 @@ pub(crate) struct Lowering<'a, 'f> {
     element_sizes: FxHashMap<&'a str, u32>,
     variables: Vec<ir::Variable>,
     variable_uses: Vec<(Inst, Symbol)>,
+    /// The call that each place in a header of intrinsics was last inlined at.
+    calls: FxHashMap<Location, Location>,
 }
 
 pub(crate) fn lower<'a>(globals: &Globals<'a>, id: FunctionId, cursor: Cursor<'a>) -> Result<Lowered> {
@@ -108,6 +110,7 @@ fn lower_once<'a>(
         element_sizes: FxHashMap::default(),
         variables: Vec::new(),
         variable_uses: Vec::new(),
+        calls: FxHashMap::default(),
     };
     lowering.declare_formals(&globals.module.functions[id].parameters)?;
     if lowering.in_memory.allocates {
@@ -221,10 +224,14 @@ impl<'a> Lowering<'a, '_> {
         }
     }
 
-    fn location(&mut self) -> Result<()> {
+    fn position(&mut self) -> Result<Location> {
         let (file, line, column) = (self.cursor.file_number()?, self.cursor.count()?, self.cursor.count()?);
-        self.b.location = Location { file, line, column: column.try_into().unwrap_or(0) };
-        // `function_name` and `inlined_at` describe the callers, which line tables leave out.
+        Ok(Location { file, line, column: column.try_into().unwrap_or(0) })
+    }
+
+    fn location(&mut self) -> Result<()> {
+        let own = self.position()?;
+        self.b.location = own;
         while self.cursor.eat(b',') {
             if self.cursor.name()? == "function_name" {
                 if self.cursor.dotted().is_none() {
@@ -234,7 +241,11 @@ impl<'a> Lowering<'a, '_> {
                     self.cursor.count()?;
                 }
             } else {
-                (0..3).try_for_each(|_| self.cursor.count().map(drop))?;
+                let call = self.position()?;
+                if self.globals.module.files.get(&own.file).is_some_and(|path| ir::is_intrinsics_header(path)) {
+                    self.b.location = self.calls.get(&call).copied().unwrap_or(call);
+                    self.calls.insert(own, self.b.location);
+                }
             }
         }
         Ok(())

@@ -38,6 +38,9 @@ impl Libraries {
         folder.link("gpu/libcudart.so", "libcudart.so.12");
         folder.file("gpu/libcuda.so.1", cuda::shims::DRIVER);
         folder.link("gpu/libcuda.so", "libcuda.so.1");
+        folder.file("gpu/libnvidia-ml.so.1", cuda::shims::NVML);
+        folder.link("gpu/libnvidia-ml.so", "libnvidia-ml.so.1");
+        folder.link("bin/nvidia-smi", "../libwarpsmith.so");
         divert_static_cudart(&mut folder, Path::new("link"));
         folder.provide("libraries").map(Libraries)
     }
@@ -46,6 +49,7 @@ impl Libraries {
     pub fn load_into(&self, command: &mut Command) {
         let gpu = self.0.join("gpu");
         prepend(command, "LD_LIBRARY_PATH", &gpu, ":");
+        prepend(command, "PATH", self.0.join("bin"), ":");
         // A program's RPATH comes before the search path, but not before a library that is already loaded.
         // The driver is not preloaded, because some clients define variables with the names of its functions.
         // The runtimes do not clash, because programs import their symbols with a version.

@@ -104,3 +104,16 @@ fn bad_options_are_refused_before_the_program_starts() {
     sandbox.refuses("warpsmith gpus gtx9000", "`gtx9000`");
     assert!(sandbox.output("warpsmith gpus").lines().any(|line| line.starts_with("h100 ") && line.contains("sm_90")));
 }
+
+#[test]
+fn nvidia_smi_describes_the_gpus_of_the_run() {
+    let sandbox = Sandbox::new();
+    let smi = |arguments: &str| sandbox.run(&format!("warpsmith run --gpu t4 --devices 2 -- nvidia-smi {arguments}"));
+    let listed = smi("-L").stdout;
+    assert!(listed.lines().count() == 2 && listed.contains("GPU 1: Tesla T4 (UUID: GPU-a1"), "{listed}");
+    let queried = smi("--query-gpu=index,compute_cap,memory.used,power.draw --format=csv -i 1").stdout;
+    assert_eq!(queried, "index, compute_cap, memory.used [MiB], power.draw\n1, 7.5, 0 MiB, [N/A]\n");
+    assert_eq!(smi("--query-gpu=memory.used --format=csv,noheader,nounits").stdout, "0\n0\n");
+    assert!(smi("").stdout.contains("CUDA Version: 13.0"));
+    assert_eq!([smi("--query-gpu=colour --format=csv").status, smi("-L -i 2").status], [Some(2), Some(6)]);
+}
