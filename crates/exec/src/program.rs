@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use sass::{Arch, Flag, Instruction, Op, OperandKind, Order, Target};
+use sass::{Arch, Encoding, Flag, Instruction, Op, OperandKind, Order, Target};
 
 use crate::access::Observed;
 use crate::engine::operation::{Action, Control, Operation};
 use crate::engine::registers::{Condition, Layout};
+use crate::engine::stack::Stacked;
 use crate::fault::FaultKind;
 use crate::host::HOST_FUNCTIONS;
 use crate::lower::{Lowering, Refused, copy_counters, failing};
 use crate::races;
 use crate::simd::SimdLevel;
-
-const INSTRUCTION_BYTES: u64 = Target::INSTRUCTION_BYTES as u64;
 
 /// The code of one function, with its relocations applied.
 #[derive(Clone, Debug)]
@@ -60,6 +59,7 @@ pub(crate) struct Placed {
     pub address: u64,
     /// The index of its first operation.
     pub first: u32,
+    pub encoding: Encoding,
     code: Vec<Result<Instruction, sass::Error>>,
 }
 
@@ -68,7 +68,11 @@ impl Placed {
         self.code.get(index)?.as_ref().ok()
     }
 
-    fn instructions(&self) -> impl Iterator<Item = &Instruction> + Clone {
+    pub fn length(&self) -> usize {
+        self.code.len()
+    }
+
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> + Clone {
         self.code.iter().flatten()
     }
 }
@@ -76,9 +80,10 @@ impl Placed {
 /// The index of the operation at a code address. `sections` is sorted by address.
 pub(crate) fn index_of(sections: &[Placed], address: u64) -> Option<u32> {
     let section = &sections[sections.partition_point(|section| section.address <= address).checked_sub(1)?];
-    let (index, misaligned) =
-        ((address - section.address) / INSTRUCTION_BYTES, !address.is_multiple_of(INSTRUCTION_BYTES));
-    (!misaligned && index < section.code.len() as u64).then(|| section.first + index as u32)
+    let offset = u32::try_from(address - section.address).ok()?;
+    let index = section.encoding.index_of(offset);
+    (offset.is_multiple_of(section.encoding.word_bytes()) && (index as usize) < section.length())
+        .then(|| section.first + index)
 }
 
 /// A kernel and the functions that it can call, ready to launch any number of times from any thread.
@@ -125,7 +130,9 @@ impl Program {
             .map_err(|error| ProgramError::Unsupported(error.to_string()))?;
         let target = Target::of(arch);
         let sections = decode_reachable(target, kernel, functions)?;
-        let shared_uses = |section: &Placed| section.instructions().fold(0, |uses, i| uses | races::shared_use(i));
+        let sees_windows = sees_windows(arch, &sections);
+        let shared_uses =
+            |section: &Placed| section.instructions().fold(0, |uses, i| uses | races::shared_use(i, sees_windows));
         let all_uses = sections.iter().fold(0, |uses, section| uses | shared_uses(section));
 
         let copy_counters = copy_counters(sections.iter().flat_map(Placed::instructions));
@@ -135,11 +142,11 @@ impl Program {
         in_order.sort_by_key(|section| section.first);
         for section in in_order {
             let code: Vec<_> = section.code.iter().map(|decoded| decoded.as_ref().ok()).collect();
-            let racy = races::racy(&code, if sections.len() > 1 { all_uses } else { 0 });
-            let mut lowering = Lowering::new(level, arch, copy_counters, &mut layout, section, &sections);
+            let racy = races::racy(target, &code, sees_windows, if sections.len() > 1 { all_uses } else { 0 });
+            let mut lowering = Lowering::new(level, arch, copy_counters, sees_windows, &mut layout, section, &sections);
             for (index, decoded) in section.code.iter().enumerate() {
                 let lowered = decoded.as_ref().map_err(|error| format!("the {error}")).and_then(|instruction| {
-                    let text = || target.print(instruction, index as u32 * Target::INSTRUCTION_BYTES);
+                    let text = || target.print(instruction, target.encoding().offset_of(index as u32));
                     let operation = lowering.operation(index, instruction, racy[index]);
                     operation.map_err(|Refused| format!("the instruction `{}`", text()))
                 });
@@ -147,7 +154,7 @@ impl Program {
                 reference_starts.push(references.len() as u32);
                 operations.push(lowered.unwrap_or_else(|what| failing(Condition::TRUE, FaultKind::Unsupported(what))));
             }
-            let end = section.address + section.code.len() as u64 * INSTRUCTION_BYTES;
+            let end = section.address + u64::from(target.encoding().entry_of(section.length() as u32));
             operations.push(failing(Condition::TRUE, FaultKind::InvalidPc(end)));
             reference_starts.push(references.len() as u32);
         }
@@ -191,7 +198,7 @@ impl Program {
     /// The code address of the instruction with this index.
     pub fn address_of(&self, index: u32) -> u64 {
         let section = self.section_of(index);
-        section.address + u64::from(index - section.first) * INSTRUCTION_BYTES
+        section.address + u64::from(section.encoding.offset_of(index - section.first))
     }
 
     /// `None` for a word that does not decode, and for the index that follows each function.
@@ -216,7 +223,8 @@ impl Program {
             Action::Exit { condition } => Flow::Exit { always: operation.is_unconditional(condition) },
             Action::Other(ref control, _) => match **control {
                 Control::BranchIf { target, .. } => Flow::Jump { target, always: false },
-                Control::Jump { .. } => Flow::Unknown,
+                Control::Jump { .. } | Control::Stacked(Stacked::Pop { .. }) => Flow::Unknown,
+                Control::Stacked(Stacked::Call { target }) => Flow::Jump { target, always: true },
                 _ => Flow::Next,
             },
             _ => Flow::Next,
@@ -230,32 +238,39 @@ impl Program {
     }
 }
 
+/// Whether a generic address may be other than a global one. Before Maxwell, all global accesses are generic.
+fn sees_windows(arch: Arch, sections: &[Placed]) -> bool {
+    let places = arch.driver_constants();
+    let is_window = |source: &sass::Operand| {
+        (source.kind, source.bank) == (OperandKind::Constant, 0) && source.value & !4 == places.local_window & !4
+    };
+    !places.has_low_windows || sections.iter().flat_map(Placed::instructions).any(|i| i.sources().iter().any(is_window))
+}
+
 /// Decodes the kernel and every function that a call may lead to, and sorts them by address.
 fn decode_reachable(target: &Target, kernel: &Section, functions: &[Section]) -> Result<Vec<Placed>, ProgramError> {
     let mut unreached: Vec<&Section> = functions.iter().filter(|function| function.address != kernel.address).collect();
     let (mut pending, mut sections, mut first) = (vec![kernel], Vec::new(), 0);
     while let Some(section) = pending.pop() {
-        let (words, rest) = section.code.as_chunks::<{ INSTRUCTION_BYTES as usize }>();
         let fits = section.address.saturating_add(section.code.len() as u64) <= HOST_FUNCTIONS;
-        if !rest.is_empty() || !fits || !section.address.is_multiple_of(INSTRUCTION_BYTES) {
+        let is_placed = fits && section.address.is_multiple_of(16);
+        let Some(words) = target.words(&section.code).ok().filter(|_| is_placed) else {
             let reason = format!(
                 "{} bytes at {:#x} are not whole instructions in the code space",
                 section.code.len(),
                 section.address
             );
             return Err(ProgramError::Malformed { function: section.name.clone(), reason });
-        }
-        let decode = |(index, word): (usize, &[u8; 16])| {
-            target.decode(u128::from_le_bytes(*word), index as u32 * Target::INSTRUCTION_BYTES)
         };
-        let placed = Placed { address: section.address, first, code: words.iter().enumerate().map(decode).collect() };
-        for call in placed.instructions().filter(|i| i.op == Op::Call) {
+        let code = words.map(|(pc, word)| target.decode(word, pc)).collect();
+        let placed = Placed { address: section.address, first, encoding: target.encoding(), code };
+        for call in placed.instructions().filter(|i| matches!(i.op, Op::Call | Op::StackCall | Op::BranchIndirect)) {
             let [callee, _, offset, ..] = call.operands;
             let address = match callee.kind {
                 OperandKind::Target => section.address.wrapping_add_signed((callee.value as i32).into()),
                 _ => callee.value.into(),
             };
-            let anywhere = !offset.is_hardwired() && call.has(Flag::Absolute);
+            let anywhere = offset.kind != OperandKind::None && !offset.is_hardwired() && call.has(Flag::Absolute);
             pending.extend(unreached.extract_if(.., |function| anywhere || function.holds(address)));
         }
         first += placed.code.len() as u32 + 1;

@@ -229,6 +229,10 @@ pub enum Op {
     Atomic(Atomic),
     /// As `Atomic`, for an exchange or compare-and-swap of 16 bytes: each value is two B64, the low one first.
     WideAtomic(Atomic),
+    /// `(B32) -> (T, Pred)`: reads shared memory, and says whether it got the word's lock. Only legalisation makes it.
+    LoadLocked,
+    /// `(B32, T) -> Pred`: writes shared memory, gives up the lock, and says whether it did.
+    StoreUnlocked,
     /// `() -> ()`: orders memory accesses, as `fence.sc` (and `membar`) or as `fence.acq_rel`.
     Fence { scope: Scope, sequential: bool },
 
@@ -295,6 +299,8 @@ impl Op {
             Self::Special(special) if special.is_volatile() => Effect::Writes,
             Self::CallBelow
             | Self::WideAtomic(_)
+            | Self::LoadLocked
+            | Self::StoreUnlocked
             | Self::Store(_)
             | Self::Atomic(_)
             | Self::Fence { .. }

@@ -105,6 +105,8 @@ impl Function {
                     if matches!(atomic.ty, AtomicType::U64 | AtomicType::S64 | AtomicType::F64) { B64 } else { B32 };
                 is(&[atomic.space.address_type(), ty, ty][..if atomic.op.is_some() { 2 } else { 3 }], &[ty])
             }
+            LoadLocked => [B32, B64].into_iter().any(|ty| is(&[B32], &[ty, Pred])),
+            StoreUnlocked => [B32, B64].into_iter().any(|ty| is(&[B32, ty], &[Pred])),
             Fence { .. } => is(&[], &[]),
             Barrier { kind, counted, .. } => {
                 let takes = &[B32, B32, Pred][usize::from(!counted)..];

@@ -1,7 +1,7 @@
 //! Relocations, and the bits that each kind patches.
 
 use crate::error::{Error, Result};
-use crate::{FUNCTION_BANK, Symbol, VARIABLE_BANK};
+use crate::{Arch, FUNCTION_BANK, Symbol, VARIABLE_BANK};
 
 /// A place that receives the address of `symbol`, plus `addend`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,8 +44,48 @@ impl RelocationKind {
     /// `R_CUDA_ABS55_16_34`: the target of an absolute call from sm_90 on.
     pub const CALL_SM90: Self = Self(75);
 
+    /// The kinds above, then those that do the same for Maxwell, GK110 and Fermi. Those put the value at these bits.
+    const OLDER: [(Self, [u32; 3]); 7] = [
+        (Self::CALL_SM70, [42, 12, 5]),
+        (Self::IMMEDIATE_LOW, [43, 13, 10]),
+        (Self::IMMEDIATE_HIGH, [44, 14, 11]),
+        (Self::MEMORY_OFFSET, [45, 16, 15]),
+        (Self::IMMEDIATE_16, [46, 18, 17]),
+        (Self::CONSTANT_WORD, [50, 25, 24]),
+        (Self::CONSTANT_BYTE, [54, 39, 36]),
+    ];
+    const OLDER_BITS: [u32; 3] = [20, 23, 26];
+
+    /// The kind that does the same in an architecture's code.
+    pub fn for_arch(self, arch: Arch) -> Self {
+        let column = match arch.sm {
+            70.. => return self,
+            50.. => 0,
+            32.. => 1,
+            _ => 2,
+        };
+        let meaning = if self == Self::IMMEDIATE { Self::IMMEDIATE_LOW } else { self };
+        Self::OLDER.iter().find(|row| row.0 == meaning).map_or(self, |row| Self(row.1[column]))
+    }
+
+    /// What an older kind means, and the bit at which it puts the value.
+    fn older(self) -> Option<(Self, u32)> {
+        Self::OLDER.iter().find_map(|&(meaning, numbers)| {
+            let column = numbers.iter().position(|&number| number == self.0)?;
+            // Fermi names a constant by its byte.
+            Some((
+                meaning,
+                Self::OLDER_BITS[column] + if (meaning, column) == (Self::CONSTANT_WORD, 2) { 2 } else { 0 },
+            ))
+        })
+    }
+
+    fn meaning(self) -> Self {
+        self.older().map_or(self, |(meaning, _)| meaning)
+    }
+
     pub fn is_call(self) -> bool {
-        matches!(self, Self::CALL_SM70 | Self::CALL_SM90)
+        matches!(self.meaning(), Self::CALL_SM70 | Self::CALL_SM90)
     }
 
     /// Where the value goes: for each piece its lowest bit in the value, its width, and its lowest bit in the place.
@@ -66,7 +106,7 @@ impl RelocationKind {
     }
 
     pub(crate) fn is_bank_offset(self) -> bool {
-        self.names_bank() || self == Self::IMMEDIATE_16
+        self.names_bank() || self.meaning() == Self::IMMEDIATE_16
     }
 
     /// ptxas has three more kinds for the address of a function, in case several GPUs must agree on it.
@@ -81,7 +121,7 @@ impl RelocationKind {
 
     /// Whether the instruction names a constant bank beside the offset.
     fn names_bank(self) -> bool {
-        matches!(self, Self::CONSTANT_WORD | Self::CONSTANT_BYTE)
+        matches!(self.meaning(), Self::CONSTANT_WORD | Self::CONSTANT_BYTE)
     }
 }
 
@@ -93,15 +133,23 @@ impl Relocation {
 
     /// Patches `bytes`, the code, bank or value that this belongs to, given the symbol's address.
     pub fn apply(&self, bytes: &mut [u8], address: u64) -> Result<()> {
-        let pieces =
-            self.kind.pieces().ok_or_else(|| Error::Unsupported(format!("relocation type {}", self.kind.0)))?;
+        let unknown = || Error::Unsupported(format!("relocation type {}", self.kind.0));
+        let mut pieces = self.kind.meaning().pieces().ok_or_else(unknown)?;
+        let moved = self.kind.older().map(|(meaning, to)| match meaning {
+            RelocationKind::CALL_SM70 => (0, 32, to),
+            _ => (pieces[0].0, pieces[0].1, to),
+        });
+        if moved.is_some() {
+            pieces = moved.as_slice();
+        }
         let value = address.wrapping_add_signed(self.addend);
         for &(from, width, to) in pieces {
             self.set_bits(bytes, to, width, value >> from)?;
         }
         if self.kind.names_bank() {
             let bank = if self.is_in_function_bank() { FUNCTION_BANK } else { VARIABLE_BANK };
-            self.set_bits(bytes, 54, 5, bank.into())?;
+            let (_, width, to) = pieces[0];
+            self.set_bits(bytes, to + width, 4, bank.into())?;
         }
         Ok(())
     }

@@ -14,9 +14,14 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("rtx4090", include_str!("../gpus/rtx4090.toml")),
     ("t4", include_str!("../gpus/t4.toml")),
     ("v100", include_str!("../gpus/v100.toml")),
+    ("gtx1080", include_str!("../gpus/gtx1080.toml")),
+    ("gtx980", include_str!("../gpus/gtx980.toml")),
+    ("k40", include_str!("../gpus/k40.toml")),
+    ("gtx680", include_str!("../gpus/gtx680.toml")),
+    ("gtx580", include_str!("../gpus/gtx580.toml")),
 ];
 /// The architectures whose machine code the executor runs.
-const ARCHITECTURES: &[u32] = &[70, 72, 75, 80, 86, 87, 89, 90];
+const ARCHITECTURES: &[u32] = &[20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90];
 
 /// Why a profile was refused.
 #[derive(Debug, thiserror::Error)]

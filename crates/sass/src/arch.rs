@@ -1,6 +1,6 @@
 //! Architectures, their register limits, and what their code expects a driver to put in constant bank 0.
 
-use crate::Error;
+use crate::{Encoding, Error};
 use std::{fmt, str::FromStr};
 
 /// An architecture as ptxas names it. Later ones compare greater.
@@ -11,6 +11,18 @@ pub struct Arch {
 }
 
 impl Arch {
+    pub const SM20: Arch = Arch::plain(20);
+    pub const SM21: Arch = Arch::plain(21);
+    pub const SM30: Arch = Arch::plain(30);
+    pub const SM32: Arch = Arch::plain(32);
+    pub const SM35: Arch = Arch::plain(35);
+    pub const SM37: Arch = Arch::plain(37);
+    pub const SM50: Arch = Arch::plain(50);
+    pub const SM52: Arch = Arch::plain(52);
+    pub const SM53: Arch = Arch::plain(53);
+    pub const SM60: Arch = Arch::plain(60);
+    pub const SM61: Arch = Arch::plain(61);
+    pub const SM62: Arch = Arch::plain(62);
     pub const SM70: Arch = Arch::plain(70);
     pub const SM72: Arch = Arch::plain(72);
     pub const SM75: Arch = Arch::plain(75);
@@ -20,8 +32,29 @@ impl Arch {
     pub const SM89: Arch = Arch::plain(89);
     pub const SM90: Arch = Arch::plain(90);
     pub const SM90A: Arch = Arch { number: 90, specific: true };
-    pub const ALL: [Arch; 9] =
-        [Arch::SM70, Arch::SM72, Arch::SM75, Arch::SM80, Arch::SM86, Arch::SM87, Arch::SM89, Arch::SM90, Arch::SM90A];
+    pub const ALL: [Arch; 21] = [
+        Arch::SM20,
+        Arch::SM21,
+        Arch::SM30,
+        Arch::SM32,
+        Arch::SM35,
+        Arch::SM37,
+        Arch::SM50,
+        Arch::SM52,
+        Arch::SM53,
+        Arch::SM60,
+        Arch::SM61,
+        Arch::SM62,
+        Arch::SM70,
+        Arch::SM72,
+        Arch::SM75,
+        Arch::SM80,
+        Arch::SM86,
+        Arch::SM87,
+        Arch::SM89,
+        Arch::SM90,
+        Arch::SM90A,
+    ];
 
     const fn plain(number: u8) -> Arch {
         Arch { number, specific: false }
@@ -43,26 +76,59 @@ impl Arch {
         self.specific
     }
 
+    pub const fn encoding(self) -> Encoding {
+        match self.number {
+            ..30 => Encoding::Fermi,
+            30 => Encoding::Gk104,
+            31..50 => Encoding::Gk110,
+            50..70 => Encoding::Maxwell,
+            _ => Encoding::Volta,
+        }
+    }
+
     pub const fn limits(self) -> Limits {
+        if self.number < 70 {
+            let (gprs, counters) = (if self.number <= 30 { 63 } else { 255 }, if self.number < 50 { 0 } else { 6 });
+            return Limits { gprs, predicates: 7, uniform_gprs: 0, counters, reserved_gprs: 0 };
+        }
         let uniform = self.number >= 75;
         Limits { gprs: 255, predicates: 7, uniform_gprs: if uniform { 63 } else { 0 }, counters: 6, reserved_gprs: 2 }
     }
 
     pub const fn driver_constants(self) -> DriverConstants {
-        let hopper = self.number >= 90;
+        let (hopper, volta) = (self.number >= 90, self.number >= 70);
+        // The words that every generation has, in the order of their fields.
+        let [
+            block_size,
+            grid_size,
+            shared,
+            local_window,
+            stack_pointer,
+            dynamic_shared_size,
+            grid_id,
+            environment,
+            bank3,
+        ] = match self.number {
+            90.. => [0x0, 0xc, 0, 0x20, 0x28, 0x2c, 0x30, 0x40, 0xd0],
+            70.. => [0x0, 0xc, 0x18, 0x20, 0x28, 0x2c, 0x30, 0x88, 0x50],
+            50.. => [0x8, 0x14, 0x0, 0x4, 0x20, 0xfc, 0x28, 0x30, 0xd0],
+            30.. => [0x28, 0x34, 0x20, 0x24, 0x44, 0x114, 0xdc, 0x4c, 0xf0],
+            _ => [0x8, 0x14, 0x0, 0x4, 0x1_0100, 0x1_0104, 0x1_0108, 0x1_0000, 0x1_0110],
+        };
         DriverConstants {
-            block_size: 0x0,
-            grid_size: 0xc,
-            shared_window: if hopper { None } else { Some(0x18) },
-            local_window: 0x20,
-            stack_pointer: 0x28,
-            dynamic_shared_size: 0x2c,
-            grid_id: 0x30,
-            environment: if hopper { 0x40 } else { 0x88 },
-            bank0_address: if hopper { None } else { Some(0x40) },
-            bank3_address: if hopper { 0xd0 } else { 0x50 },
+            block_size,
+            grid_size,
+            shared_window: if hopper { None } else { Some(shared) },
+            local_window,
+            has_low_windows: !volta,
+            stack_pointer,
+            dynamic_shared_size,
+            grid_id,
+            environment,
+            bank0_address: if hopper || !volta { None } else { Some(0x40) },
+            bank3_address: bank3,
             parameters_address: if hopper { Some(0x198) } else { None },
-            sm_count: 0x10c,
+            sm_count: if volta { Some(0x10c) } else { None },
             is_explicit_cluster: if hopper { Some(0x140) } else { None },
             cluster_size: if hopper { Some(0x144) } else { None },
             cluster_size_reciprocal: if hopper { Some(0x150) } else { None },
@@ -80,7 +146,12 @@ impl Arch {
                 80.. => Some(0x118),
                 _ => None,
             },
-            parameters: if hopper { 0x210 } else { 0x160 },
+            parameters: match self.number {
+                90.. => 0x210,
+                70.. => 0x160,
+                30.. => 0x140,
+                _ => 0x20,
+            },
         }
     }
 }
@@ -114,7 +185,9 @@ pub struct Limits {
     pub reserved_gprs: u32,
 }
 
-/// Byte offsets in constant bank 0, read from the output of ptxas 12.9.
+/// Byte offsets in constant bank 0, read from the output of ptxas 12.9, and 11.8 for Kepler.
+///
+/// Fermi keeps some in bank 1, which here starts at 0x10000. Of those, only the stack pointer's place is NVIDIA's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DriverConstants {
     /// `%ntid`: three words.
@@ -125,6 +198,8 @@ pub struct DriverConstants {
     pub shared_window: Option<u32>,
     /// The generic address of local memory, 64 bits.
     pub local_window: u32,
+    /// Both windows lie in the first 4 GB, and only the low word of each address is given.
+    pub has_low_windows: bool,
     pub stack_pointer: u32,
     pub dynamic_shared_size: u32,
     /// 64 bits.
@@ -137,8 +212,8 @@ pub struct DriverConstants {
     pub bank3_address: u32,
     /// The generic address of the parameters, 64 bits.
     pub parameters_address: Option<u32>,
-    /// `%nsmid`.
-    pub sm_count: u32,
+    /// `%nsmid`. Where absent, it is in `SR_VIRTCFG`.
+    pub sm_count: Option<u32>,
     /// 1 if the launch has clusters.
     pub is_explicit_cluster: Option<u32>,
     /// `%cluster_nctaid`: three words.

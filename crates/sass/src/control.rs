@@ -1,10 +1,13 @@
-/// What the compiler tells the scheduler about one instruction. The hardware checks no hazard itself.
+/// What the compiler tells the scheduler about one instruction. From Maxwell on, the hardware checks no hazard itself.
+///
+/// Fermi has only the default. Kepler has a stall of up to 32 and no counters; any scheduling byte that is not a stall
+/// is kept in `wait_mask`, with `yields` set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Control {
-    /// Cycles before the warp may issue its next instruction, 0 to 15.
+    /// Cycles before the warp may issue its next instruction, 0 to 15. Before Volta, 0 issues the two together.
     pub stall: u8,
-    /// The scheduler should prefer another warp next. A stall of 0 or above 11 needs this, and a reused operand
-    /// rules it out. The word holds its inverse.
+    /// The scheduler should prefer another warp next. From Volta on, a stall of 0 or above 11 needs this, and a reused
+    /// operand rules it out. The word holds its inverse.
     pub yields: bool,
     /// The counter that stays raised until the results are written.
     pub write_counter: Option<u8>,

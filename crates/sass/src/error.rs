@@ -3,7 +3,7 @@ use crate::Arch;
 /// Why a word, an instruction or a text was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    #[error("unsupported architecture `{0}`; the supported ones are sm_70, 72, 75, 80, 86, 87, 89, 90 and 90a")]
+    #[error("unsupported architecture `{0}`; the supported ones are {names}", names = Arch::ALL.map(|arch| arch.to_string()).join(", "))]
     UnknownArch(String),
     #[error("unknown {arch} instruction {word:#034x}")]
     UnknownWord { arch: Arch, word: u128 },

@@ -67,7 +67,10 @@ impl Instruction {
         match (self.op, slot) {
             (ReadSpecialPair, 0) => base(),
             (IntMulAddWide, 0 | 4) | (IntMulAddHigh, 4) => 2,
-            (DoubleAdd | DoubleMul | DoubleMulAdd, _) | (DoubleCompare, 2 | 3) => 2,
+            (DoubleAdd | DoubleMul | DoubleMulAdd | DoubleMinMax, _) | (DoubleCompare, 2 | 3) | (DoubleSet, 1 | 2) => 2,
+            (LoadLocked | LoadAttribute | SurfaceLoadAt, 0) => data(),
+            (StoreAttribute, 3) | (StoreUnlocked, 4) | (SurfaceStoreAt, 2) => data(),
+            (SurfaceLoadAt, 1) | (SurfaceStoreAt, 0) => base(),
             (FloatToFloat | IntToFloat, 0) | (FloatToInt, 1) | (FloatRound, _) => pair_if(self.has(FloatType::F64)),
             (FloatToFloat, 1) => pair_if(self.has(Source(FloatType::F64))),
             (FloatToInt, 0) | (IntToFloat, 1) | (Match, 2) => pair_if(self.get::<IntType>().bits() == 64),
@@ -112,7 +115,7 @@ impl Instruction {
             (TensorLoad | TensorPrefetch, 0) => 3 + self.get::<TensorRank>() as u32,
             (TensorStore | TensorReduce, 0) => 2 + self.get::<TensorRank>() as u32,
             (TensorLoad | TensorPrefetch | TensorStore | TensorReduce, 1 | 3) => 2,
-            (BranchIndirect | Call | Return, 2) | (LoadAddress, 0) => 2,
+            (BranchIndirect | Call | Return, 2) | (LoadAddress, 0) => base(),
             _ => 1,
         }
     }
@@ -143,7 +146,10 @@ impl Instruction {
         let count = |flag| u32::from(self.has(flag));
         let results = self.operands[6].value.count_ones();
         let results = if self.has(FloatType::F16) { results.div_ceil(2) } else { results };
-        let first_results = if self.has(FloatType::F16) { 1 } else { 2 };
+        let first_results = match self.get() {
+            TextureLayout::Split => 2 - u32::from(self.has(FloatType::F16)),
+            TextureLayout::Joined | TextureLayout::Packed => 4,
+        };
         let (axes, layers) = match self.get() {
             Dimension::D1 => (1, 0),
             Dimension::D2 => (2, 0),
@@ -160,8 +166,13 @@ impl Instruction {
             Op::TextureGradient => (handle + axes + layers.max(count(Flag::Offsets)), 2 * axes),
             _ => (axes + layers, handle + options),
         };
-        if self.has(Flag::SplitArguments) {
+        // Maxwell's short load keeps an array's two coordinates together.
+        if self.has(Flag::SplitArguments) && self.has(Flag::Alternate) && self.op == Op::TextureLoad {
+            (a, b) = (layers, axes);
+        } else if self.has(Flag::SplitArguments) {
             (a, b) = ((a + b).div_ceil(2), (a + b) / 2);
+        } else if self.has(TextureLayout::Packed) && self.op != Op::TextureGradient {
+            (a, b) = ((a + b).min(4), (a + b).saturating_sub(4));
         }
         match slot {
             0 => results.min(first_results),

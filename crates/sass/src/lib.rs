@@ -5,10 +5,12 @@
 
 mod arch;
 mod control;
+mod encoding;
 mod error;
 mod form;
 mod instruction;
 mod modifiers;
+mod older;
 mod op;
 mod operand;
 mod registers;
@@ -19,6 +21,7 @@ mod volta;
 
 pub use arch::{Arch, DriverConstants, Limits};
 pub use control::Control;
+pub use encoding::Encoding;
 pub use error::Error;
 pub use form::Spelling;
 pub use instruction::{Instruction, MAX_OPERANDS};

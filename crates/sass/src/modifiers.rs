@@ -172,6 +172,52 @@ choices! {
     BulkDirection in 9 { GlobalToShared, SharedToGlobal, SharedToShared }
 
     TensorRank in 10 { One, Two, Three, Four, Five }
+
+    /// Before Volta: `.PO` adds one more. `IADD3` can shift `a + b`, with its carry, by 16 before it adds `c`.
+    Sum in 8 { Plain, PlusOne, ShiftedRight, ShiftedLeft }
+    /// What `XMAD` adds: `c`, a half of it, `c` less 65536 for each negative factor (`CSFU`), or `c + (b << 16)`.
+    Addend in 8 { Whole, Low, High, SignFixed, PlusShiftedB }
+    /// `XMAD.PSL` shifts the product left by 16.
+    Product in 9 { Plain, Shifted }
+    /// Which half of the result a packed op writes, from the same half of what it computes, keeping the other.
+    Merge in 10 { None, Low, High }
+    Bitwise in 8 { And, Or, Xor, Second }
+    /// What a logic op says of its result. Under `ReadsCodes`, zero means that the lower word was zero too.
+    ResultTest in 9 { NonZero, Zero, True, False }
+    BitOrder in 8 { Plain, Reversed }
+    /// What true is in a register: 1.0, or all ones.
+    Truth in 10 { Float, Mask }
+    /// Which word of a wider minimum or maximum this is. The top one goes first, and sets the codes.
+    WordOfMany in 8 { Only, Low, Middle, High }
+    /// A test of the condition codes: zero, sign, carry and overflow.
+    CodeTest in 9 {
+        True, False, Lt, Eq, Le, Gt, Ne, Ge, Ordered, Unordered, LtU, EqU, LeU, GtU, NeU, GeU,
+        NoOverflow, NoCarry, NoSign, NotAbove, Above, Sign, Carry, Overflow
+    }
+    /// A kind of entry of the reconvergence stack.
+    Token in 8 { Sync, Break, Continue, Return, LongJump }
+    VideoOp in 8 { Add, AddPlusOne, Average, Difference, Min, Max, ShiftLeft, ShiftRight, Compare }
+    /// What a video op does with its result and `c`: nothing, combine them, or put it in a part of `c`.
+    SecondOp in 9 { None, Add, Min, Max, LowHalf, HighHalf, FirstByte, ThirdByte }
+    Signedness in 10 { Signed, Unsigned }
+    ResultShift in 9 { None, By7, By15 }
+    /// Where a texture op has its results and arguments. `Joined` puts all results in `d`. `Packed` does too, and
+    /// fills `a` with four arguments, the handle first, before it uses `b`.
+    TextureLayout in 10 { Split, Joined, Packed }
+}
+
+/// A modifier of an op that is only ever assembled, by its code in the word.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting {
+    pub field: u32,
+    pub code: u64,
+}
+
+impl Modifier for Setting {
+    fn placed(self) -> (u128, u128) {
+        let shift = self.field * FIELD_BITS;
+        (((1 << FIELD_BITS) - 1) << shift, u128::from(self.code) << shift)
+    }
 }
 
 /// N of a warpgroup's matrix product: a multiple of 8, up to 256.
@@ -361,6 +407,12 @@ pub enum Flag {
     Multicast,
     /// `.IM2COL`.
     ImageToColumns,
+    /// `.CC`: writes the condition codes.
+    SetsCodes,
+    /// `.X` before Volta, or a [`CodeTest`]: reads them.
+    ReadsCodes,
+    /// `.S` before Maxwell: afterwards the lanes do as at a `SYNC`.
+    ThenSyncs,
 }
 
 impl Modifier for Flag {

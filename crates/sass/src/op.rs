@@ -186,7 +186,7 @@ ops! {
     LoadGlobal(d; base, uniform, offset),
     /// `LDG` with a predicate source: gives zeros, and reads nothing, where `valid` is false.
     LoadGlobalIf(d; base, uniform, offset, valid),
-    /// `LD`. As `LoadGlobal`.
+    /// `LD`. As `LoadGlobal`. On Maxwell, `uniform` is a predicate that says that the address is not a shared one.
     LoadGeneric(d; base, uniform, offset),
     /// `LDS`. `MemSize`, `AddressScale`.
     LoadShared(d; base, uniform, offset),
@@ -399,4 +399,101 @@ ops! {
     ProfilerEvent(; events, condition),
     /// `NOP`.
     Nop(;),
+
+    /// `XMAD`: the product of a half of `a` (`IntType`) and a half of `b` (`Source(IntType)`), placed as `Product` says,
+    /// plus what `Addend` makes of `c`. `Merge::High` puts the low half of `b` on top of the sum's.
+    ///
+    /// This op and those below are from before Volta. There `IntAdd` is `IADD`, and many ops take `SetsCodes`. Under
+    /// `ReadsCodes` a sum adds the carry, and a negated source is only inverted. `Alternate` is a 32-bit immediate.
+    ShortMulAdd(d; a, b, c),
+    /// `IMUL`: the low or `High` word of a product. `IntType`, `Source(IntType)`.
+    WordMul(d; a, b),
+    /// `IMAD`: `WordMul` plus `c`. The product (flag on `a`) or `c` may be negated. `Sum`, `Saturate`.
+    WordMulAdd(d; a, b, c),
+    /// `IMADSP`: a multiply-add of 16 or 24 bits of each source, for surface addresses.
+    PartMulAdd(d; a, b, c),
+    /// `ISCADD`: `(a << shift) + b`. Either may be negated. `Sum`.
+    ScaledAdd(d; a, b, shift),
+    /// `LEA`: as `ShiftAdd`, but `p` says that an address with this high word lies outside the shared window.
+    AddressAdd(d, p; a, b, c, shift),
+    /// `LOP`: the `Bitwise` function of sources that may be inverted, with its `ResultTest` in `p`.
+    Logic(d, p; a, b),
+    /// `SHL`. `Wrap`.
+    ShiftLeft(d; a, count),
+    /// `SHR`. `IntType` (S32, U32), `Wrap`.
+    ShiftRight(d; a, count),
+    /// `BFE`: PTX's `bfe`, with the position in the first byte of `field` and the length in the second. `IntType`
+    /// (S32, U32); `BitOrder::Reversed` reverses `a` first.
+    ExtractField(d; a, field),
+    /// `BFI`: puts `a` into that field of `c`.
+    InsertField(d; a, field, c),
+    /// `POPC` before Maxwell: counts the ones in `a & b`. Both may be inverted.
+    MaskedPopCount(d; a, b),
+    /// `ISET`: `IntCompare` into a register, as its `Truth`.
+    IntSet(d; a, b, combine),
+    /// `ICMP`: `if c Compare 0 { a } else { b }`. `IntType` (S32, U32).
+    SelectByInt(d; a, b, c),
+    /// `FCMP`: the same for a float `c`. `FlushToZero`.
+    SelectByFloat(d; a, b, c),
+    /// `PSETP`: `p = (a Bitwise b) BoolOp combine`, and `q` the same with the bracket negated.
+    PredicateLogic(p, q; a, b, combine),
+    /// `PSET`: the same into a register, as its `Truth`.
+    PredicateSet(d; a, b, combine),
+    /// `CSETP`: as `PredicateLogic`, of a `CodeTest`.
+    CodeCompare(p, q; combine),
+    /// `CSET`.
+    CodeSet(d; combine),
+    /// `DMNMX`: as `FloatMinMax`.
+    DoubleMinMax(d; a, b, minimum),
+    /// `DSET`: as `FloatSet`.
+    DoubleSet(d; a, b, combine),
+    /// `RRO`: prepares the source of `MUFU.EX2`, or turns radians into that of a sine or cosine. `Function` (Sin, Exp2).
+    RangeReduce(d; a),
+    /// `I2I`: from `Part` of a `Source(IntType)`, which may be negated and absolute, to `IntType`. `Saturate`.
+    ConvertInt(d; a),
+    /// `VADD`, `VABSDIFF`, `VMNMX`, `VSHL`, `VSHR`, `VSET`: PTX's scalar video instructions. `VideoOp`, `SecondOp`,
+    /// `IntType` and `Source(IntType)` of the parts that the swizzles select, `Signedness` of the result, `Saturate`.
+    Video(d; a, b, c),
+    /// `VADD4`, `VMNMX2` and the like, before Maxwell: `Video` in each byte or half whose bit is in `lanes`. The two
+    /// selectors say which elements of `b:a` each lane takes, and usually pick its own.
+    VideoLanes(d; a, b, c, lanes, a_selector, b_selector),
+    /// `VMAD`: as `Video`. `ResultShift`, `Sum`.
+    VideoMulAdd(d; a, b, c),
+    /// `VSETP`: `IntCompare` of parts.
+    VideoCompare(p, q; a, b, combine),
+    /// `LDSLK`: loads from shared memory, and sets `p` in the lanes that get their word's lock.
+    LoadLocked(d, p; base, uniform, offset),
+    /// `STSCUL`, `STSUL`: stores to shared memory and gives up the lock. `p` says whether it did.
+    StoreUnlocked(p; base, uniform, offset, data),
+    /// `TEXDEPBAR`: waits until at most `count` texture instructions are outstanding.
+    TextureBarrier(; count),
+    /// `SSY`, `PBK`, `PCNT`, `PRET`, `PLONGJMP`: pushes a `Token` with `target` on the warp's reconvergence stack.
+    PushToken(; target),
+    /// `SYNC`, `BRK`, `CONT`, `RET`, `LONGJMP`: the lanes wait for the innermost `Token` of that kind. It is popped once
+    /// no lane runs above it, and its lanes go on at its target. `CodeTest`.
+    PopToken(;),
+    /// `CAL`, `JCAL`: pushes `Token::Return` with the next instruction, and jumps. `Absolute`.
+    StackCall(; target),
+    /// `BAR.RED` before GK110: `Barrier` and `BarrierResult` in one.
+    BarrierReduce(d, p; id, threads, vote),
+    /// `SUCLAMP`: clamps the coordinate `a + offset` to the surface's bound `b`.
+    SurfaceClamp(d, p; a, b, offset),
+    /// `SUBFM`: merges the bit fields of three clamped coordinates.
+    SurfaceFields(d, p; a, b, c),
+    /// `SUEAU`: the upper part of a texel's address.
+    SurfaceAddress(d; a, b, c),
+    /// `SULDGA`: loads from the pair `base`, unless `valid` says that it is outside the surface.
+    SurfaceLoadAt(d; base, format, valid),
+    /// `SUSTGA`.
+    SurfaceStoreAt(; base, format, data, valid),
+    /// `IPA`: interpolates a fragment's attribute.
+    Interpolate(d; base, uniform, offset, factor, position),
+    /// `ALD`: loads an attribute of `vertex`.
+    LoadAttribute(d; base, uniform, offset, vertex),
+    /// `AST`.
+    StoreAttribute(; base, uniform, offset, data, vertex),
+    /// `OUT`: emits a vertex, or ends a primitive.
+    EmitVertex(d; state, stream),
+    /// `KIL`: discards the fragment. `CodeTest`.
+    Discard(;),
 }

@@ -34,6 +34,10 @@ pub enum Swizzle {
     High,
     /// `.H0_NH1`: exchanged, with the one that lands in the low lane negated, as a complex product needs.
     Crossed,
+    /// The byte that a video op reads, if not the first. It reads a second half as `High`.
+    Byte1,
+    Byte2,
+    Byte3,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -99,6 +103,11 @@ impl Operand {
 
     pub const fn constant(bank: u8, offset: u32) -> Operand {
         Operand { bank, ..Operand::new(OperandKind::Constant, offset) }
+    }
+
+    /// One of the [`DriverConstants`](crate::DriverConstants).
+    pub const fn driver_constant(offset: u32) -> Operand {
+        Operand::constant((offset >> 16) as u8, offset & 0xffff)
     }
 
     pub const fn special(register: SpecialRegister) -> Operand {

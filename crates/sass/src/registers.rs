@@ -1,6 +1,6 @@
 //! Which registers an instruction reads and writes.
 
-use crate::{Flag, Instruction, MAX_OPERANDS, Op, Operand, OperandKind};
+use crate::{Flag, Instruction, MAX_OPERANDS, Merge, Op, Operand, OperandKind};
 
 /// The register files whose hazards are the compiler's to avoid. Hardware tracks convergence barriers itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -9,6 +9,8 @@ pub enum RegisterFile {
     UniformGpr,
     Predicate,
     UniformPredicate,
+    /// The condition codes of the generations before Volta, as one register.
+    Codes,
 }
 
 impl RegisterFile {
@@ -32,19 +34,24 @@ impl Access {
     pub const GUARD: u8 = MAX_OPERANDS as u8;
     /// A predicate in the mask of `P2R` or `R2P`.
     pub const IMPLICIT: u8 = Access::GUARD + 1;
+    pub const CODES: Access = Access { file: RegisterFile::Codes, number: 0, slot: Access::IMPLICIT, word: 0 };
     /// The bound on [`Access::index`].
     pub const REGISTERS: usize = 336;
 
     /// Numbers the registers of all files densely, for tables.
     #[inline]
     pub fn index(self) -> usize {
-        [0, 256, 320, 328][self.file as usize] + usize::from(self.number)
+        // The codes take the place of RZ.
+        [0, 256, 320, 328, 255][self.file as usize] + usize::from(self.number)
     }
 }
 
 impl std::fmt::Display for Access {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{}", ["R", "UR", "P", "UP"][self.file as usize], self.number)
+        match ["R", "UR", "P", "UP"].get(self.file as usize) {
+            Some(prefix) => write!(f, "{prefix}{}", self.number),
+            None => f.write_str("CC"),
+        }
     }
 }
 
@@ -57,9 +64,15 @@ impl Instruction {
             self.visit_slot(slot, &mut visit);
         }
         match self.op {
-            Op::PredicatesToRegister => self.visit_mask(self.operands[1], self.operands[2], &mut visit),
+            Op::PredicatesToRegister if !self.has(Flag::ReadsCodes) => {
+                self.visit_mask(self.operands[1], self.operands[2], &mut visit)
+            }
             Op::ToUniform if self.has(Flag::Any) => self.visit_slot(1, &mut visit),
+            Op::HalfAdd | Op::HalfMul | Op::HalfMulAdd if !self.has(Merge::None) => self.visit_slot(0, &mut visit),
             _ => {}
+        }
+        if self.has(Flag::ReadsCodes) {
+            visit(Access::CODES);
         }
     }
 
@@ -69,8 +82,11 @@ impl Instruction {
         for slot in 0..self.op.definitions() {
             self.visit_slot(slot, &mut visit);
         }
-        if self.op == Op::RegisterToPredicates {
+        if self.op == Op::RegisterToPredicates && !self.has(Flag::SetsCodes) {
             self.visit_mask(self.operands[0], self.operands[1], &mut visit);
+        }
+        if self.has(Flag::SetsCodes) {
+            visit(Access::CODES);
         }
     }
 

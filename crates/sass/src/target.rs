@@ -1,7 +1,7 @@
 //! One architecture's view of the instruction set.
 
 use crate::form::{Form, Mismatch, Row, Spelling};
-use crate::{Arch, Control, Error, Instruction, Op, OperandKind, volta};
+use crate::{Arch, Control, Encoding, Error, Flag, Instruction, Op, OperandKind, older, volta};
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
@@ -17,17 +17,17 @@ pub struct Target {
     by_op: [OnceLock<Vec<(u64, Form)>>; Op::ALL.len()],
     /// For each family, its forms by the other five bits of the opcode.
     by_opcode: [OnceLock<Box<[Vec<&'static Form>; 32]>>; FAMILIES],
+    /// Before Volta, the forms that each value of [`older::key`] leaves possible.
+    by_key: OnceLock<Vec<Vec<&'static Form>>>,
     by_mnemonic: OnceLock<HashMap<&'static str, Vec<&'static Form>>>,
 }
 
 impl Target {
-    pub const INSTRUCTION_BYTES: u32 = 16;
-
     pub fn of(arch: Arch) -> &'static Target {
         static TARGETS: [OnceLock<Box<Target>>; Arch::ALL.len()] = [const { OnceLock::new() }; _];
         TARGETS[Arch::ALL.partition_point(|&other| other < arch)].get_or_init(|| {
             let (by_op, by_opcode) = ([const { OnceLock::new() }; _], [const { OnceLock::new() }; _]);
-            Box::new(Target { arch, by_op, by_opcode, by_mnemonic: OnceLock::new() })
+            Box::new(Target { arch, by_op, by_opcode, by_key: OnceLock::new(), by_mnemonic: OnceLock::new() })
         })
     }
 
@@ -35,18 +35,21 @@ impl Target {
         self.arch
     }
 
-    /// `word` is the instruction's 16 bytes, little-endian.
+    #[inline]
+    pub fn encoding(&self) -> Encoding {
+        self.arch.encoding()
+    }
+
+    /// `word` is one of [`Target::words`].
     pub fn decode(&self, word: u128, pc: u32) -> Result<Instruction, Error> {
         self.decode_with_form(word, pc).map(|(instruction, _)| instruction)
     }
 
-    /// Each word of some code, after its offset.
+    /// Each word of some code, after its offset. [`Encoding::append`] puts them together again.
     pub fn words<'a>(&self, code: &'a [u8]) -> Result<impl Iterator<Item = (u32, u128)> + use<'a>, Error> {
-        let (words, rest) = code.as_chunks();
-        if !rest.is_empty() || i32::try_from(code.len()).is_err() {
-            return Err(Error::BadSize { arch: self.arch, size: code.len() });
-        }
-        Ok((0..).step_by(Target::INSTRUCTION_BYTES as usize).zip(words.iter().copied().map(u128::from_le_bytes)))
+        let encoding = self.encoding();
+        let count = encoding.count(code).ok_or(Error::BadSize { arch: self.arch, size: code.len() })?;
+        Ok((0..count).map(move |index| (encoding.offset_of(index), encoding.word(code, index))))
     }
 
     pub fn decode_all(&self, code: &[u8]) -> Result<Vec<Instruction>, Error> {
@@ -59,6 +62,13 @@ impl Target {
                 if self.has(instruction.op) { mismatch.explain(instruction) } else { "it lacks the op".into() };
             Error::Unencodable { arch: self.arch, instruction: self.print(instruction, pc), reason }
         })
+    }
+
+    /// The instruction as some form takes it, which may be one with a long immediate, or nothing if none does.
+    #[inline]
+    pub fn fit(&self, instruction: Instruction) -> Option<Instruction> {
+        let forms = [instruction, instruction.with(Flag::Alternate)];
+        forms.into_iter().find(|instruction| self.encode_with_form(instruction, 0).is_ok())
     }
 
     /// The instruction as nvdisasm prints it, without the semicolon. One that has no form is listed slot by slot.
@@ -151,7 +161,7 @@ impl Target {
     #[inline]
     fn forms(&self, op: Op) -> &[(u64, Form)] {
         self.by_op[op as usize].get_or_init(|| {
-            let forms = rows().filter(|row| row.op == op).flat_map(|row| row.forms(self.arch));
+            let forms = rows(self.encoding()).filter(|row| row.op == op).flat_map(|row| row.forms(self.arch));
             forms.map(|form| (Form::signature(&form.defaults), form)).collect()
         })
     }
@@ -176,10 +186,33 @@ impl Target {
 
     #[inline]
     fn decode_with_form(&self, word: u128, pc: u32) -> Result<(Instruction, &'static Form), Error> {
+        let forms =
+            if self.encoding() == Encoding::Volta { self.forms_by_opcode(word) } else { self.forms_by_key(word) };
+        let found = forms.iter().find_map(|&form| Some((form.decode(word, pc)?, form)));
+        found.ok_or(Error::UnknownWord { arch: self.arch, word })
+    }
+
+    fn forms_by_key(&self, word: u128) -> &[&'static Form] {
+        let key = older::key(self.encoding());
+        let by_key = self.by_key.get_or_init(|| {
+            let mut by_key = vec![Vec::new(); 1 << key.width()];
+            for form in self.all_forms() {
+                let (fixed, free) = (key.read(form.fixed_bits), key.read(form.variable_bits));
+                let subsets = std::iter::successors(Some(free), |&subset| (subset != 0).then(|| (subset - 1) & free));
+                subsets.for_each(|subset| by_key[(fixed | subset) as usize].push(form));
+            }
+            by_key
+        });
+        &by_key[key.read(word) as usize]
+    }
+
+    #[inline]
+    fn forms_by_opcode(&self, word: u128) -> &[&'static Form] {
         let split = |word: u128| (word as usize % FAMILIES, word as usize / FAMILIES % 32);
         let (family, member) = split(word);
         let members = self.by_opcode[family].get_or_init(|| {
-            let mut ops: Vec<_> = rows().filter(|row| split(row.opcode.into()).0 == family).map(|row| row.op).collect();
+            let mut ops: Vec<_> =
+                rows(Encoding::Volta).filter(|row| split(row.opcode.into()).0 == family).map(|row| row.op).collect();
             ops.sort();
             ops.dedup();
             let mut members = Box::new([const { Vec::new() }; 32]);
@@ -189,13 +222,13 @@ impl Target {
             }
             members
         });
-        let found = members[member].iter().find_map(|&form| Some((form.decode(word, pc)?, form)));
-        found.ok_or(Error::UnknownWord { arch: self.arch, word })
+        &members[member]
     }
 }
 
-fn rows() -> impl Iterator<Item = &'static Row> {
-    volta::TABLES.into_iter().flatten()
+fn rows(encoding: Encoding) -> impl Iterator<Item = &'static Row> {
+    let tables: &[&[Row]] = if encoding == Encoding::Volta { &volta::TABLES } else { &older::TABLES };
+    tables.iter().copied().flatten()
 }
 
 fn is_uniform(form: &Form) -> bool {

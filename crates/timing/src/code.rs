@@ -236,18 +236,21 @@ fn decode(
     let is_product = effect == Effect::GroupProduct;
     let ends_group = (is_product && i.has(Flag::EndsGroup)).then_some(GROUP_COUNTER);
     let constant = i.sources().iter().find(|operand| operand.kind == OperandKind::Constant).filter(|_| !has_access);
+    let has_counters = target.encoding().has_counters();
     let reads_banks = !timing.writes_late && unit != Unit::Tensor;
     Decoded {
         stall: control.stall.max(1 + u8::from(control.yields)),
         minimum_stall: timing.minimum_stall.max(1),
-        wait_mask: (control.wait_mask | others) & ((1 << GROUP_COUNTER) - 1),
+        wait_mask: (control.wait_mask | others) & if has_counters { (1 << GROUP_COUNTER) - 1 } else { 0 },
         write_counter: control.write_counter.or(ends_group).unwrap_or(NO_COUNTER),
         read_counter: control.read_counter.unwrap_or(NO_COUNTER),
         counted,
         count,
         reason: match timing.queue {
             _ if is_product => Stall::Tensor,
-            Some(sass::Queue::Global | sass::Queue::Texture | sass::Queue::Bulk) => Stall::LongLatency,
+            Some(sass::Queue::Global | sass::Queue::OrderedGlobal | sass::Queue::Texture | sass::Queue::Bulk) => {
+                Stall::LongLatency
+            }
             _ if timing.writes_late => Stall::ShortLatency,
             _ => Stall::FixedLatency,
         },
@@ -278,10 +281,12 @@ fn decode(
 fn unit(i: &Instruction, timing: &sass::Timing, pipeline: &Pipeline) -> (Unit, u32) {
     let multiplier = if pipeline.fma_interval < pipeline.multiply_interval { Unit::Multiply } else { Unit::Fma };
     match (timing.pipe, i.op) {
-        (Pipe::Alu, _) => (Unit::Alu, pipeline.alu_interval),
         (Pipe::Fma, Op::FloatAdd | Op::FloatMul | Op::FloatMulAdd | Op::QuadAdd) => (Unit::Fma, pipeline.fma_interval),
+        (Pipe::Fma, Op::Move | Op::Select | Op::IntAdd | Op::Logic) => (Unit::Fma, pipeline.fma_interval),
+        (Pipe::Alu, Op::WordMul | Op::WordMulAdd) => (multiplier, pipeline.multiply_interval),
         (Pipe::Fma, Op::IntMulAddWide | Op::IntMulAddHigh) => (multiplier, 2 * pipeline.multiply_interval),
         (Pipe::Fma, _) => (multiplier, pipeline.multiply_interval),
+        (Pipe::Alu, _) => (Unit::Alu, pipeline.alu_interval),
         (Pipe::Half, _) => (Unit::Half, pipeline.half_interval),
         (Pipe::Double, Op::HalfMulAdd) => (Unit::Tensor, 2),
         (Pipe::Double, _) => (Unit::Double, pipeline.double_interval),
@@ -294,6 +299,7 @@ fn unit(i: &Instruction, timing: &sass::Timing, pipeline: &Pipeline) -> (Unit, u
         (Pipe::Transcendental, _) => (Unit::Transcendental, pipeline.transcendental_interval),
         (Pipe::Memory, _) => (Unit::Memory, pipeline.memory_interval),
         (Pipe::Constant, _) => (Unit::Constant, timing.issue_interval.into()),
+        (Pipe::Texture, Op::LoadGlobal) => (Unit::Memory, pipeline.memory_interval),
         (Pipe::Texture, _) => (Unit::Texture, pipeline.texture_interval),
         (Pipe::Control, Op::Nop) => (Unit::Control, 1),
         (Pipe::Control, _) => (Unit::Control, pipeline.control_interval.max(timing.issue_interval.into())),
@@ -352,7 +358,9 @@ fn effect(i: &Instruction, timing: &sass::Timing, has_access: bool) -> Effect {
         Op::StoreAsync | Op::ReduceAsync => Effect::Access(Kind::Store),
         Op::CopyAsync => Effect::Access(Kind::AsyncCopy),
         Op::LoadMatrix | Op::StoreMatrix => Effect::Access(Kind::Matrix),
-        Op::StoreGlobal | Op::StoreGeneric | Op::StoreShared | Op::StoreLocal => Effect::Access(Kind::Store),
+        Op::StoreGlobal | Op::StoreGeneric | Op::StoreShared | Op::StoreLocal | Op::StoreUnlocked => {
+            Effect::Access(Kind::Store)
+        }
         Op::AtomicGlobal | Op::AtomicGeneric | Op::AtomicShared if !i.operands[0].is_hardwired() => {
             Effect::Access(Kind::Atomic)
         }
@@ -361,7 +369,7 @@ fn effect(i: &Instruction, timing: &sass::Timing, has_access: bool) -> Effect {
         Op::Shuffle | Op::TransposeMatrix => Effect::Exchange,
         Op::LoadConstant if timing.writes_late => Effect::LoadConstant,
         op if is_group_product(op) => Effect::GroupProduct,
-        Op::Barrier if !i.has(BarrierMode::Arrive) => Effect::Barrier,
+        Op::Barrier | Op::BarrierReduce if !i.has(BarrierMode::Arrive) => Effect::Barrier,
         Op::ClusterWait => Effect::ClusterBarrier,
         Op::MemoryFence if matches!(i.get(), Scope::Cta | Scope::Sm) => Effect::BlockFence,
         Op::MemoryFence => Effect::DeviceFence,

@@ -23,7 +23,7 @@ fn in_function(target: &Target, function: &Function) -> Result<Vec<String>> {
         function.indirect_branches.iter().map(|branch| (branch.offset, &branch.targets)).collect();
     let hazards = target.verify(&code, &|offset| tables.get(&offset).map_or_else(Vec::new, |&targets| targets.clone()));
     let line =
-        |pc: u32| format!("    /*{pc:04x}*/ {}", target.print(&code[(pc / Target::INSTRUCTION_BYTES) as usize], pc));
+        |pc: u32| format!("    /*{pc:04x}*/ {}", target.print(&code[target.encoding().index_of(pc) as usize], pc));
     let describe = |sass::Hazard { offset, earlier, fault }| {
         let before = if earlier == offset { String::new() } else { line(earlier) + "\n" };
         format!("{}+{offset:#x} ({}): {fault}\n{before}{}", function.name, target.arch(), line(offset))

@@ -7,7 +7,7 @@ use super::control::LONGEST_STALL;
 use super::expand::{Line, Mark};
 use super::op::Address;
 
-const BYTES: u32 = Target::INSTRUCTION_BYTES;
+const BYTES: u32 = 16;
 /// Code is padded to whole lines of the instruction cache, with one line to spare for the prefetcher.
 const CACHE_LINE: usize = 128;
 

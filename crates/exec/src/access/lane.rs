@@ -34,7 +34,7 @@ impl AddressSpace {
     /// The space that a generic address is in, and its address there.
     #[inline(always)]
     pub fn narrowed(self, windows: &Windows, address: u64) -> (Self, u64) {
-        let (window, offset) = (address >> 32 << 32, address & u64::from(u32::MAX));
+        let (window, offset) = (address & !windows.offsets, address & windows.offsets);
         match self {
             Self::Generic if window == windows.shared => (Self::Shared, offset),
             Self::Generic if window == windows.local => (Self::Local, offset),

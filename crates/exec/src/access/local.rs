@@ -48,14 +48,15 @@ impl Places {
         bytes: u32,
     ) -> Option<Self> {
         let (at, first, splat) = (At::warp(warp), mask.trailing_zeros() as usize % LANES, S::Eight::splat);
+        let (windows, mut top) = (&context.grid.windows, STACK_TOP - 1);
         if addresses.width == u64::MAX {
+            top += windows.local as u32;
             let same_window = mask & !addresses.high.row(at).lanes_equal::<S>(addresses.high.lane(at, first)) == 0;
-            if !same_window || addresses.of_lane(at, first) >> 32 != context.grid.windows.local >> 32 {
+            if !same_window || addresses.of_lane(at, first) & !windows.offsets != windows.local {
                 return None;
             }
         }
-        let (leader, top) =
-            (addresses.low.lone_lane(at, first), (STACK_TOP - 1).wrapping_sub(addresses.narrow_bias(at)));
+        let (leader, top) = (addresses.low.lone_lane(at, first), top.wrapping_sub(addresses.narrow_bias(at)));
         let mut depths: [S::Eight; 4] = bytemuck::cast(S::blend(mask, addresses.low.wide::<S>(at), S::splat(leader)));
         let [mut spread, mut deepest, mut misaligned] = [splat(0); 3];
         for depth in &mut depths {

@@ -76,7 +76,8 @@ impl<'a, const WIDE: bool> Spans<'a, WIDE> {
             return Some(span);
         }
         let address = join(low, high).wrapping_add(addresses.bias(at));
-        let in_window = |window: u64| self.reference.space == AddressSpace::Generic && address >> 32 == window >> 32;
+        let in_window =
+            |window: u64| self.reference.space == AddressSpace::Generic && address & !grid.windows.offsets == window;
         if in_window(grid.windows.local) {
             return None;
         }
@@ -87,7 +88,7 @@ impl<'a, const WIDE: bool> Spans<'a, WIDE> {
             (extent.host, address - extent.address, size)
         } else {
             let (host, origin, size) = gang.seats[warp % WARPS].usable_shared(grid);
-            (host, (address as u32).wrapping_sub(origin).into(), size.into())
+            (host, ((address & grid.windows.offsets) as u32).wrapping_sub(origin).into(), size.into())
         };
         let after = size.checked_sub(offset + u64::from(self.bytes))?;
         if address & u64::from(self.bytes - 1) != 0 {

@@ -31,6 +31,8 @@ pub(crate) struct Block {
     pub released: u32,
     /// For each of those, the count and the truth of a reducing barrier.
     pub results: [(u32, bool); 32],
+    /// Before Maxwell, the locks of shared memory's words.
+    pub locks: [u64; 16],
 }
 
 impl Block {

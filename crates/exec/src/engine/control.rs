@@ -2,7 +2,7 @@
 //!
 //! On entry every warp of the path has been moved on to the next instruction with all its lanes.
 
-use sass::{BarrierMode, BranchMode};
+use sass::{BarrierMode, BranchMode, Encoding, Token};
 
 use super::convergence::MIXED;
 use super::dispatch::{Slice, YIELD_COST};
@@ -12,6 +12,7 @@ use super::masks::{Active, Bits, LANES, Masks, WARPS};
 use super::operation::Control;
 use super::paths::{Arrival, IDLE, Path, Settled, Wait};
 use super::registers::{At, Condition, Row, Rows, Source, join};
+use super::stack;
 use super::step::{LaneFault, Outcome};
 use super::team::Context;
 use crate::fault::FaultKind;
@@ -113,9 +114,9 @@ pub(super) fn wait_all(gang: &mut Gang, context: &mut Context<'_>, pc: u32, acti
 #[inline(always)]
 fn wait(gang: &mut Gang, context: &mut Context<'_>, warp: usize, path: Path, on: Wait) -> Outcome {
     if let Wait::Block(arrival) = on
-        && path.lanes == gang.paths.live[warp]
+        && (path.lanes == gang.paths.live[warp] || is_stacked(context))
     {
-        gang.paths.set_aside(warp, Path { pc: path.pc + 1, ..path });
+        gang.paths.set_aside(warp, Path { pc: path.pc.wrapping_add(1), lanes: gang.paths.lanes[warp] });
         gang.paths.pc[warp] = IDLE;
         arrive(gang, context, warp, arrival);
         return Ok(());
@@ -123,6 +124,12 @@ fn wait(gang: &mut Gang, context: &mut Context<'_>, warp: usize, path: Path, on:
     withdraw(gang, warp, path.lanes);
     gang.paths.block(warp, path, on, path.pc + 1);
     settle(gang, context, warp, path.lanes)
+}
+
+/// Whether the code is from before Volta, where any path of a warp arrives at a barrier for all of it.
+#[inline(always)]
+fn is_stacked(context: &Context<'_>) -> bool {
+    context.grid.launch.program.arch.encoding() != Encoding::Volta
 }
 
 /// Whether every lane of the active warps has a mask of all ones in `source`.
@@ -159,6 +166,7 @@ pub(super) fn run<S: Simd>(
 ) -> Outcome {
     context.worker.fuel -= 1;
     match control {
+        Control::Stacked(stacked) => return stack::run(gang, context, stacked, pc, active, slice),
         Control::Yield => context.worker.fuel -= YIELD_COST,
         Control::Poll { test, outcome } => {
             test(gang, active, context)?;
@@ -189,13 +197,22 @@ pub(super) fn run<S: Simd>(
                 }
             }
             Control::Jump { base, offset, is_call } => {
+                let is_stacked = is_stacked(context);
+                if is_call && is_stacked {
+                    let pushed = gang.paths.push_token(warp, Token::Return, pc + 1);
+                    pushed.map_err(|kind| LaneFault::of_lanes(kind, warp, path.lanes))?;
+                }
                 withdraw(gang, warp, path.lanes);
                 for ([low, high], lanes) in Row::groups::<S, _>(offset.map(|source| row(gang, source)), path.lanes) {
                     let address = base.wrapping_add(join(low, high));
                     let pc = match context.grid.launch.program.index_of(address) {
                         Some(pc) => pc,
-                        None if is_call && (HOST_FUNCTIONS..1 << 32).contains(&address) => {
+                        None if (is_call || is_stacked) && (HOST_FUNCTIONS..1 << 32).contains(&address) => {
                             host_call::call(gang, context, warp, lanes, address)?;
+                            if is_stacked {
+                                stack::wait(gang, warp, Token::Return, lanes)?;
+                                continue;
+                            }
                             pc + 1
                         }
                         None => return Err(LaneFault::of_lanes(FaultKind::InvalidPc(address), warp, lanes)),
@@ -237,7 +254,7 @@ pub(super) fn run<S: Simd>(
                     gang.paths.give_way(warp, Path { pc: pc + 1, lanes });
                 }
             }
-            Control::Poll { .. } => {}
+            Control::Poll { .. } | Control::Stacked(_) => {}
             Control::ClusterWait if path.lanes & gang.cluster_arrivals[warp] == 0 => {}
             Control::ClusterWait => wait(gang, context, warp, path, Wait::Block(Arrival::CLUSTER))?,
             Control::Barrier { id, threads, packed, mode, vote } => {

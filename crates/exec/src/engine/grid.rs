@@ -72,10 +72,16 @@ impl<'a> Grid<'a> {
         let own_bytes = Self::check(launch)?;
         let reserved = reserved_shared(launch, own_bytes);
         let shared_bytes = own_bytes.max(reserved.end);
+        let places = launch.program.arch.driver_constants();
         let windows = launch.memory.windows();
+        let windows =
+            if places.has_low_windows { Windows { parameters: windows.parameters, ..Windows::LOW } } else { windows };
         let bank0 = bank0(launch, windows, reserved, shared_bytes);
         let mut banks = [Bank { start: std::ptr::null(), size: 0 }; CONSTANT_BANKS];
-        banks[0] = Bank { start: bank0.as_ptr().cast(), size: size_of_val(&bank0[..]) as u32 };
+        banks[0] = Bank { start: bank0.as_ptr().cast(), size: (size_of_val(&bank0[..]) as u32).min(BANK_BYTES) };
+        if let Some(rest) = bank0.get(BANK_BYTES as usize / size_of::<Row>()..) {
+            banks[1] = Bank { start: rest.as_ptr().cast(), size: size_of_val(rest) as u32 };
+        }
         let mut owners = Vec::new();
         for bank in launch.constant_banks.iter().filter(|bank| bank.size > 0) {
             let range = launch.memory.range(bank.address, bank.size.into());
@@ -207,11 +213,11 @@ fn reserved_shared(launch: &Launch<'_>, own_bytes: u32) -> Range<u32> {
     }
 }
 
-/// Constant bank 0, as NVIDIA's driver fills it.
+/// Constant bank 0, and after it Fermi's bank 1, as NVIDIA's driver fills it.
 fn bank0(launch: &Launch<'_>, windows: Windows, reserved: Range<u32>, shared_bytes: u32) -> Vec<Row> {
     let places = launch.program.arch.driver_constants();
     let size = places.parameters as usize + launch.parameters.len();
-    let mut rows = vec![Row::splat(0); size.div_ceil(size_of::<Row>())];
+    let mut rows = vec![Row::splat(0); size.max(places.bank3_address as usize + 8).div_ceil(size_of::<Row>())];
     let bank: &mut [u8] = bytemuck::cast_slice_mut(&mut rows);
     bank[places.parameters as usize..size].copy_from_slice(launch.parameters);
     let mut put = |offset: Option<u32>, words: &[u32]| {
@@ -224,8 +230,9 @@ fn bank0(launch: &Launch<'_>, windows: Windows, reserved: Range<u32>, shared_byt
     let [workspace_low, workspace_high] = split(launch.grid_workspace.unwrap_or(0));
     put(Some(places.block_size), &launch.block);
     put(Some(places.grid_size), &launch.grid);
-    put(places.shared_window, &split(windows.shared));
-    put(Some(places.local_window), &split(windows.local));
+    let window_words = if places.has_low_windows { 1 } else { 2 };
+    put(places.shared_window, &split(windows.shared)[..window_words]);
+    put(Some(places.local_window), &split(windows.local)[..window_words]);
     put(Some(places.stack_pointer), &[STACK_TOP]);
     put(Some(places.dynamic_shared_size), &[launch.dynamic_shared_bytes]);
     put(Some(places.grid_id), &split(launch.grid_id));
@@ -233,7 +240,7 @@ fn bank0(launch: &Launch<'_>, windows: Windows, reserved: Range<u32>, shared_byt
     put(places.bank0_address, &split(windows.parameters));
     put(Some(places.bank3_address), &split(bank3));
     put(places.parameters_address, &split(windows.parameters + u64::from(places.parameters)));
-    put(Some(places.sm_count), &[launch.multiprocessors]);
+    put(places.sm_count, &[launch.multiprocessors]);
     put(places.reserved_shared_size, &[reserved.len() as u32]);
     put(places.reserved_shared_places.map(|[scratch, _]| scratch), &[reserved.start]);
     put(places.reserved_shared_places.map(|[_, end]| end), &[reserved.end]);

@@ -13,5 +13,6 @@ pub(crate) mod masks;
 pub(crate) mod operation;
 pub(crate) mod paths;
 pub(crate) mod registers;
+pub(crate) mod stack;
 pub(crate) mod step;
 pub(crate) mod team;

@@ -3,6 +3,7 @@
 use sass::{BarrierMode, BranchMode};
 
 use super::registers::{Condition, Source};
+use super::stack::Stacked;
 use super::step::Compiled;
 
 pub(crate) struct Operation {
@@ -77,6 +78,7 @@ pub(crate) enum Control {
         outcome: Condition,
     },
     ClusterWait,
+    Stacked(Stacked),
     Barrier {
         id: Source,
         threads: Source,

@@ -3,10 +3,11 @@
 //! A warp runs one path until that blocks, exits or yields, then the one that it set aside last. Vendor code relies on
 //! this, because the paths of a warp share its uniform registers. Paths join only where an instruction says so.
 
-use sass::BarrierMode;
+use sass::{BarrierMode, Token};
 
 use super::convergence::Convergence;
 use super::masks::{Masks, WARPS};
+use super::stack::Stack;
 use crate::fault::FaultKind;
 
 /// The `pc` of a warp that has nothing to run.
@@ -65,6 +66,7 @@ struct Warp {
     fruitless_yields: u32,
     /// Whether lanes have left a convergence barrier early, after which its members mean little.
     scattered: bool,
+    stack: Stack,
 }
 
 /// What became of a warp whose path ended.
@@ -95,6 +97,7 @@ impl Paths {
         for warp in &mut self.warps {
             (warp.fruitless_yields, warp.scattered) = (0, false);
             warp.returns.clear();
+            warp.stack.clear();
         }
     }
 
@@ -114,15 +117,32 @@ impl Paths {
     /// Takes up the path that was set aside last, and says whether there was one.
     #[inline(always)]
     pub fn resume(&mut self, warp: usize) -> bool {
-        let next = self.warps[warp % WARPS].ready.pop();
+        let Warp { ready, stack, .. } = &mut self.warps[warp % WARPS];
+        if stack.covers(ready.len()) {
+            stack.unwind(ready);
+        }
+        let next = ready.pop();
         self.run(warp, next.unwrap_or(Path { pc: IDLE, lanes: 0 }));
         next.is_some()
+    }
+
+    #[inline(always)]
+    pub fn stack(&mut self, warp: usize) -> &mut Stack {
+        &mut self.warps[warp % WARPS].stack
+    }
+
+    #[inline(always)]
+    pub fn push_token(&mut self, warp: usize, token: Token, pc: u32) -> Result<(), FaultKind> {
+        let Warp { ready, stack, .. } = &mut self.warps[warp % WARPS];
+        stack.push(token, pc, ready.len())
     }
 
     /// Exchanges the running path with the one that was set aside last, if `wanted` says so of the two.
     pub fn swap_if(&mut self, warp: usize, wanted: impl FnOnce(Path, Path) -> bool) {
         let running = Path { pc: self.pc[warp], lanes: self.lanes[warp] };
-        if let Some(other) = self.warps[warp % WARPS].ready.last_mut().filter(|other| wanted(running, **other)) {
+        let Warp { ready, stack, .. } = &mut self.warps[warp % WARPS];
+        let is_free = !stack.covers(ready.len());
+        if let Some(other) = ready.last_mut().filter(|other| is_free && wanted(running, **other)) {
             let other = std::mem::replace(other, running);
             self.run(warp, other);
         }
@@ -226,7 +246,12 @@ impl Paths {
     /// The paths that are not running, each where it will go on.
     pub fn others(&self, warp: usize) -> impl Iterator<Item = Path> {
         let state = &self.warps[warp];
-        state.ready.iter().copied().chain(state.waiting.iter().map(|waiter| Path { pc: waiter.resume, ..waiter.path }))
+        state
+            .ready
+            .iter()
+            .copied()
+            .chain(state.stack.waiting())
+            .chain(state.waiting.iter().map(|waiter| Path { pc: waiter.resume, ..waiter.path }))
     }
 
     /// Where a blocked warp waits.

@@ -346,6 +346,9 @@ impl Predicate {
     /// Takes what is written to PT.
     pub const DISCARD: Self = Self(15);
 
+    /// No instruction needs this many temporaries, so it keeps its value.
+    pub const LAST_TEMPORARY: Self = Self(30);
+
     /// Where a collective keeps its predicate.
     const STAGED: Self = Self(31);
 

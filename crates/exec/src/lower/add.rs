@@ -9,14 +9,14 @@ use crate::engine::registers::{Condition, Slot, Source};
 
 /// One term of a sum. `-x` is `~x` with a carry in.
 #[derive(Clone, Copy)]
-struct Term {
-    source: Source,
-    inverted: bool,
-    plus_one: bool,
+pub(super) struct Term {
+    pub source: Source,
+    pub inverted: bool,
+    pub plus_one: bool,
 }
 
 impl Term {
-    fn new(source: Source, operand: Operand) -> Self {
+    pub fn new(source: Source, operand: Operand) -> Self {
         Self { source, inverted: operand.is_negated() || operand.is_inverted(), plus_one: operand.is_negated() }
     }
 }
@@ -27,7 +27,7 @@ impl Lowering<'_> {
     }
 
     /// Adds up to three terms and two carries, in the cheapest step that serves.
-    fn sum(&mut self, d: Slot, [p, q]: [Condition; 2], terms: &[Term], carries: &[Condition]) -> Lowered {
+    pub(super) fn sum(&mut self, d: Slot, [p, q]: [Condition; 2], terms: &[Term], carries: &[Condition]) -> Lowered {
         let zero = Term { source: self.immediate(0), inverted: false, plus_one: false };
         let mut terms: Vec<Term> =
             terms.iter().copied().filter(|term| term.inverted || !self.is_zero(term.source)).collect();

@@ -49,7 +49,7 @@ impl Lowering<'_> {
         compute!(self, [; p] = |a, b| ([], [a == b]));
     }
 
-    fn test_integers(&mut self, p: Condition, comparison: IntCompare, signed: bool, a: Source, b: Source) {
+    pub(super) fn test_integers(&mut self, p: Condition, comparison: IntCompare, signed: bool, a: Source, b: Source) {
         let invert = matches!(comparison, IntCompare::Ne | IntCompare::Ge | IntCompare::Le | IntCompare::True);
         let (p, comparison) = (p.inverted_if(invert), if invert { comparison.negated() } else { comparison });
         let (a, b) = if comparison == IntCompare::Gt { (b, a) } else { (a, b) };

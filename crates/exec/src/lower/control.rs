@@ -1,6 +1,6 @@
 //! Branches, calls, barriers and collectives.
 
-use sass::{BarrierMode, BranchMode, Flag, Instruction, Op, Operand, OperandKind, Target};
+use sass::{BarrierMode, BranchMode, Flag, Instruction, Op, Operand, OperandKind};
 
 use super::bits::A;
 use super::{Lowered, Lowering, Refused, STAGED, condition, failing, flag, is_uniform, split};
@@ -36,7 +36,7 @@ fn barrier_number(operand: Operand) -> Result<u8, Refused> {
 
 impl Lowering<'_> {
     /// The code address of a target, or of an absolute address in an immediate.
-    fn address(&self, target: Operand) -> u64 {
+    pub(super) fn address(&self, target: Operand) -> u64 {
         match target.kind {
             OperandKind::Target => self.section.address.wrapping_add_signed((target.value as i32).into()),
             _ => target.value.into(),
@@ -104,14 +104,14 @@ impl Lowering<'_> {
             Op::Sleep => other(Control::Yield, second),
             Op::Barrier
                 if first.kind == OperandKind::Immediate
-                    && second == Operand::immediate(0)
+                    && [Operand::immediate(0), Operand::RZ].contains(&second)
                     && i.has(BarrierMode::Sync) =>
             {
                 Action::SyncThreads { id: first.value as u8 }
             }
             Op::Barrier => {
-                let (packed, [id, threads]) =
-                    ([first.kind, second.kind] == [OperandKind::Gpr; 2], self.sources([first, second]));
+                let packed = [first.kind, second.kind] == [OperandKind::Gpr; 2] && self.needed_codes.is_none();
+                let [id, threads] = self.sources([first, second]);
                 other(Control::Barrier { id, threads, packed, mode: i.get(), vote: condition(third) }, Operand::PT)
             }
             _ => return Ok(None),
@@ -165,9 +165,9 @@ impl Lowering<'_> {
     }
 
     pub(super) fn load_address(&mut self, index: usize, i: &Instruction) {
-        let own = Operand::target(index as u32 * Target::INSTRUCTION_BYTES);
+        let own = Operand::target(self.section.encoding.offset_of(index as u32));
         let address = self.address(if i.operands[1].kind == OperandKind::Target { i.operands[1] } else { own });
-        for (d, word) in self.results::<2>(i.operands[0]).into_iter().zip(split(address)) {
+        for (d, word) in self.results::<2>(i.operands[0]).into_iter().zip(split(address)).take(i.width(0) as usize) {
             let word = self.immediate(word);
             self.copy(d, word);
         }

@@ -46,7 +46,7 @@ impl Lowering<'_> {
     }
 
     /// Two words to write, of which the second is discarded unless the result has 64 bits.
-    fn any_result(&mut self, operand: Operand, bits: u32) -> [Slot; 2] {
+    pub(super) fn any_result(&mut self, operand: Operand, bits: u32) -> [Slot; 2] {
         if bits == 64 { self.results(operand) } else { [self.result(operand), self.result(Operand::RZ)] }
     }
 

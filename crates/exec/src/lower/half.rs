@@ -63,7 +63,7 @@ impl Lowering<'_> {
         let (mut a, format) = (self.source(operand), format(i));
         let (keep, mut flip) = sign_masks(operand, SIGNS);
         match operand.swizzle {
-            Swizzle::Both => {}
+            Swizzle::Both | Swizzle::Byte1 | Swizzle::Byte2 | Swizzle::Byte3 => {}
             Swizzle::Crossed => {
                 let d = self.temporary();
                 compute!(self, rare d = |a| a.rotate_left(16));

@@ -3,7 +3,9 @@
 use std::marker::PhantomData;
 use std::sync::atomic::{Ordering, fence};
 
-use sass::{AddressScale, AtomicOp, AtomicType, Flag, Instruction, MemSize, Op, Operand, Order, Scope, Space};
+use sass::{
+    AddressScale, AtomicOp, AtomicType, Flag, Instruction, MemSize, Op, Operand, OperandKind, Order, Scope, Space,
+};
 
 use super::bits::A;
 use super::{Lowered, Lowering, Refused, flag};
@@ -16,8 +18,9 @@ use crate::engine::masks::Bits;
 use crate::engine::registers::{At, Condition, Slot};
 use crate::fault::AccessKind;
 
-fn space_of(op: Op) -> AddressSpace {
+fn space_of(op: Op, sees_windows: bool) -> AddressSpace {
     match op {
+        Op::LoadGeneric | Op::StoreGeneric if !sees_windows => AddressSpace::Global,
         Op::LoadGlobal | Op::StoreGlobal | Op::AtomicGlobal | Op::ReduceGlobal => AddressSpace::Global,
         Op::LoadShared | Op::StoreShared | Op::AtomicShared => AddressSpace::Shared,
         Op::LoadLocal | Op::StoreLocal => AddressSpace::Local,
@@ -82,7 +85,7 @@ impl Lowering<'_> {
     ) -> Reference {
         let (wide, zero) = (space.is_wide(), self.immediate(0));
         let base = if wide && !i.has(Flag::Narrow) { self.words(base) } else { [self.source(base), zero] };
-        let uniform = (!uniform.is_hardwired() && !uniform.is_descriptor())
+        let uniform = (uniform.kind == OperandKind::UniformGpr && !uniform.is_hardwired() && !uniform.is_descriptor())
             .then(|| if wide { self.words(uniform) } else { [self.source(uniform), zero] });
         self.sites = self.sites.wrapping_add(1);
         let mut reference =
@@ -118,7 +121,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn load(&mut self, i: &Instruction) {
-        let ([d, base, uniform, offset, ..], size, space) = (i.operands, i.get::<MemSize>(), space_of(i.op));
+        let ([d, base, uniform, offset, ..], size, space) =
+            (i.operands, i.get::<MemSize>(), space_of(i.op, self.sees_windows));
         let reference = self.reference(i, space, AccessKind::Load, size.bytes(), [base, uniform, offset]);
         let is_strong = space.is_wide() && matches!(i.get(), Order::Strong | Order::Mmio);
         if is_strong {
@@ -178,7 +182,7 @@ impl Lowering<'_> {
 
     pub(super) fn store(&mut self, i: &Instruction) {
         let ([base, uniform, offset, data, ..], bytes, space) =
-            (i.operands, i.get::<MemSize>().bytes(), space_of(i.op));
+            (i.operands, i.get::<MemSize>().bytes(), space_of(i.op, self.sees_windows));
         let reference = self.reference(i, space, AccessKind::Store, bytes, [base, uniform, offset]);
         self.store_from(data, reference);
     }
@@ -204,7 +208,13 @@ impl Lowering<'_> {
         if i.has(AtomicOp::Count) {
             data = Operand::immediate(1);
         }
-        let reference = self.reference(i, space_of(i.op), AccessKind::Atomic, ty.bytes(), [base, uniform, offset]);
+        let reference = self.reference(
+            i,
+            space_of(i.op, self.sees_windows),
+            AccessKind::Atomic,
+            ty.bytes(),
+            [base, uniform, offset],
+        );
         let d = i.definitions().first().filter(|d| !d.is_hardwired());
         // Shared memory has no adder for floats or for 64 bits. A generic atomic says so, and ptxas then runs a loop.
         let is_swap = matches!(update, Update::CompareSwap { .. } | Update::Combine(lanes::AtomicOp::Exch, _));

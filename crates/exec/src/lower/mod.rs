@@ -51,12 +51,13 @@ mod float;
 mod half;
 mod matrix;
 mod memory;
+mod older;
 mod special;
 mod texture;
 mod warp;
 
 pub(crate) use asynchronous::copy_counters;
-use sass::{Arch, AtomicOp, Flag, Instruction, Op, Operand, OperandKind};
+use sass::{Arch, AtomicOp, Encoding, Flag, Instruction, Op, Operand, OperandKind};
 
 use crate::access::Observed;
 use crate::engine::gang::Gang;
@@ -85,6 +86,11 @@ pub(crate) struct Lowering<'a> {
     has_transaction_counts: bool,
     /// See [`copy_counters`].
     copy_counters: u8,
+    /// Whether a generic address may be other than a global one.
+    sees_windows: bool,
+    /// Before Volta, the condition codes that each instruction must compute, and those of the current one.
+    needed_codes: Option<Vec<older::Codes>>,
+    codes: older::Codes,
     layout: &'a mut Layout,
     /// The section being lowered, and all that its calls can reach.
     section: &'a Placed,
@@ -130,6 +136,7 @@ impl<'a> Lowering<'a> {
         level: SimdLevel,
         arch: Arch,
         copy_counters: u8,
+        sees_windows: bool,
         layout: &'a mut Layout,
         section: &'a Placed,
         sections: &'a [Placed],
@@ -139,6 +146,9 @@ impl<'a> Lowering<'a> {
             level,
             has_transaction_counts: arch >= Arch::SM90,
             copy_counters,
+            sees_windows,
+            needed_codes: (arch.encoding() != Encoding::Volta).then(|| older::needed_codes(section)),
+            codes: older::Codes::default(),
             layout,
             section,
             sections,
@@ -156,10 +166,17 @@ impl<'a> Lowering<'a> {
         self.references.clear();
         (self.temporaries, self.temporary_predicates) = (0, 0);
         let guard = condition(instruction.guard);
-        if let Some(operation) = self.control(index, instruction)? {
+        if let Some(needed) = &self.needed_codes {
+            self.codes = needed[index];
+            if let Some(operation) = self.older_control(index, instruction)? {
+                return Ok(operation);
+            }
+            self.older_effect(index, instruction)?;
+        } else if let Some(operation) = self.control(index, instruction)? {
             return Ok(operation);
+        } else {
+            self.effect(index, &self.staged(index, instruction))?;
         }
-        self.effect(index, &self.staged(index, instruction))?;
         // Votes and reductions into a uniform register read the active lanes, so they widen the mask themselves.
         let reads_lanes = matches!(instruction.op, Op::Vote | Op::WarpReduce | Op::ToUniform | Op::Elect);
         let action = match self.steps.len() {

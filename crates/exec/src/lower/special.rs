@@ -31,6 +31,11 @@ fn global_timer(context: &Context<'_>) -> u64 {
     context.worker.simulated.as_ref().map_or_else(host, |model| model.moment.nanoseconds)
 }
 
+fn multiprocessor(context: &Context<'_>, seat: &Seat) -> u32 {
+    let in_turn = context.blocks[seat.block].serial % u64::from(context.grid.launch.multiprocessors.max(1));
+    context.worker.simulated.as_ref().map_or(in_turn as u32, |model| model.moment.sm)
+}
+
 #[derive(Clone, Copy)]
 enum Value {
     Thread(usize),
@@ -158,13 +163,14 @@ impl Lowering<'_> {
             Special::LANE_MASK_GT => of_lane(|lane| !1 << lane),
             Special::LANE_MASK_GE => of_lane(|lane| !0 << lane),
             Special::CLUSTER_RANK => Value::ClusterRank,
-            // 32 lanes, and room for 64 warps.
-            VIRTUAL_CONFIGURATION => of_lane(|_| 64 << 8 | 32),
-            Special::VIRTUAL_ID => Value::OfWarp(|_, seat| (seat.warp as u32) << 8),
-            Special::SM_ID => Value::OfWarp(|context, seat| {
-                let in_turn = context.blocks[seat.block].serial % u64::from(context.grid.launch.multiprocessors.max(1));
-                context.worker.simulated.as_ref().map_or(in_turn as u32, |model| model.moment.sm)
-            }),
+            // 32 lanes, and room for 64 warps. Code from before Volta finds the multiprocessors in these two.
+            VIRTUAL_CONFIGURATION => {
+                Value::OfWarp(|context, _| context.grid.launch.multiprocessors << 20 | 64 << 8 | 32)
+            }
+            Special::VIRTUAL_ID => {
+                Value::OfWarp(|context, seat| multiprocessor(context, seat) << 20 | (seat.warp as u32) << 8)
+            }
+            Special::SM_ID => Value::OfWarp(multiprocessor),
             Special::SHARED_WINDOW_HIGH => Value::OfWarp(|context, _| (context.grid.windows.shared >> 32) as u32),
             Special::SHARED_SIZE => Value::OfWarp(|context, _| context.grid.shared_bytes),
             Special::CLOCK_LOW => Value::OfWarp(|context, _| split(clock(context))[0]),

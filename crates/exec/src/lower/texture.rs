@@ -8,7 +8,7 @@ use lanes::convert::narrow;
 use lanes::{FloatFormat, Rounding};
 use sass::{
     AtomicType, Dimension, Flag, FloatType, Instruction, LevelMode, MemSize, Op, Operand, OperandKind, OutOfRange,
-    Part, SurfaceShape, TextureQuery,
+    Part, SurfaceShape, TextureLayout, TextureQuery,
 };
 
 use super::bits::A;
@@ -98,6 +98,7 @@ impl Lowering<'_> {
     /// The channels in the mask go, in order, to two tuples of `per_tuple` registers.
     fn channel_results(&mut self, i: &Instruction, mask: u32, per_tuple: u32) -> Vec<(Slot, usize)> {
         let [d, e, p, ..] = i.operands;
+        let per_tuple = if i.has(TextureLayout::Split) { per_tuple } else { 4 };
         // Every texture is resident.
         self.predicate_logic(flag(p), [Condition::TRUE; 3], A);
         let places =
@@ -111,9 +112,8 @@ impl Lowering<'_> {
         let (in_register, gradient) = (handle.kind == OperandKind::Gpr, i.op == Op::TextureGradient);
         let levelled = matches!(i.get(), LevelMode::Bias | LevelMode::Explicit) && i.op != Op::TextureGather;
         let shifted = i.has(Flag::Offsets);
-        let in_a = usize::from(layered) + count;
-        let in_b = usize::from(in_register) + usize::from(levelled) + usize::from(shifted);
-        let split = if i.has(Flag::SplitArguments) { (in_a + in_b).div_ceil(2) } else { in_a };
+        let packed = i.has(TextureLayout::Packed);
+        let split = if packed { 4 } else { i.width(3) as usize };
         let (a, b, zero) = (self.words::<4>(a), self.words::<4>(b), self.immediate(0));
 
         let mut words = a.into_iter().take(if gradient { 4 } else { split }).chain(b);
@@ -124,8 +124,9 @@ impl Lowering<'_> {
             let shared = next(layered || shifted);
             (handle, [x, y, z, if layered { shared } else { zero }, zero, if shifted { shared } else { zero }])
         } else {
+            let first = next(in_register && packed);
             let (layer, [x, y, z]) = (next(layered), [0, 1, 2].map(|axis| next(axis < count)));
-            (next(in_register), [x, y, z, layer, next(levelled), next(shifted)])
+            (if packed { first } else { next(in_register) }, [x, y, z, layer, next(levelled), next(shifted)])
         };
         let gradients = match takes_gradients_from_quad(i) {
             true => self.differences_in_quad([place[0], place[1], place[2]]),

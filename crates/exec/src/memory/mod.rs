@@ -190,6 +190,13 @@ pub(crate) struct Windows {
     pub shared: u64,
     pub local: u64,
     pub parameters: u64,
+    /// The bits of an address that tell places within the shared or the local window apart.
+    pub offsets: u64,
+}
+
+impl Windows {
+    /// Before Volta, code expects these two windows to be 16 MB of the first 4 GB.
+    pub const LOW: Windows = Windows { shared: 0xfe00_0000, local: 0xff00_0000, parameters: 0, offsets: (1 << 24) - 1 };
 }
 
 /// Global memory as one device sees it. Any thread may use it, while kernels run too.
@@ -363,7 +370,7 @@ impl Memory {
 
     pub(crate) fn windows(&self) -> Windows {
         let shared = (self.space.reservation.start() as u64).next_multiple_of(WINDOW);
-        Windows { shared, local: shared + WINDOW, parameters: shared + 2 * WINDOW }
+        Windows { shared, local: shared + WINDOW, parameters: shared + 2 * WINDOW, offsets: WINDOW - 1 }
     }
 
     fn find_readable(&self, address: u64) -> Option<Arc<Allocation>> {

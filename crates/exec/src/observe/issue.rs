@@ -5,7 +5,7 @@ use sass::{Instruction, Operand, OperandKind};
 use super::{Dispatch, Indirect};
 use crate::access::AddressSpace;
 use crate::engine::masks::{Bits, LANES, WARPS};
-use crate::engine::registers::{At, Name};
+use crate::engine::registers::{At, Name, join};
 use crate::fault::{AccessKind, Space};
 use crate::lower::condition;
 use crate::program::Program;
@@ -140,14 +140,21 @@ impl<'a> Issue<'a> {
     pub fn places(&self, access: usize, lanes: u32) -> Option<Places> {
         let observed = self.program().references(self.dispatch.index).get(access)?;
         let (reference, first) = (&observed.reference, Bits(lanes).next()?);
-        let (low, high) = observed.halves(&self.dispatch.gang.registers, At::warp(self.warp));
+        let (mut low, high) = observed.halves(&self.dispatch.gang.registers, At::warp(self.warp));
         let (mut space, mut high_word, mut lanes) = (reference.space, 0, lanes);
         if space.is_wide() {
             high_word = high.0[first];
             if high.0.iter().fold(0, |difference, word| difference | word ^ high_word) != 0 {
                 lanes &= (0..LANES).fold(0, |same, lane| same | u32::from(high.0[lane] == high_word) << lane);
             }
-            space = space.narrowed(&self.dispatch.context.grid.windows, u64::from(high_word) << 32).0;
+            let windows = &self.dispatch.context.grid.windows;
+            space = space.narrowed(windows, join(low.0[first], high_word)).0;
+            if high_word == 0 && space != AddressSpace::Global {
+                // Low windows differ only in the low word.
+                let (offsets, window) = (windows.offsets as u32, low.0[first] & !windows.offsets as u32);
+                lanes &= (0..LANES).fold(0, |same, lane| same | u32::from(low.0[lane] & !offsets == window) << lane);
+                low.0.iter_mut().for_each(|word| *word &= offsets);
+            }
         }
         let high = if space == AddressSpace::Global { high_word } else { 0 };
         Some(Places { lanes, kind: reference.kind, space: space.public(), size: reference.bytes, high, low: low.0 })

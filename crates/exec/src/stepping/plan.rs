@@ -47,7 +47,8 @@ fn pace(i: &Instruction, action: &Action) -> Pace {
             Pace::Timed
         }
         Op::SurfaceStore | Op::SurfaceReduce => Pace::Alone,
-        Op::Call if matches!(action, Action::Other(..)) => Pace::Call,
+        Op::LoadLocked | Op::StoreUnlocked | Op::BarrierReduce => Pace::Timed,
+        Op::Call | Op::StackCall | Op::BranchIndirect if matches!(action, Action::Other(..)) => Pace::Call,
         Op::ReadSpecial | Op::ReadSpecialPair => match i.operands[1].special_register() {
             Special::CLOCK_LOW | Special::CLOCK_HIGH | Special::SM_ID => Pace::Timed,
             Special::GLOBAL_TIMER_LOW | Special::GLOBAL_TIMER_HIGH => Pace::Timed,

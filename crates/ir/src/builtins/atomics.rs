@@ -5,29 +5,42 @@ use crate::{
 };
 
 pub(super) fn expand(builder: &mut Builder, atomic: Atomic, address: Value, operand: Value) -> Option<Value> {
-    let combine = missing_operation(atomic)?;
-    match atomic.space {
-        Space::Shared => Some(retry_loop(builder, atomic, combine, address, operand)),
-        Space::Generic => {
-            let address = builder.add(address, i64::from(atomic.offset) as u64);
-            let [shared, global, join] = [(); 3].map(|()| builder.function.add_block());
-            let old = builder.function.add_parameter(join, builder.ty(operand));
-            let is_shared = builder.emit(Op::IsSpace(Space::Shared), &[address]);
-            builder.branch(is_shared, shared, global);
-            let within = |space| Atomic { space, offset: 0, ..atomic };
+    missing_operation(atomic).filter(|_| atomic.space != Space::Global)?;
+    Some(builder.in_own_space(atomic, address, |builder, atomic, address| {
+        let swapped = (atomic.space == Space::Shared).then(|| builder.by_swapping(atomic, address, operand));
+        swapped.flatten().unwrap_or_else(|| builder.emit(Op::Atomic(atomic), &[address, operand]))
+    }))
+}
 
-            builder.block = shared;
-            let window = builder.emit(Op::FromGeneric(Space::Shared), &[address]);
-            let value = retry_loop(builder, within(Space::Shared), combine, window, operand);
-            builder.jump(join, &[value]);
-
-            builder.block = global;
-            let value = builder.emit(Op::Atomic(within(Space::Global)), &[address, operand]);
-            builder.jump(join, &[value]);
-            builder.block = join;
-            Some(old)
+impl Builder<'_> {
+    /// Has `perform` build an atomic. For a generic one it builds two, one for shared memory and one for global.
+    pub fn in_own_space(
+        &mut self,
+        atomic: Atomic,
+        address: Value,
+        perform: impl Fn(&mut Self, Atomic, Value) -> Value,
+    ) -> Value {
+        if atomic.space != Space::Generic {
+            return perform(self, atomic, address);
         }
-        _ => None,
+        let address = self.add(address, i64::from(atomic.offset) as u64);
+        let [shared, global, join] = [(); 3].map(|()| self.function.add_block());
+        let is_shared = self.emit(Op::IsSpace(Space::Shared), &[address]);
+        self.branch(is_shared, shared, global);
+        let [old, _] = [(shared, Space::Shared), (global, Space::Global)].map(|(block, space)| {
+            self.block = block;
+            let own = if space == Space::Shared { self.emit(Op::FromGeneric(space), &[address]) } else { address };
+            let old = perform(self, Atomic { space, offset: 0, ..atomic }, own);
+            self.jump(join, &[old]);
+            old
+        });
+        self.block = join;
+        self.function.add_parameter(join, self.ty(old))
+    }
+
+    /// An atomic on floats or on 64 bits, as a loop of compare-and-swaps. An exchange gives nothing.
+    pub fn by_swapping(&mut self, atomic: Atomic, address: Value, operand: Value) -> Option<Value> {
+        missing_operation(atomic).map(|combine| retry_loop(self, atomic, combine, address, operand))
     }
 }
 

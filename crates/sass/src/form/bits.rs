@@ -1,14 +1,9 @@
 //! Instructions to words and back.
 
-use super::{BANK, Code, Field, Form, SWIZZLES};
-use crate::{Control, Flag, Instruction, Modifiers, Operand, OperandKind, Target};
+use super::{CHANNEL_SETS, Code, Field, Form, SWIZZLES};
+use crate::{Control, Encoding, Flag, Instruction, Modifiers, Operand, OperandKind};
 
-const GUARD_AT: u32 = 12;
-const CONTROL_AT: u32 = 105;
 const REUSE_AT: u32 = 122;
-const NO_COUNTER: u8 = 7;
-/// The guard and the control code, which every form has.
-pub(super) const COMMON_BITS: u128 = 0xf << GUARD_AT | 0x1ffff << CONTROL_AT;
 
 /// Why an instruction is not of a form. Later variants came closer to fitting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,59 +30,36 @@ impl Mismatch {
             Mismatch::Range(slot) => format!("operand `{}` does not fit", name(slot)),
             Mismatch::Combination => "these modifiers and operands do not go together".into(),
             Mismatch::Counter => "it cannot raise, or wait on, such a counter".into(),
-            Mismatch::Guard => "the guard is in the wrong predicate file".into(),
+            Mismatch::Guard => "it cannot take this guard".into(),
             Mismatch::Control => format!(
-                "{:?} is illegal: counters are 0 to 5, a stall of 0 or 12 to 15 must yield, and a reuse must not",
+                "{:?} is illegal: counters are 0 to 5, and from sm_70 on a stall of 0 or 12 to 15 must yield, \
+                 and a reuse must not",
                 instruction.control
             ),
         }
     }
 }
 
+/// Volta's rules for yielding.
 fn is_legal(instruction: &Instruction, word: u128) -> bool {
     let control = instruction.control;
-    let stalls = if control.yields { 0..=15 } else { 1..=11 };
-    let counter = |counter: Option<u8>| counter.is_none_or(|counter| counter < 6);
-    stalls.contains(&control.stall)
-        && counter(control.write_counter)
-        && counter(control.read_counter)
-        && control.wait_mask < 64
-        && !(control.yields
-            && word >> REUSE_AT != 0
-            && (control.stall == 0 || !NOT_REUSE.iter().any(|&flag| instruction.has(flag))))
+    if !control.yields {
+        return (1..=11).contains(&control.stall);
+    }
+    word >> REUSE_AT == 0 || control.stall != 0 && NOT_REUSE.iter().any(|&flag| instruction.has(flag))
 }
 
 /// What the reuse bits hold on instructions that have no operand cache.
 const NOT_REUSE: [Flag; 3] = [Flag::IdleReuse, Flag::BatchStart, Flag::BatchEnd];
-
-fn encode_control(control: Control) -> u128 {
-    let code = u32::from(control.stall)
-        | u32::from(!control.yields) << 4
-        | u32::from(control.write_counter.unwrap_or(NO_COUNTER)) << 5
-        | u32::from(control.read_counter.unwrap_or(NO_COUNTER)) << 8
-        | u32::from(control.wait_mask) << 11;
-    u128::from(code) << CONTROL_AT
-}
-
-fn decode_control(word: u128) -> Control {
-    let code = (word >> CONTROL_AT) as u32;
-    let counter = |at: u32| Some((code >> at) as u8 & 7).filter(|&counter| counter != NO_COUNTER);
-    Control {
-        stall: code as u8 & 15,
-        yields: code & 16 == 0,
-        write_counter: counter(5),
-        read_counter: counter(8),
-        wait_mask: (code >> 11) as u8 & 63,
-    }
-}
 
 fn sign_extend(value: u64, width: u32) -> i64 {
     (value << (64 - width)) as i64 >> (64 - width)
 }
 
 impl Field {
+    /// `next` is the offset after the instruction, here and below.
     #[inline]
-    fn encode(&self, operand: Operand, pc: u32) -> Result<u128, Mismatch> {
+    fn encode(&self, operand: Operand, next: u32) -> Result<u128, Mismatch> {
         let slot = usize::from(self.slot);
         let width = self.bits.width();
         let unsigned = |value: u32| (u64::from(value) >> width == 0).then_some(u64::from(value));
@@ -101,15 +73,25 @@ impl Field {
             Code::Complement => unsigned(value).map(|value| !value),
             Code::Successor => value.checked_sub(1).and_then(unsigned),
             Code::Words => unsigned(value / 4).filter(|_| value.is_multiple_of(4)),
+            Code::SecondSuccessor => value.checked_sub(2).and_then(unsigned),
+            Code::SignedWords => signed((value as i32 / 4).into()).filter(|_| value.is_multiple_of(4)),
+            Code::ShortRegister => (value < 63 || operand.is_hardwired()).then_some(value.into()),
+            Code::TopBits => (value << width == 0).then_some((value >> (32 - width)).into()),
+            Code::TopOfHalves => (value & 0x3f_003f == 0).then_some((value >> 6 & 0x3ff | value >> 22 << 10).into()),
+            Code::Channels(first) => {
+                let position = CHANNEL_SETS[first.into()..].iter().position(|&set| u32::from(set) == value);
+                position.and_then(|position| unsigned(position as u32))
+            }
             Code::Relative { shift } => {
-                let distance = i64::from(value as i32) - i64::from(pc) - i64::from(Target::INSTRUCTION_BYTES);
+                let distance = i64::from(value as i32) - i64::from(next);
                 signed(distance >> shift).filter(|_| distance.trailing_zeros() >= shift.into())
             }
         };
         let number = number.filter(|_| !(self.real && operand.is_hardwired()));
         let mut word = self.bits.place(number.ok_or(Mismatch::Range(slot))?);
         if self.kind == OperandKind::Constant {
-            word |= BANK.place(Some(operand.bank.into()).filter(|&bank| bank < 32).ok_or(Mismatch::Range(slot))?);
+            let bank = Some(u64::from(operand.bank)).filter(|bank| bank >> self.bank.width() == 0);
+            word |= self.bank.place(bank.ok_or(Mismatch::Range(slot))?);
         }
         if operand.flags & !Operand::DESCRIPTOR != 0 {
             for (bit, flag) in self.flags() {
@@ -121,6 +103,10 @@ impl Field {
             }
         }
         match operand.swizzle as u64 {
+            _ if !self.parts.is_empty() => {
+                let part = self.parts.iter().find(|part| part.2 == operand.swizzle).ok_or(Mismatch::Flags(slot))?;
+                Ok(word | self.swizzle.place(part.0))
+            }
             0 => Ok(word),
             swizzle if self.swizzles >> swizzle & 1 == 1 => Ok(word | self.swizzle.place(swizzle)),
             _ => Err(Mismatch::Flags(slot)),
@@ -128,7 +114,7 @@ impl Field {
     }
 
     #[inline]
-    fn decode(&self, word: u128, pc: u32, default: Operand) -> Option<Operand> {
+    fn decode(&self, word: u128, next: u32, default: Operand) -> Option<Operand> {
         let number = self.bits.read(word);
         let signed = || sign_extend(number, self.bits.width());
         let value = match self.code {
@@ -137,13 +123,23 @@ impl Field {
             Code::Complement => self.bits.read(!word) as u32,
             Code::Successor => number as u32 + 1,
             Code::Words => u32::try_from(number * 4).ok()?,
-            Code::Relative { shift } => {
-                i32::try_from((signed() << shift) + i64::from(pc) + i64::from(Target::INSTRUCTION_BYTES)).ok()? as u32
+            Code::SecondSuccessor => number as u32 + 2,
+            Code::SignedWords => (signed() * 4) as u32,
+            Code::ShortRegister => {
+                if number == 63 {
+                    Operand::RZ.value
+                } else {
+                    number as u32
+                }
             }
+            Code::TopBits => (number as u32) << (32 - self.bits.width()),
+            Code::TopOfHalves => (number as u32 & 0x3ff) << 6 | (number as u32) >> 10 << 22,
+            Code::Channels(first) => (*CHANNEL_SETS.get(usize::from(first) + number as usize)?).into(),
+            Code::Relative { shift } => i32::try_from((signed() << shift) + i64::from(next)).ok()? as u32,
         };
         let mut operand = Operand::new(self.kind, value).with_flags(default.flags & Operand::DESCRIPTOR);
         if self.kind == OperandKind::Constant {
-            operand.bank = BANK.read(word) as u8;
+            operand.bank = self.bank.read(word) as u8;
         }
         for (bit, flag) in self.flags() {
             if bit != 0 && word >> bit & 1 == 1 {
@@ -153,6 +149,8 @@ impl Field {
         if self.swizzles != 0 {
             let swizzle = self.swizzle.read(word) as usize;
             operand.swizzle = SWIZZLES.get(swizzle).filter(|_| self.swizzles >> swizzle & 1 == 1)?.0;
+        } else if !self.parts.is_empty() {
+            operand.swizzle = self.parts.iter().find(|part| part.0 == self.swizzle.read(word))?.2;
         }
         Some(operand).filter(|operand| !(self.real && operand.is_hardwired()))
     }
@@ -187,24 +185,25 @@ impl Form {
             }
         }
         for field in &self.fields {
-            word |= field.encode(instruction.operands[usize::from(field.slot)], pc)?;
+            word |= field.encode(instruction.operands[usize::from(field.slot)], self.after(pc))?;
         }
         if self.constraint.is_some_and(|holds| !holds(instruction)) {
             return Err(Mismatch::Combination);
         }
         let guard = instruction.guard;
         let either_file = guard.is_hardwired() && guard.value == 7;
-        if !(either_file || guard.kind == self.guard_kind() && guard.value < 7) {
+        if !(either_file || guard.kind == self.guard_kind() && guard.value < 7)
+            || self.guard_at.is_none() && guard != Operand::PT
+        {
             return Err(Mismatch::Guard);
         }
-        if !is_legal(instruction, word) {
-            return Err(Mismatch::Control);
-        }
+        let control = self.encoding.encode_control(instruction.control).filter(|_| self.is_legal(instruction, word));
+        word |= control.ok_or(Mismatch::Control)?;
         if !self.takes_counters(instruction.control) {
             return Err(Mismatch::Counter);
         }
         let guard = guard.value | u32::from(guard.is_inverted()) << 3;
-        Ok(word | u128::from(guard) << GUARD_AT | encode_control(instruction.control))
+        Ok(word | self.guard_at.map_or(0, |at| u128::from(guard) << at))
     }
 
     #[inline]
@@ -219,16 +218,17 @@ impl Form {
         }
         for field in &self.fields {
             let operand = &mut instruction.operands[usize::from(field.slot)];
-            *operand = field.decode(word, pc, *operand)?;
+            *operand = field.decode(word, self.after(pc), *operand)?;
         }
-        let guard = (word >> GUARD_AT) as u32 & 15;
+        let guard = self.guard_at.map_or(7, |at| (word >> at) as u32 & 15);
         if guard != 7 {
             let predicate = Operand::new(self.guard_kind(), guard & 7);
             instruction.guard = if guard < 8 { predicate } else { predicate.inverted() };
         }
-        instruction.control = decode_control(word);
+        instruction.control = self.encoding.decode_control(word);
         self.mark_if_redundant(&mut instruction);
-        let valid = is_legal(&instruction, word)
+        let valid = self.is_legal(&instruction, word)
+            && self.encoding.encode_control(instruction.control).is_some()
             && self.takes_counters(instruction.control)
             && self.constraint.is_none_or(|holds| holds(&instruction));
         valid.then_some(instruction)
@@ -251,6 +251,16 @@ impl Form {
 
     fn is_redundant(&self, instruction: &Instruction) -> bool {
         self.redundant_slot.is_some_and(|slot| instruction.operands[slot] == self.defaults[slot])
+    }
+
+    #[inline]
+    pub(super) fn after(&self, pc: u32) -> u32 {
+        pc + self.encoding.word_bytes()
+    }
+
+    #[inline]
+    fn is_legal(&self, instruction: &Instruction, word: u128) -> bool {
+        self.encoding != Encoding::Volta || is_legal(instruction, word)
     }
 
     fn takes_counters(&self, control: Control) -> bool {

@@ -1,7 +1,8 @@
 //! The vocabulary in which tables describe forms. Calls go in the order of the text.
 
-use super::{Alternative, BANK, Bits, Choice, Counters, Field, Form, Omitted, Suffix, Token, bits::COMMON_BITS};
-use crate::{Arch, Instruction, MAX_OPERANDS, Modifier, Op, Operand, OperandKind};
+use super::{Alternative, Bits, Choice, Counters, Field, Form, Omitted, Suffix, Token};
+use crate::older::Sources;
+use crate::{Arch, Encoding, Instruction, MAX_OPERANDS, Modifier, Op, Operand, OperandKind};
 use std::borrow::Cow;
 
 /// One entry of an instruction table. Its description runs once for each way through its forks, and each run that
@@ -20,9 +21,10 @@ impl Row {
         let mut path = Vec::new();
         loop {
             let mut builder = Builder::new(self, arch, path);
-            (self.describe)(&mut builder);
+            (self.describe)(&mut builder).synchronising();
             path = builder.path;
             if builder.exists {
+                builder.form.variable_bits |= builder.form.guard_at.map_or(0, |at| 0xf << at);
                 forms.push(builder.form);
             }
             while path.last().is_some_and(|&(taken, count)| taken + 1 == count) {
@@ -40,6 +42,8 @@ pub(crate) struct Builder {
     pub arch: Arch,
     /// Registers and predicates are the uniform ones.
     pub uniform: bool,
+    /// Before Volta, what kinds of source an arithmetic form has.
+    pub sources: Sources,
     form: Form,
     exists: bool,
     /// For each fork, the way that this run takes and how many there are.
@@ -69,8 +73,15 @@ impl Builder {
             op: row.op,
             mnemonic: "",
             uniform_guard: false,
+            encoding: arch.encoding(),
+            guard_at: Some(match arch.encoding() {
+                Encoding::Fermi | Encoding::Gk104 => 10,
+                Encoding::Gk110 => 18,
+                Encoding::Maxwell => 16,
+                Encoding::Volta => 12,
+            }),
             counters: row.counters,
-            variable_bits: COMMON_BITS,
+            variable_bits: arch.encoding().control_bits(),
             fixed_bits: row.opcode.into(),
             variable_modifiers: 0,
             fixed_modifiers: 0,
@@ -82,7 +93,7 @@ impl Builder {
             tokens: Vec::with_capacity(24),
             constraint: None,
         };
-        Builder { arch, uniform: false, form, exists: true, path, forks_passed: 0 }
+        Builder { arch, uniform: false, sources: Sources::Registers, form, exists: true, path, forks_passed: 0 }
     }
 
     /// Makes a form for each of the values. Earlier ones are preferred when encoding.
@@ -134,6 +145,23 @@ impl Builder {
     /// Narrows which counters the form can raise.
     pub fn counters(&mut self, write: bool, read: bool) -> &mut Self {
         self.form.counters = Counters { write, read, waits: true };
+        self
+    }
+
+    pub fn unguarded(&mut self) -> &mut Self {
+        // Kepler's ptxas writes PT where the guard would be.
+        if let Some(at) = self.form.guard_at.take().filter(|_| (Arch::SM30..Arch::SM50).contains(&self.arch)) {
+            self.fix(at..at + 3, 7);
+        }
+        self
+    }
+
+    /// Moves the text that `describe` adds to just before the first operand.
+    pub fn last_modifier(&mut self, describe: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+        let end = self.form.tokens.len();
+        let operand = self.form.tokens.iter().position(|token| matches!(token, Token::Next | Token::Optional { .. }));
+        let added = describe(self).form.tokens.len() - end;
+        self.form.tokens[operand.unwrap_or(end)..].rotate_right(added);
         self
     }
 
@@ -311,9 +339,8 @@ impl Builder {
             *default = hardwired.into_iter().find(|x| x.kind == field.kind).unwrap_or(Operand::new(field.kind, 0));
         }
         let flags = field.flags().into_iter().filter(|&(bit, _)| bit != 0).fold(0, |all, (bit, _)| all | 1 << bit);
-        let bank = if field.kind == OperandKind::Constant { BANK.mask() } else { 0 };
         debug_assert!(!self.exists || self.form.variable_bits & flags == 0, "{name} of {:?} overlaps", self.form.op);
-        self.form.variable_bits |= field.bits.mask() | field.swizzle.mask() | flags | bank;
+        self.form.variable_bits |= field.bits.mask() | field.swizzle.mask() | flags | field.bank.mask();
         self.form.encoded_slots |= 1 << slot;
         self.form.fields.push(Field { slot: slot as u8, ..field });
         self.form.fields.len() as u8 - 1
@@ -327,6 +354,10 @@ impl Builder {
     fn slot(&self, name: &str) -> usize {
         let slot = self.form.op.slots().iter().position(|&slot| slot == name);
         slot.unwrap_or_else(|| panic!("{:?} has no slot `{name}`", self.form.op))
+    }
+
+    pub fn fixed(&self, bits: impl Into<Bits>) -> u64 {
+        bits.into().read(self.form.fixed_bits)
     }
 
     pub fn op(&self) -> Op {

@@ -16,7 +16,7 @@ pub(crate) use bits::Mismatch;
 pub(crate) use builder::{Builder, Row};
 pub use print::Spelling;
 
-use crate::{Instruction, MAX_OPERANDS, Op, Operand, OperandKind, Swizzle};
+use crate::{Encoding, Instruction, MAX_OPERANDS, Op, Operand, OperandKind, Swizzle};
 use std::{borrow::Cow, ops::Range};
 
 #[derive(Clone)]
@@ -24,9 +24,12 @@ pub(crate) struct Form {
     pub op: Op,
     pub mnemonic: &'static str,
     pub uniform_guard: bool,
+    encoding: Encoding,
+    /// Where the guard lies, unless the form takes none.
+    guard_at: Option<u8>,
     counters: Counters,
     /// The bits that fields and choices claim.
-    variable_bits: u128,
+    pub variable_bits: u128,
     pub fixed_bits: u128,
     /// The part of `Modifiers` that choices set, and the value of the rest.
     variable_modifiers: u128,
@@ -63,25 +66,25 @@ impl Bits {
         Bits { runs: [(low.start, low.end - low.start), (high.start, high.end - high.start)] }
     }
 
-    fn width(self) -> u32 {
+    pub fn width(self) -> u32 {
         u32::from(self.runs[0].1 + self.runs[1].1)
     }
 
     #[inline]
-    fn read(self, word: u128) -> u64 {
+    pub fn read(self, word: u128) -> u64 {
         let [low, high] = self.runs.map(|(at, width)| (word >> at) as u64 & ((1 << width) - 1));
         low | high << self.runs[0].1
     }
 
     /// Drops what does not fit.
     #[inline]
-    fn place(self, value: u64) -> u128 {
+    pub fn place(self, value: u64) -> u128 {
         let [(low_at, low_width), (high_at, high_width)] = self.runs;
         let low = u128::from(value & ((1 << low_width) - 1)) << low_at;
         if high_width == 0 { low } else { low | u128::from(value >> low_width & ((1 << high_width) - 1)) << high_at }
     }
 
-    fn mask(self) -> u128 {
+    pub fn mask(self) -> u128 {
         self.place(u64::MAX)
     }
 }
@@ -108,8 +111,19 @@ pub(crate) enum Code {
     Complement,
     /// One more than the word says.
     Successor,
+    /// Two more.
+    SecondSuccessor,
     /// In units of four bytes.
     Words,
+    SignedWords,
+    /// A register of six bits, of which the last is RZ.
+    ShortRegister,
+    /// The top bits of a word whose others are zero.
+    TopBits,
+    /// The top ten bits of each half.
+    TopOfHalves,
+    /// One of `CHANNEL_SETS`, from this one on.
+    Channels(u8),
     /// The signed distance from the next instruction, in units of `1 << shift` bytes.
     Relative {
         shift: u8,
@@ -140,7 +154,18 @@ pub(crate) enum Style {
     CounterSet,
     /// What each lane of a quad does, in two bits: `ZPPNPPNP`.
     QuadPattern,
+    /// A signed number of 20 bits, as those bits.
+    Unextended,
+    /// A constant of bank 0 as its index in words.
+    Index,
+    /// A mask as the letters of its channels: `RGA`.
+    Channels,
+    /// A special register by the name that it had before Volta.
+    OlderSpecial,
 }
+
+/// The masks that a short texture instruction can name: eight for one result, then five for two.
+const CHANNEL_SETS: [u8; 13] = [1, 2, 4, 8, 3, 9, 10, 12, 7, 11, 13, 14, 15];
 
 /// Where one operand lies. The flags name their bit, or are zero where the form lacks them.
 #[derive(Clone, Copy, Default)]
@@ -157,6 +182,10 @@ pub(crate) struct Field {
     pub swizzle: Bits,
     /// The swizzles allowed, a bit for each.
     pub swizzles: u8,
+    /// In place of `swizzles`, the parts that may be selected, with their codes and texts.
+    pub parts: &'static [(u64, &'static str, Swizzle)],
+    /// Where a constant's bank lies.
+    pub bank: Bits,
     /// RZ or URZ is not allowed.
     pub real: bool,
     /// nvdisasm writes a space between a constant's brackets, as it does wherever a part may be selected.
@@ -171,10 +200,11 @@ const SWIZZLES: [(Swizzle, &str); 5] = [
     (Swizzle::Crossed, ".H0_NH1"),
 ];
 
-const QUAD_STEPS: [&str; 4] = ["PP", "PN", "NP", "ZP"];
+/// What follows an immediate whose sign bits are set, before Volta.
+const IMMEDIATE_SIGNS: [(&str, u8); 3] =
+    [(".NEG", Operand::NEGATED), (".ABS", Operand::ABSOLUTE), (".INV", Operand::INVERTED)];
 
-/// Where a constant's bank lies, in every form.
-const BANK: Bits = Bits { runs: [(54, 5), (0, 0)] };
+const QUAD_STEPS: [&str; 4] = ["PP", "PN", "NP", "ZP"];
 
 impl Field {
     fn flags(&self) -> [(u8, u8); 4] {

@@ -1,5 +1,7 @@
 //! nvdisasm's names for special registers and thread state.
 
+use super::Style;
+
 /// Runs of names, each after the number of its first. A dash is a register with no name.
 const SPECIAL: [(u32, &str); 5] = [
     (0, "LANEID CLOCK VIRTCFG VIRTID"),
@@ -16,7 +18,14 @@ const SPECIAL: [(u32, &str); 5] = [
 ];
 
 /// The name of a special register that compute code can use.
-pub(crate) fn special(number: u32) -> Option<String> {
+pub(crate) fn special(number: u32, style: Style) -> Option<String> {
+    match number {
+        _ if style != Style::OlderSpecial => {}
+        4..12 => return Some(format!("SR_PM{}", number - 4)),
+        72..80 => return Some(format!("SR_PM_HI{}", number - 72)),
+        67 | 68 | 84.. => return None,
+        _ => {}
+    }
     if number == 255 {
         return Some("SRZ".into());
     }

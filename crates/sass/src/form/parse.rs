@@ -1,7 +1,7 @@
 //! Text to instructions, by matching a form's tokens with backtracking.
 
-use super::{Field, Form, QUAD_STEPS, SWIZZLES, Style, Suffix, Token, float::Format, names};
-use crate::{Instruction, Operand, OperandKind, Target};
+use super::{Field, Form, IMMEDIATE_SIGNS, QUAD_STEPS, SWIZZLES, Style, Suffix, Token, float::Format, names};
+use crate::{Instruction, Operand, OperandKind};
 
 /// What is left of the text, and what has been read so far.
 #[derive(Clone, Copy)]
@@ -125,6 +125,9 @@ impl Parser<'_> {
             }
         }
         let mut operand = self.value(field, &mut state.text)?.with_flags(flags);
+        for (text, flag) in IMMEDIATE_SIGNS.into_iter().filter(|_| field.kind == OperandKind::Immediate) {
+            operand.flags |= if eat(&mut state.text, text) { flag } else { 0 };
+        }
         for token in suffixes {
             match *token {
                 Token::Choice { index, .. } => self.suffix(Suffix::Choice(index), state)?,
@@ -133,15 +136,17 @@ impl Parser<'_> {
             }
         }
         let swizzle = |text: &mut &str| SWIZZLES[1..].iter().find(|(_, name)| eat(text, name)).map(|found| found.0);
-        let inside = swizzle(&mut state.text);
-        if operand.is_absolute() {
+        let part = |text: &mut &str| field.parts.iter().find(|part| !part.1.is_empty() && eat(text, part.1));
+        let usual = field.parts.first().map(|part| part.2);
+        let inside = part(&mut state.text).map(|part| part.2).or_else(|| swizzle(&mut state.text));
+        if flags & Operand::ABSOLUTE != 0 {
             expect(&mut state.text, "|")?;
         }
         if eat(&mut state.text, ".reuse") {
             operand = operand.reused();
         }
         state.instruction.operands[slot] =
-            operand.swizzled(inside.or_else(|| swizzle(&mut state.text)).unwrap_or_default());
+            operand.swizzled(inside.or_else(|| swizzle(&mut state.text)).or(usual).unwrap_or_default());
         Some(())
     }
 
@@ -153,30 +158,38 @@ impl Parser<'_> {
             },
             (OperandKind::Special, _) => {
                 let name = atom(text);
-                (0..256).find(|&number| names::special(number).is_some_and(|other| other == name))?
+                (0..256).find(|&number| names::special(number, field.style).is_some_and(|other| other == name))?
             }
             (OperandKind::Constant, Style::BankAndIndex) => {
                 let bank = integer(text)?.try_into().ok()?;
                 expect(text, ",")?;
                 return Some(Operand::constant(bank, integer(text)?.checked_mul(4)?));
             }
+            (OperandKind::Constant, Style::Index) => integer(text)?.checked_mul(4)?,
             (OperandKind::Constant, _) => return Some(constant_at(bank(text)?, last_term(text, false)?)),
             (OperandKind::Target | OperandKind::Immediate, _) if text.trim_start().starts_with(".L") => {
                 (self.label)(atom(text))?
             }
-            (_, Style::Distance) => integer(text)?.wrapping_add(self.pc + Target::INSTRUCTION_BYTES),
-            (OperandKind::Immediate, Style::F16) => Format::F16.parse(atom(text))?,
-            (OperandKind::Immediate, Style::Bf16) => Format::Bf16.parse(atom(text))?,
-            (OperandKind::Immediate, Style::F32) => Format::F32.parse(atom(text))?,
-            (OperandKind::Immediate, Style::F64) => Format::F64High.parse(atom(text))?,
+            (_, Style::Distance) => integer(text)?.wrapping_add(self.form.after(self.pc)),
+            (OperandKind::Immediate, Style::F16) => Format::F16.parse(float(text))?,
+            (OperandKind::Immediate, Style::Bf16) => Format::Bf16.parse(float(text))?,
+            (OperandKind::Immediate, Style::F32) => Format::F32.parse(float(text))?,
+            (OperandKind::Immediate, Style::F64) => Format::F64High.parse(float(text))?,
             (OperandKind::Immediate, Style::F16Pair | Style::Bf16Pair) => {
                 let format = if field.style == Style::F16Pair { Format::F16 } else { Format::Bf16 };
-                let high = format.parse(atom(text))?;
+                let high = format.parse(float(text))?;
                 expect(text, ",")?;
-                high << 16 | format.parse(atom(text))?
+                high << 16 | format.parse(float(text))?
             }
             (_, Style::QuadPattern) => (0..4)
                 .try_fold(0, |all, _| Some(all << 2 | QUAD_STEPS.iter().position(|step| eat(text, step))? as u32))?,
+            (_, Style::Channels) => {
+                word(text).chars().try_fold(0, |mask, letter| Some(mask | 1 << "RGBA".find(letter)?))?
+            }
+            (OperandKind::Immediate, Style::Unextended) => match integer(text)? {
+                negative @ 0x8_0000..0x10_0000 => negative | 0xfff0_0000,
+                value => value,
+            },
             (_, Style::Counter) => word(text).strip_prefix("SB")?.parse().ok()?,
             (_, Style::CounterSet) => {
                 let (counters, rest) = text.trim_start().strip_prefix('{')?.split_once('}')?;
@@ -213,6 +226,14 @@ fn word<'a>(text: &mut &'a str) -> &'a str {
 /// Everything up to the next comma or space.
 fn atom<'a>(text: &mut &'a str) -> &'a str {
     take(text, |c| c != ',' && !c.is_whitespace())
+}
+
+/// A float, up to any sign modifier.
+fn float<'a>(text: &mut &'a str) -> &'a str {
+    let (whole, atom) = (text.trim_ascii_start(), atom(text));
+    let end = IMMEDIATE_SIGNS.iter().filter_map(|(sign, _)| atom.find(sign)).min().unwrap_or(atom.len());
+    *text = &whole[end..];
+    &atom[..end]
 }
 
 /// Decimal or hexadecimal, from -2^31 to 2^32 - 1.

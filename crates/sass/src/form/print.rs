@@ -1,7 +1,7 @@
 //! Instructions to text.
 
-use super::{Field, Form, QUAD_STEPS, SWIZZLES, Style, Suffix, Token, float::Format, names};
-use crate::{Instruction, Operand, OperandKind, Target};
+use super::{Code, Field, Form, IMMEDIATE_SIGNS, QUAD_STEPS, SWIZZLES, Style, Suffix, Token, float::Format, names};
+use crate::{Encoding, Instruction, Operand, OperandKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spelling {
@@ -15,8 +15,8 @@ pub enum Spelling {
 
 impl Spelling {
     /// Whether a target at this offset is written as a label.
-    pub fn labels(self, offset: u32) -> bool {
-        matches!(self, Spelling::Labelled { size } if offset <= size && offset.is_multiple_of(Target::INSTRUCTION_BYTES))
+    pub fn labels(self, encoding: Encoding, offset: u32) -> bool {
+        matches!(self, Spelling::Labelled { size } if offset <= size && encoding.is_entry(offset))
     }
 }
 
@@ -94,7 +94,8 @@ impl Printer<'_> {
                     self.value(uniform, Style::Plain);
                 }
                 if base.is_none() && uniform.is_none() && plain && offset_field.style != Style::Distance {
-                    self.hex(offset_field.bits.read(offset_field.bits.place(offset.into())) as u32);
+                    let width = offset_field.bits.width() + if offset_field.code == Code::SignedWords { 2 } else { 0 };
+                    self.hex(offset & u32::MAX >> (32 - width));
                 } else if offset != 0 {
                     self.out.push_str(if base.is_some() || uniform.is_some() { "+" } else { "" });
                     self.signed(offset as i32);
@@ -120,6 +121,12 @@ impl Printer<'_> {
 
     fn operand(&mut self, field: &Field, suffixes: &[Token]) {
         let operand = self.instruction.operands[usize::from(field.slot)];
+        if operand.kind == OperandKind::Immediate {
+            self.value(operand, field.style);
+            let signs = IMMEDIATE_SIGNS.iter().filter(|(_, flag)| operand.flags & flag != 0);
+            self.out.extend(signs.map(|(text, _)| *text));
+            return self.tokens(suffixes);
+        }
         if operand.is_inverted() {
             let predicate = matches!(operand.kind, OperandKind::Predicate | OperandKind::UniformPredicate);
             self.out.push(if predicate { '!' } else { '~' });
@@ -135,7 +142,9 @@ impl Printer<'_> {
             self.value(operand, field.style);
         }
         self.tokens(suffixes);
-        let swizzle = SWIZZLES[operand.swizzle as usize].1;
+        let part = field.parts.iter().find(|part| part.2 == operand.swizzle);
+        self.out.extend(part.map(|part| part.1));
+        let swizzle = if part.is_some() { "" } else { SWIZZLES[operand.swizzle as usize].1 };
         let (inside, outside) = if operand.kind == OperandKind::Gpr { ("", swizzle) } else { (swizzle, "") };
         for text in [inside, bar, if operand.is_reused() { ".reuse" } else { "" }, outside] {
             self.out.push_str(text);
@@ -155,23 +164,22 @@ impl Printer<'_> {
             (OperandKind::UniformPredicate, _) => register("UP", 'T'),
             (OperandKind::Barrier, _) if value < 16 => register("B", 'B'),
             (OperandKind::Barrier, _) => self.out.push_str(names::THREAD_STATE[value as usize - 16]),
-            (OperandKind::Special, _) => self.out.push_str(&names::special(value).unwrap_or_default()),
+            (OperandKind::Special, _) => self.out.push_str(&names::special(value, style).unwrap_or_default()),
             (OperandKind::Constant, Style::BankAndIndex) => {
                 self.hex(operand.bank.into());
                 self.out.push_str(", ");
                 self.hex(value / 4);
             }
+            (OperandKind::Constant, Style::Index) => self.hex(value / 4),
             (OperandKind::Constant, _) => self.constant(operand, None, "]["),
-            (OperandKind::Target, _) if self.spelling.labels(value) => {
+            (OperandKind::Target, _) if self.spelling.labels(self.form.encoding, value) => {
                 self.out.push_str(".L_");
                 digits(value, 16, self.out);
             }
-            (_, Style::Distance)
-                if value == self.pc + Target::INSTRUCTION_BYTES && self.spelling == Spelling::Plain =>
-            {
+            (_, Style::Distance) if value == self.form.after(self.pc) && self.spelling == Spelling::Plain => {
                 self.out.pop();
             }
-            (_, Style::Distance) => self.signed(value.wrapping_sub(self.pc + Target::INSTRUCTION_BYTES) as i32),
+            (_, Style::Distance) => self.signed(value.wrapping_sub(self.form.after(self.pc)) as i32),
             (OperandKind::Target, _) | (_, Style::Signed) => self.signed(value as i32),
             (_, Style::F16) => Format::F16.print(value, self.spelling, self.out),
             (_, Style::Bf16) => Format::Bf16.print(value, self.spelling, self.out),
@@ -190,7 +198,11 @@ impl Printer<'_> {
                 let counters: Vec<_> = counters.map(|counter| counter.to_string()).collect();
                 self.out.push_str(&format!("{{{}}}", counters.join(",")));
             }
-            (_, Style::Plain | Style::BankAndIndex) => self.hex(value),
+            (_, Style::Unextended) => self.hex(value & 0xf_ffff),
+            (_, Style::Channels) => {
+                self.out.extend("RGBA".char_indices().filter(|(at, _)| value >> at & 1 == 1).map(|(_, letter)| letter))
+            }
+            (_, Style::Plain | Style::BankAndIndex | Style::Index | Style::OlderSpecial) => self.hex(value),
         }
     }
 
@@ -199,7 +211,8 @@ impl Printer<'_> {
         self.out.push_str("c[");
         self.hex(constant.bank.into());
         self.out.push_str(brackets);
-        let index = index.filter(|&index| offset == 0 || index != Operand::RZ);
+        let names_zero = offset == 0 && self.form.encoding == Encoding::Volta;
+        let index = index.filter(|&index| names_zero || index != Operand::RZ);
         if let Some(index) = index {
             self.value(index, Style::Plain);
         }

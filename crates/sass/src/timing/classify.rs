@@ -12,7 +12,10 @@ impl Target {
         let generation = match arch.number() {
             90.. => Generation::Hopper,
             80.. => Generation::Ampere,
-            _ => Generation::Turing,
+            70.. => Generation::Turing,
+            50.. => Generation::Maxwell,
+            30.. => Generation::Kepler,
+            _ => Generation::Fermi,
         };
         let base = Timing {
             pipe: Pipe::Control,
@@ -28,7 +31,11 @@ impl Target {
             depth: 0,
             generation,
             guarded: instruction.guard != Operand::PT,
+            wide: false,
         };
+        if generation < Generation::Turing {
+            return base.older(instruction, arch);
+        }
         let uniform_result = instruction.op.definitions() > 0
             && matches!(instruction.operands[0].kind, OperandKind::UniformGpr | OperandKind::UniformPredicate);
         let uniform = uniform_result
@@ -38,7 +45,7 @@ impl Target {
 }
 
 impl Timing {
-    fn fixed(self, pipe: Pipe, class: Class, issue_interval: u8, latency: u16) -> Timing {
+    pub(super) fn fixed(self, pipe: Pipe, class: Class, issue_interval: u8, latency: u16) -> Timing {
         Timing { pipe, class, issue_interval, latency, ..self }
     }
 
@@ -46,15 +53,15 @@ impl Timing {
         self.fixed(pipe, class, issue_interval, latency).counted()
     }
 
-    fn counted(self) -> Timing {
+    pub(super) fn counted(self) -> Timing {
         Timing { writes_late: true, late_file: Some(RegisterFile::Gpr), ..self }
     }
 
-    fn queued(self, queue: Queue) -> Timing {
+    pub(super) fn queued(self, queue: Queue) -> Timing {
         Timing { queue: Some(queue), ..self }
     }
 
-    fn stalling(self, minimum_stall: u8) -> Timing {
+    pub(super) fn stalling(self, minimum_stall: u8) -> Timing {
         Timing { minimum_stall, ..self }
     }
 
@@ -160,6 +167,8 @@ impl Timing {
                 self.fixed(Pipe::Alu, Class::Alu, 2, 4)
             }
             ToUniform | WarpReduce | Elect | GrowRegisters | TransactionInit | LongAdd3 => self.uniform(instruction),
+            // The ops from before Volta have no form here.
+            _ => self,
         }
     }
 

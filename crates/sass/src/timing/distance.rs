@@ -12,9 +12,12 @@ impl Timing {
     /// The cycles that must pass from this instruction's issue to that of `reader`.
     #[inline]
     pub fn read_after_write(self, written: Access, reader: Timing, read: Access) -> u32 {
+        if self.generation < Generation::Turing {
+            return self.older_read_after_write(written, reader);
+        }
         u32::from(match written.file {
             RegisterFile::Gpr => self.gpr_ready(written, reader, read),
-            RegisterFile::Predicate => self.predicate_ready(reader, read),
+            RegisterFile::Predicate | RegisterFile::Codes => self.predicate_ready(reader, read),
             RegisterFile::UniformGpr => self.uniform_ready(reader),
             RegisterFile::UniformPredicate => self.uniform_predicate_ready(reader, read),
         })
@@ -23,6 +26,9 @@ impl Timing {
     /// The same for a `writer` of a register that this instruction writes.
     #[inline]
     pub fn write_after_write(self, written: Access, writer: Timing, rewritten: Access) -> u32 {
+        if self.generation < Generation::Turing {
+            return self.older_write_after_write(written);
+        }
         let guarded = u8::from(self.guarded);
         u32::from(match written.file {
             _ if self.is_unpipelined() => 1,
@@ -33,7 +39,7 @@ impl Timing {
                 };
                 distance + guarded * extra
             }
-            RegisterFile::Predicate => self.predicate_rewrite(writer, guarded),
+            RegisterFile::Predicate | RegisterFile::Codes => self.predicate_rewrite(writer, guarded),
             RegisterFile::UniformGpr | RegisterFile::UniformPredicate => match (self.class, writer.class) {
                 (Class::ToUniform, Class::ToUniform) => 2,
                 (Class::ToUniform, Class::Uniform) => 9,
@@ -50,6 +56,9 @@ impl Timing {
     /// The same for a `writer` of a register that this instruction reads.
     #[inline]
     pub fn write_after_read(self, read: Access, writer: Timing) -> u32 {
+        if self.generation < Generation::Turing {
+            return 0;
+        }
         let turing = self.generation == Generation::Turing;
         let quick_uniform = matches!(writer.class, Class::UniformMove | Class::UniformLoad | Class::UniformVote);
         // These writers leave the main pipeline before its own instructions read their sources.
@@ -65,7 +74,9 @@ impl Timing {
             },
             RegisterFile::Gpr if turing && writer.class == Class::Branch && !self.is_unpipelined() => 9,
             RegisterFile::Gpr => 1 + u8::from(leaves_early && !self.is_unpipelined() && self.class != Class::Double),
-            RegisterFile::Predicate => 1 + u8::from(turing && leaves_early && !self.is_unpipelined()),
+            RegisterFile::Predicate | RegisterFile::Codes => {
+                1 + u8::from(turing && leaves_early && !self.is_unpipelined())
+            }
             RegisterFile::UniformGpr if quick_uniform && self.class == Class::Uniform => 3,
             RegisterFile::UniformGpr => 1,
             RegisterFile::UniformPredicate => 1 + u8::from(quick_uniform && !self.is_unpipelined()),
@@ -74,11 +85,14 @@ impl Timing {
 
     /// The cycles after which any instruction may read or overwrite a result, for code that is not in view.
     pub fn settled(self, written: Access) -> u32 {
+        if self.generation < Generation::Turing {
+            return self.older_settled(written);
+        }
         u32::from(match written.file {
             _ if self.is_unpipelined() => 1,
             RegisterFile::Gpr if self.generation == Generation::Turing => self.gpr_latency(written).max(9),
             RegisterFile::Gpr => self.gpr_latency(written).max(6) + 1,
-            RegisterFile::Predicate => self.guard_latency(),
+            RegisterFile::Predicate | RegisterFile::Codes => self.guard_latency(),
             RegisterFile::UniformGpr | RegisterFile::UniformPredicate => match self.class {
                 Class::ToUniform => 13,
                 Class::Uniform => 12,

@@ -14,6 +14,7 @@
 
 mod classify;
 mod distance;
+mod older;
 
 use crate::{Access, RegisterFile};
 
@@ -55,6 +56,8 @@ pub enum Queue {
     Reduction,
     UniformSpecial,
     Global,
+    /// Maxwell's global and local accesses, which also return in order.
+    OrderedGlobal,
     Texture,
     Bulk,
 }
@@ -62,7 +65,8 @@ pub enum Queue {
 impl Queue {
     /// Whether the order of reading also holds between the two queues, as it does among all loads and stores.
     pub fn reads_in_order_with(self, other: Queue) -> bool {
-        self == other || [self, other].iter().all(|queue| matches!(queue, Queue::Shared | Queue::Global))
+        self == other
+            || [self, other].iter().all(|queue| matches!(queue, Queue::Shared | Queue::Global | Queue::OrderedGlobal))
     }
 
     /// Whether a queue's instructions write their results in the order of issue too.
@@ -95,6 +99,8 @@ pub struct Timing {
     depth: u8,
     generation: Generation,
     guarded: bool,
+    /// Before Volta: it has an operand of several registers.
+    wide: bool,
 }
 
 impl Timing {
@@ -112,6 +118,10 @@ impl Timing {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Generation {
+    Fermi,
+    Kepler,
+    /// With Pascal.
+    Maxwell,
     /// With Volta.
     Turing,
     /// With Ada.

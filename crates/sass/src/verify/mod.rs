@@ -9,8 +9,9 @@ mod graph;
 mod local;
 mod pending;
 mod recent;
+mod stack;
 
-use crate::{Access, Instruction, Operand, OperandKind, RegisterFile, Target, Timing};
+use crate::{Access, Encoding, Instruction, Operand, OperandKind, RegisterFile, Target, Timing};
 
 use pending::Pending;
 use recent::Recent;
@@ -82,6 +83,7 @@ struct Step<'a> {
     index: u32,
     instruction: &'a Instruction,
     timing: Timing,
+    encoding: Encoding,
     reads: &'a [Access],
     writes: &'a [Access],
     /// Its own accesses have yet to be passed on.
@@ -158,10 +160,17 @@ impl Input {
 }
 
 impl Target {
+    /// For each instruction that waits for a token of the reconvergence stack, the index at which its lanes go on. It is
+    /// empty for code that pushes none.
+    pub fn resumptions(&self, code: &[Instruction], jump_targets: &dyn Fn(u32) -> Vec<u32>) -> Vec<Option<usize>> {
+        stack::resumptions(&graph::Code { instructions: code, encoding: self.encoding(), jump_targets })
+    }
+
     /// The hazards in a function that starts at its first instruction, sorted by offset: one for each pair of
     /// instructions. `jump_targets` gives the offsets to which the indirect branch at an offset can go.
     pub fn verify(&self, code: &[Instruction], jump_targets: &dyn Fn(u32) -> Vec<u32>) -> Vec<Hazard> {
-        let blocks = graph::blocks(code, jump_targets);
+        let encoding = self.encoding();
+        let blocks = graph::blocks(&graph::Code { instructions: code, encoding, jump_targets });
         let horizons = pending::horizons(code);
         let mut hazards = BTreeMap::new();
         let mut inputs = vec![Input::default(); blocks.len()];
@@ -187,6 +196,7 @@ impl Target {
                     index: index as u32,
                     instruction,
                     timing: self.timing(instruction),
+                    encoding,
                     reads: &reads,
                     writes: &writes,
                     first_visit,
@@ -196,7 +206,10 @@ impl Target {
                     local::check(code, &step, &mut report);
                 }
                 state.pending.advance(&step, &horizons, &mut report);
-                state.recent.advance(&step, &mut report);
+                // Kepler's stalls guard nothing by themselves: ptxas's fall short for one pair in a thousand.
+                if encoding.has_counters() {
+                    state.recent.advance(&step, &mut report);
+                }
                 if block.escapes && index + 1 == block.instructions.end {
                     state.pending.escape(&mut report);
                 }
@@ -207,10 +220,13 @@ impl Target {
                 }
             }
         }
-        let bytes = Target::INSTRUCTION_BYTES;
         hazards
             .into_iter()
-            .map(|((index, earlier), fault)| Hazard { offset: index * bytes, earlier: earlier * bytes, fault })
+            .map(|((index, earlier), fault)| Hazard {
+                offset: encoding.offset_of(index),
+                earlier: encoding.offset_of(earlier),
+                fault,
+            })
             .collect()
     }
 }

@@ -3,7 +3,7 @@
 use super::{Dependence, Fault, Guard, Registers, Step};
 use crate::{Access, Flag, Instruction, Op, Pipe, Queue};
 
-/// The six counters, and the one for warpgroup products.
+/// The six counters, and the one for warpgroup products or, on Kepler, for textures.
 const COUNTERS: usize = 7;
 const GROUP_COUNTER: usize = 6;
 
@@ -74,7 +74,7 @@ pub fn horizons(code: &[Instruction]) -> [u8; COUNTERS] {
 fn counted_wait(instruction: &Instruction) -> Option<(usize, u8)> {
     match (instruction.op, instruction.operands.map(|operand| operand.value)) {
         (Op::WaitCounter, [counter @ ..6, count @ ..63, ..]) => Some((counter as usize, count as u8)),
-        (Op::GroupWait, [count, ..]) => Some((GROUP_COUNTER, count as u8)),
+        (Op::GroupWait | Op::TextureBarrier, [count, ..]) => Some((GROUP_COUNTER, count as u8)),
         _ => None,
     }
 }
@@ -87,13 +87,14 @@ pub struct Pending {
 
 impl Pending {
     pub fn advance(&mut self, step: &Step, horizons: &[u8; COUNTERS], report: &mut impl FnMut(u32, Fault)) {
-        self.wait(step.instruction);
+        self.wait(step);
         self.check(step, report);
         if step.timing.flushes_reads {
             self.entries.retain(|entry| entry.written || !entry.order.reads_before(Order::Queued(Queue::Shared)));
         }
         let (order, control) = (Order::of(step), step.instruction.control);
-        let ends_group = order == Order::GroupProducts && step.instruction.has(Flag::EndsGroup);
+        let ends_group = order == Order::GroupProducts && step.instruction.has(Flag::EndsGroup)
+            || step.timing.writes_late && !step.encoding.has_counters();
         let write_counter = control.write_counter.map(usize::from).or(ends_group.then_some(GROUP_COUNTER));
         let read_counter = control.read_counter.map(usize::from);
         for (counter, covers_writes) in [(write_counter, true), (read_counter, false)] {
@@ -135,10 +136,11 @@ impl Pending {
         }
     }
 
-    fn wait(&mut self, instruction: &Instruction) {
+    fn wait(&mut self, step: &Step) {
+        let instruction = step.instruction;
         let others = if instruction.op == Op::WaitCounter { instruction.operands[2].value as u8 } else { 0 };
         let mask = instruction.control.wait_mask | others;
-        if mask != 0 {
+        if mask != 0 && step.encoding.has_counters() {
             self.entries.retain(|entry| {
                 (0..GROUP_COUNTER).all(|counter| mask >> counter & 1 == 0 || entry.raised[counter] == 0)
             });

@@ -1,7 +1,7 @@
 //! The accesses of the last few cycles.
 
 use super::{Dependence, Fault, Guard, Registers, Step};
-use crate::{Access, Timing};
+use crate::{Access, Encoding, Timing};
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -45,9 +45,13 @@ impl Recent {
                 }
             }
         }
-        // A stall of zero waits for the pipes to drain.
         let stall = u32::from(step.instruction.control.stall);
-        if stall == 0 {
+        if step.encoding == Encoding::Maxwell {
+            // A result that comes late hides the one before it.
+            let hides = |entry: &Entry| step.writes.iter().any(|written| written.index() == entry.register.index());
+            self.0.retain(|entry| !(hides(entry) && (guard == Guard(None) || guard == entry.guard)));
+        } else if stall == 0 {
+            // It waits for the pipes to drain.
             return self.0.clear();
         }
         let timing = step.timing;

@@ -94,7 +94,8 @@ impl Kind {
 }
 
 pub fn field(kind: OperandKind, bits: impl Into<Bits>) -> Field {
-    Field { kind, bits: bits.into(), ..Field::default() }
+    let bank = if kind == OperandKind::Constant { Bits::from(54..59) } else { Bits::default() };
+    Field { kind, bits: bits.into(), bank, ..Field::default() }
 }
 
 pub fn gpr(at: u8) -> Field {

@@ -2,7 +2,7 @@
 
 use super::operands::*;
 use super::row;
-use crate::form::{Builder, Row, names};
+use crate::form::{Builder, Row, Style, names};
 use crate::{Op::*, *};
 
 pub const ROWS: &[Row] = &[
@@ -63,10 +63,11 @@ const VOTES: Options<VoteMode> = &[(0, "ALL", VoteMode::All), (1, "ANY", VoteMod
 fn special(f: &mut Builder) -> &mut Builder {
     f.d().operand("register", field(OperandKind::Special, 72..80));
     if f.arch >= Arch::SM90 {
-        f.require(|read| names::special(read.operands[1].value).is_some())
+        f.require(|read| names::special(read.operands[1].value, Style::Plain).is_some())
     } else {
         f.require(|read| {
-            names::special(read.operands[1].value).is_some() && !(128..255).contains(&read.operands[1].value)
+            names::special(read.operands[1].value, Style::Plain).is_some()
+                && !(128..255).contains(&read.operands[1].value)
         })
     }
 }

@@ -5,7 +5,7 @@ use warpsmith_sass::*;
 fn assemble(target: &Target, program: &str) -> Vec<Instruction> {
     let line = |(index, line): (usize, &str)| {
         let (text, control) = line.split_once(';').unwrap();
-        let mut instruction = target.parse(text, index as u32 * 16).unwrap();
+        let mut instruction = target.parse(text, target.encoding().offset_of(index as u32)).unwrap();
         for word in control.split_whitespace() {
             let number = word.trim_start_matches(['w', 'r', 'b']).parse().unwrap();
             match word.as_bytes()[0] {
@@ -24,7 +24,8 @@ fn assemble(target: &Target, program: &str) -> Vec<Instruction> {
 fn hazards(arch: Arch, program: &str) -> Vec<(u32, u32)> {
     let target = Target::of(arch);
     let found = target.verify(&assemble(target, program), &|_| vec![0x30]);
-    found.iter().map(|hazard| (hazard.earlier / 16, hazard.offset / 16)).collect()
+    let index = |offset| target.encoding().index_of(offset);
+    found.iter().map(|hazard| (index(hazard.earlier), index(hazard.offset))).collect()
 }
 
 /// The program is safe with `safe` in place of `?`, and has just that hazard with `unsafe_`.
@@ -51,6 +52,19 @@ fn fixed_latencies() {
     ];
     hopper.into_iter().for_each(|(program, stalls)| check(Arch::SM90, program, stalls, (0, 1)));
     check(Arch::SM75, "MOV R0, RZ; ? / LDS R1, [R0]; 1 w0", ["8", "7"], (0, 1));
+}
+
+#[test]
+fn hazards_before_volta() {
+    let maxwell = [
+        ("FADD R0, R1, R2; ? / FMUL R3, R0, R0; 1", ["6", "5"], (0, 1)),
+        ("IADD R0.CC, R1, R2; ? / IADD.X R3, R4, R5; 1", ["6", "5"], (0, 1)),
+        ("ISETP.LT.AND P0, PT, R1, R2, PT; ? / SEL R0, R1, R2, P0; 1", ["13", "12"], (0, 1)),
+        // The load's result comes back by way of the stack.
+        ("SSY 0x20; 1 / LDS R0, [R2]; 2 w0 / SYNC; 5 / MOV R1, R0; 1 ?", ["b0", ""], (1, 3)),
+    ];
+    maxwell.into_iter().for_each(|(program, choices, hazard)| check(Arch::SM52, program, choices, hazard));
+    check(Arch::SM35, "LDG.E R0, [R2]; 1 / ?; 1 / MOV R1, R0; 1", ["TEXDEPBAR 0x0", "TEXDEPBAR 0x1"], (0, 2));
 }
 
 #[test]

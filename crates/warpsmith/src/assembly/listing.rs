@@ -4,12 +4,12 @@ use std::fmt::Write as _;
 use std::io::Write;
 
 use anyhow::Result;
-use sass::{Instruction, Spelling, Target};
+use sass::{Encoding, Instruction, Spelling, Target};
 
 /// The column in which a mnemonic starts, counted from the end of the offset.
 const MNEMONIC_COLUMN: usize = 19;
 
-/// Writes two lines for each instruction. An unknown word's text is `UNKNOWN`.
+/// Writes a line for each 64 bits of code. An unknown word's text is `UNKNOWN`.
 pub fn write_listing(target: &Target, code: &[u8], sink: &mut dyn Write) -> Result<()> {
     let margin = " ".repeat(MNEMONIC_COLUMN);
     // The encodings line up after the longest text, so all the texts are made first.
@@ -28,14 +28,16 @@ pub fn write_listing(target: &Target, code: &[u8], sink: &mut dyn Write) -> Resu
             Ok(_) => " ;",
             Err(_) => "UNKNOWN ;",
         });
-        lines.push((start..texts.len(), word));
+        lines.push((start..texts.len(), pc));
     }
     let width = lines.iter().map(|(text, _)| text.len()).max().unwrap_or(0) + 2;
     let spaces = " ".repeat(width);
     let mut out = std::io::BufWriter::with_capacity(1 << 16, sink);
-    for (text, word) in lines {
-        let [low, high] = [word as u64, (word >> 64) as u64].map(comment);
-        let pieces = [texts[text.clone()].as_bytes(), &spaces.as_bytes()[text.len()..], &low, spaces.as_bytes(), &high];
+    let mut lines = lines.into_iter().peekable();
+    for (bits, offset) in code.as_chunks().0.iter().zip((0..).step_by(8)) {
+        let text = lines.next_if(|line| line.1 == offset).map_or(0..0, |line| line.0);
+        let pieces =
+            [texts[text.clone()].as_bytes(), &spaces.as_bytes()[text.len()..], &comment(u64::from_le_bytes(*bits))];
         pieces.into_iter().try_for_each(|piece| out.write_all(piece))?;
     }
     Ok(out.flush()?)
@@ -45,7 +47,8 @@ pub fn write_listing(target: &Target, code: &[u8], sink: &mut dyn Write) -> Resu
 fn is_idle(target: &Target, instruction: &Instruction) -> bool {
     let control = instruction.control;
     let raises = || control.write_counter.or(control.read_counter).is_some() && target.timing(instruction).writes_late;
-    control.stall == 0 && control.wait_mask == 0 && !raises()
+    let is_paired = target.encoding() != Encoding::Volta && !control.yields;
+    control.stall == 0 && !is_paired && control.wait_mask == 0 && !raises()
 }
 
 /// Half a word, and the end of its line. Formatting it with `write!` would take a third of a listing's time.

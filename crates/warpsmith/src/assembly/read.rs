@@ -8,9 +8,9 @@ use object::{
     Attribute, AttributeValue, ConstantBank, Cubin, Function, IndirectBranch, InnerFunction, Line, Parameter,
     Relocation, RelocationKind, Space, Symbol, Undefined, Variable, WarpSync,
 };
-use sass::Target;
+use sass::{Encoding, Target};
 
-use super::syntax::{LINKAGES, Property, SPACES, parse_bytes, parse_control, properties, unescape};
+use super::syntax::{LINKAGES, Property, SPACES, parse_bytes, properties, split_control, unescape};
 use super::{FORMAT, target_of};
 
 /// An attribute's size is stored in 16 bits.
@@ -60,16 +60,22 @@ struct Names<'a> {
     counts: [usize; 3],
     /// For each function, its labels' offsets.
     labels: Vec<HashMap<&'a str, u32>>,
-    offset: u32,
+    /// How many instructions the latest function has so far.
+    length: u32,
+    encoding: Option<Encoding>,
 }
 
 impl<'a> Names<'a> {
     fn scan(&mut self, line: &'a str) -> Result<()> {
         let mut words = line.split_whitespace();
-        let (kind, symbol): (usize, fn(usize) -> Symbol) = match words.next().unwrap_or_default() {
+        let first = words.next().unwrap_or_default();
+        if matches!(first, ".module" | ".raw") {
+            self.encoding = words.clone().next().and_then(|name| name.parse().ok()).map(sass::Arch::encoding);
+        }
+        let (kind, symbol): (usize, fn(usize) -> Symbol) = match first {
             ".kernel" | ".function" | ".raw" => {
                 self.labels.push(HashMap::new());
-                self.offset = 0;
+                self.length = 0;
                 (0, Symbol::Function)
             }
             ".variable" => (1, Symbol::Variable),
@@ -78,9 +84,10 @@ impl<'a> Names<'a> {
                 if let Some(label) = line.strip_suffix(':') {
                     ensure!(label.starts_with(".L"), "a label's name must start with `.L`");
                     let labels = self.labels.last_mut().context("a label must be in a function")?;
-                    ensure!(labels.insert(label, self.offset).is_none(), "label `{label}` is defined twice");
+                    let offset = self.encoding.unwrap_or(Encoding::Volta).entry_of(self.length);
+                    ensure!(labels.insert(label, offset).is_none(), "label `{label}` is defined twice");
                 } else if is_instruction(line) {
-                    self.offset += Target::INSTRUCTION_BYTES;
+                    self.length += 1;
                 }
                 return Ok(());
             }
@@ -196,7 +203,8 @@ impl<'a> Reader<'a> {
             (_, None) => bail!("the text must start with `.module ARCH` or `.raw ARCH`"),
             (_, Some(target)) if is_instruction(line) => {
                 let code = &mut cubin.functions.last_mut().context("an instruction must be in a function")?.code;
-                code.extend(instruction(target, line, code.len() as u32, &words)?.to_le_bytes());
+                let word = instruction(target, line, next_offset(target.encoding(), code), &words)?;
+                target.encoding().append(code, word);
                 *section = Section::Code;
                 return Ok(());
             }
@@ -208,20 +216,24 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// Where the next instruction goes.
+fn next_offset(encoding: Encoding, code: &[u8]) -> u32 {
+    encoding.offset_of(encoding.index_of(code.len() as u32))
+}
+
 fn instruction(target: &Target, line: &str, pc: u32, words: &Words) -> Result<u128> {
     if let Some(digits) = line.strip_prefix(".unknown") {
         let word = digits.trim_start().strip_prefix("0x").and_then(|digits| u128::from_str_radix(digits, 16).ok());
         return word.context("`.unknown` needs a 128-bit word in hexadecimal");
     }
-    let parts = line.strip_prefix('[').and_then(|rest| rest.split_once(']'));
-    let (control, text) = parts.context("an instruction starts with a control code such as [B------:R-:W-:-:S01]")?;
+    let (control, text) = split_control(line)?;
     let text = text.trim_end_matches(';');
     let mut labels = text.split([' ', '\t', ',']).filter(|word| word.starts_with(".L"));
     if let Some(missing) = labels.find(|label| words.label(label).is_none()) {
         bail!("no label `{missing}`");
     }
     let mut instruction = target.parse_labelled(text, pc, &|label| words.label(label))?;
-    instruction.control = parse_control(control)?;
+    instruction.control = control;
     Ok(target.encode(&instruction, pc)?)
 }
 
@@ -347,14 +359,16 @@ fn function_directive(
 /// A directive about one place: `offset` bytes into the data, or past the start of the next instruction.
 fn placed_directive(
     directive: &str,
-    offset: u32,
+    offset: i64,
     words: &mut Words,
     cubin: &mut Cubin,
     section: Section,
 ) -> Result<()> {
     let files = cubin.source_files.len();
     let in_code = cubin.functions.last().filter(|_| section == Section::Code);
-    let offset = offset.saturating_add(in_code.map_or(0, |function| function.code.len() as u32));
+    let encoding = target_of(cubin.arch)?.encoding();
+    let start = in_code.map_or(0, |function| next_offset(encoding, &function.code));
+    let offset = u32::try_from(offset.saturating_add(start.into())).context("the place is out of range")?;
     if directive == ".relocation" {
         let relocations = match section {
             Section::Variable => cubin.variables.last_mut().map(|variable| &mut variable.relocations),

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result, bail, ensure};
 use object::{Function, LaunchBounds, Linkage, Space};
-use sass::Control;
+use sass::{Control, Encoding};
 
 pub const LINKAGES: [(Linkage, &str); 4] =
     [(Linkage::Local, "local"), (Linkage::Global, "global"), (Linkage::Weak, "weak"), (Linkage::Common, "common")];
@@ -79,7 +79,15 @@ pub fn parse_bytes(digits: &str) -> Result<Vec<u8>> {
 }
 
 /// `[B0-2---:R-:W1:Y:S04]`: the counters waited on, the read and write counters, the yield and the stall.
-pub fn write_control(control: Control, out: &mut String) {
+/// Before Volta it is `05:-:2:Y:4`, as maxas writes it: a mask and a stall in hexadecimal, and counters from 1.
+pub fn write_control(encoding: Encoding, control: Control, out: &mut String) {
+    if encoding != Encoding::Volta {
+        let counter = |number: Option<u8>| number.map_or('-', |number| char::from(b'1' + number));
+        let _ = if control.wait_mask == 0 { write!(out, "--") } else { write!(out, "{:02x}", control.wait_mask) };
+        let (read, written) = (counter(control.read_counter), counter(control.write_counter));
+        let _ = write!(out, ":{read}:{written}:{}:{:x}", if control.yields { 'Y' } else { '-' }, control.stall);
+        return;
+    }
     let digit = |number: Option<u8>| number.map_or('-', |number| char::from(b'0' + number));
     out.push_str("[B");
     out.extend((0..6).map(|counter| digit(Some(counter).filter(|_| control.wait_mask >> counter & 1 == 1))));
@@ -88,8 +96,36 @@ pub fn write_control(control: Control, out: &mut String) {
     out.extend([digit(Some(control.stall / 10)), digit(Some(control.stall % 10)), ']']);
 }
 
+/// Reads a control code in either notation, and gives the rest of the line.
+pub fn split_control(line: &str) -> Result<(Control, &str)> {
+    if let Some((control, rest)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        return Ok((parse_bracketed(control)?, rest));
+    }
+    let (text, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let counter = |field: &str| match field {
+        "-" => Some(None),
+        _ => field.parse::<u8>().ok().filter(|number| (1..=6).contains(number)).map(|number| Some(number - 1)),
+    };
+    let control = || {
+        let [waits, read, write, yields @ ("Y" | "-"), stall] = text.split(':').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Control {
+            stall: u8::from_str_radix(stall, 16).ok()?,
+            yields: yields == "Y",
+            write_counter: counter(write)?,
+            read_counter: counter(read)?,
+            wait_mask: if waits == "--" { 0 } else { u8::from_str_radix(waits, 16).ok()? },
+        })
+    };
+    Ok((
+        control().context("an instruction starts with a control code such as [B------:R-:W-:-:S01] or --:-:-:-:1")?,
+        rest,
+    ))
+}
+
 /// Reads what is between the brackets.
-pub fn parse_control(text: &str) -> Result<Control> {
+fn parse_bracketed(text: &str) -> Result<Control> {
     let counter = |field: &[u8], letter: u8| match *field {
         [first, b'-'] if first == letter => Ok(None),
         [first, digit @ b'0'..=b'5'] if first == letter => Ok(Some(digit - b'0')),

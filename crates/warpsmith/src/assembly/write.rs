@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use object::{AttributeValue, ConstantBank, Cubin, Function, Relocation, Space, Symbol};
-use sass::{Control, Op, OperandKind, Spelling, Target};
+use sass::{Control, Encoding, Op, OperandKind, Spelling, Target};
 
 use super::syntax::{LINKAGES, Property, SPACES, escape, properties, write_control};
 use super::{FORMAT, target_of};
@@ -19,7 +19,8 @@ const INSTRUCTION_LISTS: [(u8, usize); 9] =
 pub fn write_module(cubin: &Cubin, sink: &mut dyn std::io::Write) -> Result<()> {
     let out = &mut String::new();
     let Cubin { arch, ptx_target, relocatable, functions, variables, undefined, constant_banks, source_files } = cubin;
-    let mut writer = Writer { target: target_of(*arch)?, names: symbol_names(cubin), out, code: Code::default() };
+    let mut writer =
+        Writer { target: target_of(*arch)?, names: symbol_names(cubin), out, code: Code::new(target_of(*arch)?, 0) };
     writeln!(writer.out, ".format {FORMAT}\n.module {arch}\n.ptx_target {ptx_target}")?;
     if *relocatable {
         writeln!(writer.out, ".relocatable")?;
@@ -54,7 +55,7 @@ pub fn write_module(cubin: &Cubin, sink: &mut dyn std::io::Write) -> Result<()> 
 pub fn write_raw(target: &'static Target, code: &[u8], sink: &mut dyn std::io::Write) -> Result<()> {
     let out = &mut String::new();
     writeln!(out, ".format {FORMAT}\n.raw {}", target.arch())?;
-    let mut writer = Writer { target, names: HashMap::new(), out, code: Code::default() };
+    let mut writer = Writer { target, names: HashMap::new(), out, code: Code::new(target, 0) };
     writer.code.size = code.len() as u32;
     writer.instructions(code)?;
     Ok(sink.write_all(writer.out.as_bytes())?)
@@ -76,18 +77,22 @@ struct Line {
 }
 
 /// What is known of the function being written.
-#[derive(Default)]
 struct Code {
     size: u32,
+    encoding: Encoding,
     labels: BTreeSet<u32>,
     /// The directives that go before the instruction at each offset.
     notes: BTreeMap<u32, String>,
 }
 
 impl Code {
+    fn new(target: &Target, size: u32) -> Code {
+        Code { size, encoding: target.encoding(), labels: Default::default(), notes: Default::default() }
+    }
+
     /// Puts a label at the offset, and returns whether there can be one.
     fn label(&mut self, offset: u32) -> bool {
-        let fits = Spelling::Labelled { size: self.size }.labels(offset);
+        let fits = Spelling::Labelled { size: self.size }.labels(self.encoding, offset);
         self.labels.extend(fits.then_some(offset));
         fits
     }
@@ -99,9 +104,13 @@ impl Code {
 
     /// A directive about the instruction at `offset`. One that is not at an instruction says where it is.
     fn note(&mut self, offset: u32, directive: String) {
-        let before = (offset - offset % Target::INSTRUCTION_BYTES).min(self.size);
-        let at = if offset == before { String::new() } else { format!(".at {:#x} ", offset - before) };
-        self.notes.entry(before).or_default().push_str(&format!("    {at}{directive}\n"));
+        let index = self.encoding.index_of(offset.min(self.size));
+        let at = match i64::from(offset) - i64::from(self.encoding.offset_of(index)) {
+            0 => String::new(),
+            before @ ..0 => format!(".at {before} "),
+            after => format!(".at {after:#x} "),
+        };
+        self.notes.entry(self.encoding.entry_of(index)).or_default().push_str(&format!("    {at}{directive}\n"));
     }
 }
 
@@ -131,7 +140,7 @@ fn symbol_names(cubin: &Cubin) -> HashMap<Symbol, String> {
 
 impl Writer<'_> {
     fn function(&mut self, function: &Function, symbol: Symbol) -> Result<()> {
-        self.code = Code { size: function.code.len() as u32, ..Code::default() };
+        self.code = Code::new(self.target, function.code.len() as u32);
         let kind = if function.is_kernel { "kernel" } else { "function" };
         writeln!(self.out, "\n.{kind} {} {}", escape(&function.name), linkage_name(function.linkage))?;
         for (name, property) in properties(&mut function.clone()) {
@@ -263,7 +272,7 @@ impl Writer<'_> {
             if let Some(instruction) = &instruction {
                 let targets = instruction.sources().iter().filter(|operand| operand.kind == OperandKind::Target);
                 targets.for_each(|target| _ = self.code.label(target.value));
-                let (source, next) = (instruction.operands[1], pc + Target::INSTRUCTION_BYTES);
+                let (source, next) = (instruction.operands[1], pc + self.code.encoding.word_bytes());
                 if instruction.op == Op::Move && source.kind == OperandKind::Immediate {
                     moves.insert(source.value, lines.len());
                 } else if let Some(line) = moves.get(&next).filter(|_| instruction.op == Op::Call) {
@@ -281,14 +290,14 @@ impl Writer<'_> {
             });
         }
         for Line { pc, control, text: range, return_address } in lines {
-            self.preamble(pc)?;
+            self.preamble(self.code.encoding.entry_of(self.code.encoding.index_of(pc)))?;
             write!(self.out, "    /*{pc:04x}*/ ")?;
             let text = &text[range];
             let Some(control) = control else {
                 self.out.extend([text, "\n"]);
                 continue;
             };
-            write_control(control, self.out);
+            write_control(self.code.encoding, control, self.out);
             match return_address.and_then(|offset| Some((text.rsplit_once(' ')?.0, offset))) {
                 Some((start, offset)) => writeln!(self.out, " {start} .L_{offset:x} ;")?,
                 None => self.out.extend([" ", text, " ;\n"]),

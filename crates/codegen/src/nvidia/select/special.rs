@@ -58,7 +58,7 @@ impl Selector<'_> {
             Special::WarpId => self.second_byte(SpecialRegister::VIRTUAL_ID, 0x7f),
             Special::WarpIdCount => self.second_byte(CONFIGURATION, 0xff),
             Special::SmId => self.read_special(SpecialRegister::SM_ID, 0),
-            Special::SmIdCount => Word::Driver(constants.sm_count),
+            Special::SmIdCount => Word::Driver(constants.sm_count.unwrap_or(0)),
             Special::GridId => return Ok(driver_pair(constants.grid_id)),
             Special::Environment(index) => Word::Driver(constants.environment + 4 * u32::from(index)),
             Special::DynamicSharedSize => Word::Driver(constants.dynamic_shared_size),
