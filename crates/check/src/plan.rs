@@ -96,6 +96,7 @@ fn role(i: &Instruction) -> Role {
         Op::StoreGlobal | Op::StoreGeneric | Op::StoreShared | Op::StoreLocal => Role::Access(Mode::Store),
         Op::AtomicShared if i.has(AtomicOp::Arrive) => Role::Arrive,
         Op::AtomicGlobal | Op::AtomicGeneric | Op::AtomicShared | Op::ReduceGlobal => Role::Access(atomic()),
+        Op::LoadLocked | Op::StoreUnlocked => Role::Access(Mode::Update),
         Op::LoadMatrix => Role::Matrices(Mode::Load, 8 * i.width(0)),
         Op::StoreMatrix => Role::Matrices(Mode::Store, 8 * i.width(3)),
         Op::CopyAsync => Role::Copy,
@@ -105,7 +106,7 @@ fn role(i: &Instruction) -> Role {
         Op::StoreAsync => Role::AsyncStore(Mode::Store),
         Op::ReduceAsync => Role::AsyncStore(Mode::Update),
         Op::MemoryFence => Role::Fence(reach_of(i)),
-        Op::Barrier => Role::Barrier,
+        Op::Barrier | Op::BarrierReduce => Role::Barrier,
         Op::WarpSync => Role::WarpBarrier,
         Op::Shuffle => Role::Shuffle,
         Op::TransactionInit => Role::InitialiseTransactions,
@@ -124,7 +125,7 @@ fn reach_of(i: &Instruction) -> Reach {
 
 fn reach(i: &Instruction) -> Option<Reach> {
     match i.op {
-        Op::AtomicShared | Op::ReduceAsync => Some(Reach::Gpu),
+        Op::AtomicShared | Op::LoadLocked | Op::StoreUnlocked | Op::ReduceAsync => Some(Reach::Gpu),
         Op::AtomicGlobal | Op::AtomicGeneric | Op::ReduceGlobal => Some(reach_of(i)),
         Op::BulkReduce | Op::TensorReduce => Some(Reach::Gpu),
         Op::LoadGlobal | Op::LoadGeneric | Op::StoreGlobal | Op::StoreGeneric => {

@@ -70,8 +70,6 @@ pub enum Error {
     WrongTarget { target: object::Arch, arch: Arch },
     #[error("'{function}' needs {what}, which is not supported for {arch}")]
     Unsupported { function: String, what: String, arch: Arch },
-    #[error("warpsmith has no compiler for {0}")]
-    NoCompiler(Arch),
     #[error("the initialiser of '{variable}' holds part of an address, which is not supported")]
     PartialAddress { variable: String },
     #[error("an instruction of '{function}' needs more than the limit of {limit} registers")]
@@ -93,11 +91,9 @@ pub fn compile_module(mut module: ir::Module, options: &Options) -> Result<Outpu
     if !options.any_target && !target.ptx_runs_on(options.arch.number()) {
         return Err(Error::WrongTarget { target, arch: options.arch });
     }
-    if options.arch.encoding() != sass::Encoding::Volta {
-        return Err(Error::NoCompiler(options.arch));
-    }
     let passes = ir::Options { optimise: options.optimise, contract: options.contract, selects: options.if_conversion };
     builtin::resolve(&mut module);
+    nvidia::legalise::before_optimising(&mut module, options.arch);
     ir::optimise(&mut module, &passes);
     nvidia::legalise::run(&mut module, options.arch);
     nvidia::module::compile(&module, options)

@@ -175,7 +175,7 @@ choices! {
 
     /// Before Volta: `.PO` adds one more. `IADD3` can shift `a + b`, with its carry, by 16 before it adds `c`.
     Sum in 8 { Plain, PlusOne, ShiftedRight, ShiftedLeft }
-    /// What `XMAD` adds: `c`, a half of it, `c` less 65536 for each negative factor (`CSFU`), or `c + (b << 16)`.
+    /// What `XMAD` adds: `c`, a half of it, `c` less 65536 for each negative cross product (`CSFU`), or `c + (b << 16)`.
     Addend in 8 { Whole, Low, High, SignFixed, PlusShiftedB }
     /// `XMAD.PSL` shifts the product left by 16.
     Product in 9 { Plain, Shifted }

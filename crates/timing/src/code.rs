@@ -236,10 +236,11 @@ fn decode(
     let is_product = effect == Effect::GroupProduct;
     let ends_group = (is_product && i.has(Flag::EndsGroup)).then_some(GROUP_COUNTER);
     let constant = i.sources().iter().find(|operand| operand.kind == OperandKind::Constant).filter(|_| !has_access);
+    let is_paired = target.encoding() != sass::Encoding::Volta && control.stall == 0 && !control.yields;
     let has_counters = target.encoding().has_counters();
     let reads_banks = !timing.writes_late && unit != Unit::Tensor;
     Decoded {
-        stall: control.stall.max(1 + u8::from(control.yields)),
+        stall: if is_paired { 0 } else { control.stall.max(1 + u8::from(control.yields)) },
         minimum_stall: timing.minimum_stall.max(1),
         wait_mask: (control.wait_mask | others) & if has_counters { (1 << GROUP_COUNTER) - 1 } else { 0 },
         write_counter: control.write_counter.or(ends_group).unwrap_or(NO_COUNTER),

@@ -27,7 +27,7 @@ pub enum Class {
     Predicate,
     /// One value for the whole warp. Other paths of the warp share the file, so such a value stays within its block.
     Uniform,
-    /// A uniform register that holds one value for the whole function, and that the allocator has no say in.
+    /// One that the allocator has no say in: a uniform register with one value for the whole function, or the carry.
     Dedicated,
 }
 

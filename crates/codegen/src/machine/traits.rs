@@ -15,7 +15,9 @@ impl State {
     /// Which of the warp's threads run together.
     pub const WARP: Self = Self(8);
     pub const ALL: Self = Self(15);
-    pub const COUNT: usize = 4;
+    /// A flag that one instruction leaves for a later one. Writing it is no reason to keep an instruction.
+    pub const CARRY: Self = Self(16);
+    pub const COUNT: usize = 5;
 
     #[inline]
     pub fn overlaps(self, other: Self) -> bool {
@@ -86,7 +88,7 @@ impl Traits {
     /// Whether it must stay although nothing uses its results.
     #[inline]
     pub fn has_effect(self) -> bool {
-        self.has(Self::FENCE) || self.writes != State::NONE
+        self.has(Self::FENCE) || self.writes.overlaps(State::ALL)
     }
 }
 

@@ -17,6 +17,8 @@ pub const RETURN_ADDRESS: u8 = 20;
 /// The pair that an indirect call jumps through: any that holds neither an argument nor the return address.
 pub const CALLED_POINTER: u8 = 2;
 const ARGUMENT_REGISTERS: std::ops::Range<u32> = 4..16;
+/// How much of the reconvergence stack needs no memory. A split takes a token beside that of its join.
+pub const TOKENS_ON_CHIP: usize = 16;
 /// A callee may overwrite B0 to B5.
 pub const SCRATCH_BARRIERS: u16 = 0x3f;
 
@@ -47,28 +49,33 @@ pub fn nameable(count: u32) -> u32 {
     count.min(MOST_REGISTERS) - UNNAMED_REGISTERS
 }
 
+/// Whether a stack of tokens keeps a warp's return addresses, and the places where its threads meet.
+pub fn has_stack(arch: Arch) -> bool {
+    arch.encoding() != sass::Encoding::Volta
+}
+
 /// The general registers that a callee must restore.
-pub fn preserved() -> RegisterSet {
+pub fn preserved(arch: Arch) -> RegisterSet {
     let later = (32..255).filter(|register| register % 8 >= 4);
-    (RegisterSet::range(16..32) - always_named(true)) | later.chain([2]).collect()
+    (RegisterSet::range(16..32) - always_named(arch, true)) | later.chain([2]).collect()
 }
 
 /// What a call may overwrite when nothing is known of the callee.
-pub fn any_clobbers() -> Clobbers {
+pub fn any_clobbers(arch: Arch) -> Clobbers {
     let registers = [
-        RegisterSet::ALL - preserved(),
+        RegisterSet::ALL - preserved(arch),
         RegisterSet::ALL,
         RegisterSet::range(0..FIRST_PRESERVED_UNIFORM),
         RegisterSet::EMPTY,
     ];
-    Clobbers { registers, barriers: SCRATCH_BARRIERS, leaves: None }
+    Clobbers { registers, barriers: if has_stack(arch) { 0 } else { SCRATCH_BARRIERS }, leaves: None }
 }
 
 /// What a call overwrites when the callee calls nothing and uses these registers and barriers.
-pub fn clobbers_of(mut used: [RegisterSet; Class::COUNT], barriers: u16) -> Clobbers {
-    used[Class::General as usize] |= always_named(true);
+pub fn clobbers_of(arch: Arch, mut used: [RegisterSet; Class::COUNT], barriers: u16) -> Clobbers {
+    used[Class::General as usize] |= always_named(arch, true);
     used[Class::Uniform as usize].insert(UNIFORM_SCRATCH.value as u8);
-    let any = any_clobbers();
+    let any = any_clobbers(arch);
     Clobbers {
         registers: std::array::from_fn(|class| used[class] & any.registers[class]),
         barriers: barriers & any.barriers,
@@ -77,9 +84,10 @@ pub fn clobbers_of(mut used: [RegisterSet; Class::COUNT], barriers: u16) -> Clob
 }
 
 /// The general registers that code names without asking the allocator.
-pub fn always_named(calls_or_returns: bool) -> RegisterSet {
+pub fn always_named(arch: Arch, calls_or_returns: bool) -> RegisterSet {
     let return_address = RegisterSet::range(RETURN_ADDRESS.into()..u32::from(RETURN_ADDRESS) + 2);
-    RegisterSet::range(0..STACK_POINTER.value + 1) | if calls_or_returns { return_address } else { RegisterSet::EMPTY }
+    RegisterSet::range(0..STACK_POINTER.value + 1)
+        | if calls_or_returns && !has_stack(arch) { return_address } else { RegisterSet::EMPTY }
 }
 
 /// The most registers that a kernel may declare, if its launch bounds or directives set a limit.
@@ -94,7 +102,7 @@ pub fn register_limit(attributes: &ir::Attributes) -> Option<u32> {
 }
 
 /// The registers of each class, in the order that they are allocated. `limit` counts as a cubin does.
-pub fn files(arch: Arch, is_kernel: bool, limit: u32) -> [File; 3] {
+pub fn files(arch: Arch, is_kernel: bool, limit: u32) -> Vec<File> {
     let limits = arch.limits();
     let plain =
         |class, registers| File { class, steps: vec![RegisterSet::range(registers)], costly: RegisterSet::EMPTY };
@@ -102,10 +110,13 @@ pub fn files(arch: Arch, is_kernel: bool, limit: u32) -> [File; 3] {
     let stack_pointer = RegisterSet::range(STACK_POINTER.value..STACK_POINTER.value + 1);
     let general = File {
         class: Class::General,
-        steps: counts.map(|count| RegisterSet::range(0..nameable(count)) - stack_pointer).collect(),
-        costly: if is_kernel { RegisterSet::EMPTY } else { preserved() },
+        steps: counts
+            .map(|count| RegisterSet::range(0..count.min(limits.gprs) - limits.reserved_gprs) - stack_pointer)
+            .collect(),
+        costly: if is_kernel { RegisterSet::EMPTY } else { preserved(arch) },
     };
-    [plain(Class::Predicate, 0..limits.predicates), plain(Class::Uniform, 4..UNIFORM_SCRATCH.value), general]
+    let uniform = (limits.uniform_gprs > 0).then(|| plain(Class::Uniform, 4..UNIFORM_SCRATCH.value));
+    [plain(Class::Predicate, 0..limits.predicates)].into_iter().chain(uniform).chain([general]).collect()
 }
 
 /// The uniform registers that can each hold one constant for a whole function.

@@ -3,11 +3,9 @@
 use object::{RelocationKind, WarpSync};
 use sass::{Control, Instruction, Op, OperandKind, Target};
 
-use super::control::LONGEST_STALL;
 use super::expand::{Line, Mark};
 use super::op::Address;
 
-const BYTES: u32 = 16;
 /// Code is padded to whole lines of the instruction cache, with one line to spare for the prefetcher.
 const CACHE_LINE: usize = 128;
 
@@ -25,31 +23,39 @@ pub struct Assembled {
 
 /// An error is the instruction that the target lacks.
 pub fn run(target: &Target, lines: &[Line]) -> Result<Assembled, String> {
-    let mut offsets = Vec::with_capacity(lines.len() + 1);
-    offsets.push(0);
+    let (encoding, mut indices) = (target.encoding(), Vec::with_capacity(lines.len() + 1));
+    let longest = encoding.longest_stall();
+    indices.push(0);
     for line in lines {
-        offsets.push(offsets[offsets.len() - 1] + BYTES * (1 + u32::from(line.padding.div_ceil(LONGEST_STALL))));
+        indices.push(indices[indices.len() - 1] + 1 + u32::from(line.padding.div_ceil(longest)));
     }
-    let encode =
-        |instruction: &Instruction, offset| target.encode(instruction, offset).map(u128::to_le_bytes).map_err(describe);
+    let entry = |line: u32| encoding.entry_of(indices[line as usize]);
+    let encode = |instruction: &Instruction, offset| target.encode(instruction, offset).map_err(describe);
+    let plain = Control::default();
     let nop = |stall| Instruction {
-        control: Control { stall, yields: true, ..Control::default() },
+        control: if encoding.has_counters() {
+            Control { stall, yields: true, ..plain }
+        } else {
+            Control { stall: stall.max(1), ..plain }
+        },
         ..Instruction::new(Op::Nop, &[])
     };
 
-    let mut out =
-        Assembled { code: Vec::with_capacity(lines.len() * BYTES as usize + 2 * CACHE_LINE), ..Assembled::default() };
-    for (line, &offset) in lines.iter().zip(&offsets) {
-        let mut instruction = line.instruction;
+    let mut out = Assembled {
+        code: Vec::with_capacity(entry(lines.len() as u32) as usize + 2 * CACHE_LINE),
+        ..Assembled::default()
+    };
+    for (line, &index) in lines.iter().zip(&indices) {
+        let (mut instruction, offset) = (line.instruction, encoding.offset_of(index));
         for operand in instruction.operands[..3].iter_mut().filter(|operand| operand.kind == OperandKind::Target) {
-            operand.value = offsets[operand.value as usize];
+            operand.value = entry(operand.value);
         }
         match line.mark {
             Mark::Relocate(kind, address) => out.relocations.push((offset, kind, address)),
-            Mark::OffsetOfLine => instruction.operands[1].value = offsets[instruction.operands[1].value as usize],
+            Mark::OffsetOfLine => instruction.operands[1].value = entry(instruction.operands[1].value),
             Mark::RelocateToLine(kind) => {
                 let line = std::mem::take(&mut instruction.operands[1].value);
-                out.own_relocations.push((offset, kind, offsets[line as usize]));
+                out.own_relocations.push((offset, kind, entry(line)));
             }
             Mark::Synchronises(mask_register) => out.warp_syncs.push(WarpSync { offset, mask_register }),
             Mark::None | Mark::After(_) => {}
@@ -63,13 +69,15 @@ pub fn run(target: &Target, lines: &[Line]) -> Result<Assembled, String> {
         {
             out.locations.push((offset, line.location));
         }
-        out.code.extend(encode(&instruction, offset)?);
-        for waited in (0..line.padding).step_by(LONGEST_STALL.into()) {
-            out.code.extend(encode(&nop(LONGEST_STALL.min(line.padding - waited)), 0)?);
+        encoding.append(&mut out.code, encode(&instruction, offset)?);
+        for waited in (0..line.padding).step_by(longest.into()) {
+            encoding.append(&mut out.code, encode(&nop(longest.min(line.padding - waited)), 0)?);
         }
     }
     let (filler, padded) = (encode(&nop(0), 0)?, out.code.len().next_multiple_of(CACHE_LINE) + CACHE_LINE);
-    out.code.extend(filler.iter().cycle().take(padded - out.code.len()));
+    while out.code.len() < padded {
+        encoding.append(&mut out.code, filler);
+    }
     Ok(out)
 }
 

@@ -37,6 +37,8 @@ fn feature(op: Op) -> Option<(&'static str, u32)> {
         Op::Matrix(MatrixOp::Multiply(product)) if product.m == 16 && (product.a, product.k) != (Element::F16, 8) => {
             ("this form of `mma`", 80)
         }
+        Op::MatchAny | Op::MatchAll => ("`match`", 70),
+        Op::Matrix(_) => ("matrix instructions", 70),
         _ => return None,
     })
 }

@@ -6,6 +6,7 @@ mod control;
 mod costs;
 mod expand;
 mod features;
+mod gates;
 pub mod legalise;
 pub mod module;
 mod op;
@@ -18,7 +19,7 @@ use sass::Target;
 use crate::allocate::{self, File};
 use crate::machine::{Class, Clobbers, Function, RegisterSet};
 use crate::passes::liveness::{Lifetimes, LiveIn};
-use crate::passes::{constants, converge, dead_code, layout, predicate, schedule, sink};
+use crate::passes::{constants, converge, dead_code, layout, predicate, schedule, sink, stack};
 use crate::{Error, Options};
 use assemble::Assembled;
 use costs::Costs;
@@ -64,6 +65,10 @@ struct Needs {
     calls_through_pointers: bool,
     /// It changes the number of its registers as it runs.
     resizes: bool,
+    /// The words of its own constant bank.
+    literals: Vec<u32>,
+    /// Its reconvergence stack may outgrow the chip.
+    deep_stack: bool,
 }
 
 /// One function's code, with the symbols of the IR.
@@ -90,12 +95,14 @@ impl Context<'_> {
         }
         let most = resize::follow(&mut function, &mut needs, is_kernel, limit);
         constants::run(&mut function, abi::dedicated_uniforms(arch, is_kernel));
-        let convergence = converge::run(&mut function, is_kernel);
+        let convergence =
+            if abi::has_stack(arch) { stack::run(&mut function) } else { converge::run(&mut function, is_kernel) };
+        needs.deep_stack = abi::has_stack(arch) && (convergence.depth > abi::TOKENS_ON_CHIP / 2 || !needs.is_leaf());
 
         let too_few = |_| Error::TooFewRegisters { function: declaration.name.clone(), limit };
         let used = self.schedule_and_allocate(&mut function, &abi::files(arch, is_kernel, most)).map_err(too_few)?;
         let frame =
-            expand::Frame::new(&function, &needs, is_kernel, used[Class::General as usize], convergence.barriers);
+            expand::Frame::new(arch, &function, &needs, is_kernel, used[Class::General as usize], convergence.barriers);
         if frame.size > MOST_FRAME_BYTES {
             return Err(Error::FrameTooLarge { function: declaration.name.clone(), limit: MOST_FRAME_BYTES });
         }
@@ -107,13 +114,13 @@ impl Context<'_> {
             arch,
         })?;
 
-        let clobbers = abi::clobbers_of(used, convergence.barriers);
+        let clobbers = abi::clobbers_of(arch, used, convergence.barriers);
         let named = used[Class::General as usize]
-            | abi::always_named(!is_kernel || !needs.is_leaf())
+            | abi::always_named(arch, !is_kernel || !needs.is_leaf())
             | frame.borrowed_registers();
         Ok(Compiled {
             assembled,
-            registers: if needs.resizes { limit } else { named.end() + abi::UNNAMED_REGISTERS },
+            registers: if needs.resizes { limit } else { named.end() + arch.limits().reserved_gprs },
             needs,
             frame: frame.size,
             spills,

@@ -16,6 +16,10 @@ use crate::{Error, Options, Output};
 /// `EIATTR_RESERVED_SMEM_USED`
 const RESERVED_SHARED_USED: object::Attribute = object::Attribute { id: 0x41, value: object::AttributeValue::None };
 
+/// `EIATTR_CRS_STACK_SIZE`: memory for the tokens that a warp cannot keep on the chip. This is room for 64 more.
+const STACK_SPILL_SIZE: u8 = 0x1e;
+const STACK_SPILL_BYTES: u32 = 0x410;
+
 /// Below this many IR instructions, starting threads costs more than it saves.
 const WORTH_THREADS: usize = 4000;
 
@@ -69,7 +73,7 @@ fn register_limits(
     callees: &SecondaryMap<FunctionId, Vec<Option<FunctionId>>>,
     options: &Options,
 ) -> SecondaryMap<FunctionId, u32> {
-    let most = abi::MOST_REGISTERS;
+    let most = options.arch.limits().gprs;
     let own_limit = |attributes: &ir::Attributes| {
         let asked = abi::register_limit(attributes).or(options.max_registers);
         asked.unwrap_or(most).clamp(abi::FEWEST_REGISTERS, most)
@@ -217,6 +221,9 @@ impl<'a> Gatherer<'a> {
     ) -> object::Function {
         let (module, Compiled { assembled, mut needs, registers, frame, .. }) = (self.module, compiled);
         let (declaration, own) = (&module.functions[id], self.symbol(ir::Symbol::Function(id)));
+        let literals = &needs.literals;
+        let data = literals.iter().flat_map(|word| word.to_le_bytes()).collect();
+        let own_bank = object::ConstantBank { bank: object::FUNCTION_BANK, data, relocations: Vec::new() };
         let mut function = object::Function {
             name: declaration.name.clone(),
             linkage: linkage(declaration.linkage),
@@ -230,11 +237,12 @@ impl<'a> Gatherer<'a> {
             exits: assembled.exits,
             warp_syncs: assembled.warp_syncs,
             calls_through_pointers: needs.calls_through_pointers,
+            constant_banks: Vec::from_iter((!literals.is_empty()).then_some(own_bank)),
             attributes: Vec::from_iter(needs.reserved_shared.then_some(RESERVED_SHARED_USED)),
             ..object::Function::default()
         };
         for (offset, kind, address) in assembled.relocations {
-            let mut addend = address.addend.into();
+            let (kind, mut addend) = (kind.for_arch(self.cubin.arch), i64::from(address.addend));
             if let ir::Symbol::Variable(variable) = address.symbol
                 && module.variables[variable].space == ir::Space::Shared
             {
@@ -252,6 +260,8 @@ impl<'a> Gatherer<'a> {
         function.relocations.extend(assembled.own_relocations.into_iter().map(to_itself));
         let resizes = object::Attribute { id: resize::ATTRIBUTE, value: object::AttributeValue::None };
         function.attributes.extend(needs.resizes.then_some(resizes));
+        let value = object::AttributeValue::Bytes(STACK_SPILL_BYTES.to_le_bytes().into());
+        function.attributes.extend(needs.deep_stack.then_some(object::Attribute { id: STACK_SPILL_SIZE, value }));
         needs.calls.sort_unstable();
         needs.calls.dedup();
         function.calls = needs.calls.into_iter().map(|callee| self.symbol(ir::Symbol::Function(callee))).collect();

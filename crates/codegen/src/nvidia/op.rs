@@ -102,7 +102,11 @@ impl MachineOp for Template {
         if result.is(Class::Predicate) {
             let [x, y, z] = SOURCE_TABLES;
             let instruction = predicate_logic(Operand::PT, [Operand::PT, Operand::PT, test], x & z | y & !z);
-            return add(function, instruction, result, &[Ref::new(a, 2), Ref::new(b, 3), Ref::new(condition.reg, 4)]);
+            let inst =
+                add(function, instruction, result, &[Ref::new(a, 2), Ref::new(b, 3), Ref::new(condition.reg, 4)]);
+            // Before Volta it takes two instructions, and the first might overwrite a guard.
+            function.inst_mut(inst).traits.flags |= Traits::UNGUARDED;
+            return inst;
         }
         let instruction = Instruction::new(Op::Select, &[Operand::RZ, Operand::RZ, Operand::RZ, test]);
         add(function, instruction, result, &[Ref::new(a, 1), Ref::new(b, 2), Ref::new(condition.reg, 3)])

@@ -9,6 +9,8 @@ pub struct Convergence {
     pub barriers: u16,
     /// Threads that start the function together end it together.
     pub ends_together: bool,
+    /// The most tokens that it keeps on a reconvergence stack.
+    pub depth: usize,
 }
 
 /// `starts_converged` is true for a kernel.
@@ -58,7 +60,7 @@ pub fn run<O: MachineOp>(function: &mut Function<O>, starts_converged: bool) -> 
             prepend(function, escape, Kind::Leave { barrier: region.barrier });
         }
     }
-    Convergence { barriers: used, ends_together }
+    Convergence { barriers: used, ends_together, depth: 0 }
 }
 
 fn collective_kind<O: MachineOp>(function: &Function<O>, inst: InstId) -> u32 {
@@ -130,7 +132,7 @@ fn prepend<O>(function: &mut Function<O>, block: BlockId, kind: Kind) -> InstId 
     insert(function, block, 0, kind)
 }
 
-fn insert<O>(function: &mut Function<O>, block: BlockId, at: usize, kind: Kind) -> InstId {
+pub(super) fn insert<O>(function: &mut Function<O>, block: BlockId, at: usize, kind: Kind) -> InstId {
     let insts = &function.blocks[block].insts;
     let location = insts.get(at).or(insts.last()).map(|&near| function.inst(near).location).unwrap_or_default();
     let inst = function.add_inst(kind, Traits::flags(Traits::FENCE), location, &[], &[]);

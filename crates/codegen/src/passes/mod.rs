@@ -9,3 +9,4 @@ pub mod liveness;
 pub mod predicate;
 pub mod schedule;
 pub mod sink;
+pub mod stack;

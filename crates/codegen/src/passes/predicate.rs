@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use crate::machine::{BlockId, Class, Function, Guard, InstId, Kind, MachineOp, Ref, Reg, Traits, operands};
+use crate::machine::{BlockId, Class, Function, Guard, InstId, Kind, MachineOp, Ref, Reg, State, Traits, operands};
 
 /// A divergent branch costs three instructions and a pipeline bubble, so this many are worth running in vain.
 const MOST_INSTRUCTIONS: usize = 12;
@@ -73,7 +73,9 @@ fn guard_selected<O: MachineOp>(function: &mut Function<O>) {
                 let inst =
                     (*insts.get(seen[reg.index()].1).filter(|_| is_last_read(reg) && reads[reg.index()] == 1)?)?;
                 let traits = function.inst(inst).traits;
-                let is_plain = traits.flags & !Traits::CONSTANT == 0 && function.guard(inst).is_none();
+                let is_plain = traits.flags & !Traits::CONSTANT == 0
+                    && traits.reads == State::NONE
+                    && function.guard(inst).is_none();
                 (is_plain && function.definitions(inst).count() == 1 && function.results(inst)[0].reg == reg)
                     .then_some(inst)
             };

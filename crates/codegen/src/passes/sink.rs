@@ -56,7 +56,7 @@ pub fn run<O>(function: &mut Function<O>, live_in: &LiveIn, loads: bool) {
 fn is_better_later<O>(function: &Function<O>, inst: InstId, reads: &[(u32, u32)]) -> bool {
     let traits = function.inst(inst).traits;
     let first_read = function.definitions(inst).map(|result| reads[result.index()].0).min().unwrap_or(NONE);
-    if traits.has_effect() || first_read == NONE {
+    if traits.has_effect() || traits.reads == State::CARRY || first_read == NONE {
         return false;
     }
     let is_general = |reg: &Reg| reg.is(Class::General);

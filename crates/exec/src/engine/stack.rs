@@ -19,6 +19,7 @@ use crate::simd::Portable;
 /// A GPU spills its stack to memory that the driver sets aside, and faults when that is full.
 const DEEPEST: usize = 1 << 16;
 
+#[derive(Hash)]
 struct Entry {
     token: Token,
     waiting: Path,
@@ -26,7 +27,7 @@ struct Entry {
     below: usize,
 }
 
-#[derive(Default)]
+#[derive(Default, Hash)]
 pub(crate) struct Stack(Vec<Entry>);
 
 impl Stack {

@@ -102,7 +102,7 @@ pub const ROWS: &[Row] = &[
     row(ReduceGlobal, |f| {
         wide(f.coded("RED", [0xebf8, 0, 0x005]), [48, NO, 58]).listed::<AtomicOp>([23, NO, 5], 3, &ATOMIC_OPS[..8]);
         let width = f.of([20, 0, 32]);
-        atomic_types(f, 20).place_at([28, NO, 26], width).reg("data", D)
+        atomic_types(f.implies((Order::Strong, Scope::Gpu)), 20).place_at([28, NO, 26], width).reg("data", D)
     }),
     row(AtomicShared, |f| {
         use AtomicType::*;
@@ -178,7 +178,7 @@ fn atomic_types(f: &mut Builder, maxwell_at: u8) -> &mut Builder {
 
 fn atomic_place(f: &mut Builder) -> &mut Builder {
     let bits = f.of([Bits::from(28..48), Bits::from(31..51), Bits::split(26..43, 55..58)]);
-    f.reg("d", [0, 2, 43]);
+    f.implies((Order::Strong, Scope::Gpu)).reg("d", [0, 2, 43]);
     f.place(Field { bits, ..f.offset(B, 0) })
 }
 

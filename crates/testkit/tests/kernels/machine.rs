@@ -14,7 +14,7 @@ use warpsmith_testkit::suite::{self, Subject, Test};
 pub type Outcome<T> = Result<T, String>;
 
 /// A profile for each SM version under test.
-const GPUS: [&str; 5] = ["h100", "rtx4090", "a100", "t4", "v100"];
+pub const GPUS: [&str; 10] = ["h100", "rtx4090", "a100", "t4", "v100", "gtx1080", "gtx980", "k40", "gtx680", "gtx580"];
 
 /// A kernel takes milliseconds. One that is still running after this long is left behind, and reported.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -46,8 +46,9 @@ impl Machine {
 
     /// Runs `check` on each GPU, or on the one that `WARPSMITH_TEST_GPU` names, and fails with all its complaints.
     #[track_caller]
-    pub fn on_each(check: impl Fn(&Self) -> Vec<String>) {
-        let gpus = std::env::var("WARPSMITH_TEST_GPU").map_or(GPUS.map(String::from).into(), |gpu| vec![gpu]);
+    pub fn on_each(gpus: &[&str], check: impl Fn(&Self) -> Vec<String>) {
+        let gpus =
+            std::env::var("WARPSMITH_TEST_GPU").map_or(gpus.iter().map(ToString::to_string).collect(), |gpu| vec![gpu]);
         let complaints: Vec<_> = gpus.iter().flat_map(|gpu| check(&Self::new(gpu))).collect();
         assert!(complaints.is_empty(), "{}", complaints.join("\n"));
     }
@@ -55,7 +56,16 @@ impl Machine {
     /// That many programs, different for each GPU, or those whose seeds are in `WARPSMITH_TEST_SEEDS`.
     pub fn programs(&self, count: u64) -> Vec<Test> {
         let first = 1000 * u64::from(self.sm());
-        suite::programs(seeds(first..first + count))
+        self.suited(suite::programs(seeds(first..first + count)))
+    }
+
+    /// Nothing before Volta matches values across a warp or multiplies matrices, and no path waits for another.
+    pub fn suited(&self, mut tests: Vec<Test>) -> Vec<Test> {
+        tests.retain(|test| {
+            self.sm() >= 70
+                || !["match.", "mma.", "_arms(", "_arm(", "lock_then"].iter().any(|text| test.kernel.ptx.contains(text))
+        });
+        tests
     }
 
     pub fn sm(&self) -> u32 {
@@ -103,7 +113,7 @@ impl Machine {
         if let Ok(wanted) = std::env::var("WARPSMITH_TEST_INSTRUCTION") {
             tests.retain(|test| test.kernel.ptx.contains(&wanted));
         }
-        tests
+        self.suited(tests)
     }
 
     /// A line for each test that failed. Their PTX goes to files, the first few programs shrunk by `retry`.

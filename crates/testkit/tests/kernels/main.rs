@@ -8,7 +8,7 @@ mod ours;
 use std::path::Path;
 
 use codegen::Options;
-use machine::Machine;
+use machine::{GPUS, Machine};
 use ours::compile_and_run;
 use warpsmith_testkit::digest;
 use warpsmith_testkit::programs::Program;
@@ -31,12 +31,12 @@ fn check(machine: &Machine, (label, options): &(&str, Options), tests: &[Test]) 
 
 #[test]
 fn single_instructions_match_the_reference() {
-    Machine::on_each(|machine| check(machine, &builds()[0], &machine.instructions()));
+    Machine::on_each(&GPUS, |machine| check(machine, &builds()[0], &machine.instructions()));
 }
 
 #[test]
 fn random_programs_match_the_reference() {
-    Machine::on_each(|machine| {
+    Machine::on_each(&GPUS, |machine| {
         let tests = machine.programs(30);
         builds().iter().flat_map(|build| check(machine, build, &tests)).collect()
     });
@@ -44,7 +44,9 @@ fn random_programs_match_the_reference() {
 
 #[test]
 fn scenarios_give_their_answers() {
-    Machine::on_each(|machine| builds().iter().flat_map(|build| check(machine, build, &suite::scenarios())).collect());
+    Machine::on_each(&GPUS, |machine| {
+        builds().iter().flat_map(|build| check(machine, build, &machine.suited(suite::scenarios()))).collect()
+    });
 }
 
 /// Shrunk programs that once failed.
@@ -53,7 +55,7 @@ fn kept_programs_give_their_answers() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels/kept");
     for file in xtask::inputs::files_ending(&folder, ".ptx").unwrap() {
         let (kernel, answer) = Program::from_file(&std::fs::read_to_string(&file).unwrap()).unwrap();
-        Machine::on_each(|machine| {
+        Machine::on_each(&GPUS, |machine| {
             let complaint = |(label, options)| {
                 let outcome = compile_and_run(machine, &options, &kernel).map(digest);
                 (outcome != Ok(answer))

@@ -2,13 +2,12 @@
 //! on counters, and all others are kept at a distance by stalls.
 
 mod counters;
+mod older;
 mod stalls;
 
-use sass::{Access, BranchMode, Op, Operand, RegisterFile, Target, Timing};
+use sass::{Access, BranchMode, Encoding, Op, Operand, RegisterFile, Target, Timing, Token};
 
 use super::expand::{Line, Mark};
-
-pub const LONGEST_STALL: u8 = 15;
 
 /// What both passes ask about each line.
 struct Facts {
@@ -54,18 +53,33 @@ impl Facts {
 
 /// Whether control passes to code that knows nothing of what came before.
 fn leaves_function(line: &Line) -> bool {
-    matches!(line.instruction.op, Op::Call | Op::Return)
+    match line.instruction.op {
+        Op::PopToken => line.instruction.has(Token::Return),
+        op => matches!(op, Op::Call | Op::Return | Op::StackCall | Op::BranchIndirect),
+    }
 }
 
 /// Whether the next line is reached only by a jump.
 fn ends_path(line: &Line) -> bool {
     let instruction = &line.instruction;
     let always = instruction.guard == Operand::PT && instruction.has(BranchMode::Plain);
-    always && matches!(instruction.op, Op::Branch | Op::Exit | Op::Return)
+    let returns = instruction.op == Op::PopToken && instruction.has(Token::Return);
+    always && (returns || matches!(instruction.op, Op::Branch | Op::Exit | Op::Return))
 }
 
 pub fn run(target: &Target, lines: &mut [Line]) {
-    let facts = Facts::new(target, lines);
-    counters::run(lines, &facts);
-    stalls::run(lines, &facts);
+    let encoding = target.encoding();
+    if encoding != Encoding::Fermi {
+        let facts = Facts::new(target, lines);
+        if encoding.has_counters() {
+            counters::run(lines, &facts);
+        }
+        stalls::run(target, lines, &facts);
+        if encoding == Encoding::Maxwell {
+            older::reuse_operands(target, lines, &facts);
+        }
+    }
+    if encoding != Encoding::Volta {
+        older::pop_in_place(target, lines);
+    }
 }

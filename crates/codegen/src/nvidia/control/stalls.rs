@@ -3,9 +3,9 @@
 //! One sweep follows the code as it falls through. A jump stalls until everything before it has settled, so nothing
 //! needs to be carried to its target.
 
-use sass::{Access, COUNTER_DELAY, Op, Operand, Pipe};
+use sass::{Access, COUNTER_DELAY, Encoding, Op, Operand, Pipe, Target};
 
-use super::{Facts, LONGEST_STALL, leaves_function};
+use super::{Facts, leaves_function};
 use crate::nvidia::expand::Line;
 
 /// A longer stall is only valid together with a yield.
@@ -23,7 +23,8 @@ struct Latest {
     earlier_settled: u32,
 }
 
-pub fn run(lines: &mut [Line], facts: &Facts) {
+pub fn run(target: &Target, lines: &mut [Line], facts: &Facts) {
+    let encoding = target.encoding();
     let access = Access { file: sass::RegisterFile::Gpr, number: 0, slot: 0, word: 0 };
     let never = Latest { line: 0, access, issued: 0, settled: 0, earlier_settled: 0 };
     let (mut writes, mut reads) = ([never; Access::REGISTERS], [never; Access::REGISTERS]);
@@ -31,7 +32,9 @@ pub fn run(lines: &mut [Line], facts: &Facts) {
     let (mut previous_issue, mut earliest, mut all_settled) = (0, 0, 0u32);
     for at in 0..lines.len() {
         let timing = facts.timings[at];
-        let mut issue = earliest.max(pipe_free[timing.pipe as usize]);
+        // Kepler issues two at once if the second has nothing to wait for.
+        let may_pair = !encoding.has_counters() && can_pair(target, lines, at);
+        let mut issue = if may_pair { previous_issue } else { earliest.max(pipe_free[timing.pipe as usize]) };
         let mut keep_from = |latest: &Latest, distance: &dyn Fn(sass::Timing) -> u32| {
             issue = issue.max(latest.earlier_settled);
             if latest.settled > issue {
@@ -51,13 +54,16 @@ pub fn run(lines: &mut [Line], facts: &Facts) {
         if jumps {
             issue = issue.max(all_settled.saturating_sub(LONGEST_WITHOUT_YIELD.into()));
         }
+        if may_pair && issue > previous_issue {
+            issue = issue.max(earliest).max(pipe_free[timing.pipe as usize]);
+        }
         if let Some(before) = at.checked_sub(1) {
             let raised = lines[before].instruction.control;
             let waited = |counter: u8| lines[at].instruction.control.wait_mask >> counter & 1 == 1;
             if raised.write_counter.is_some_and(waited) || raised.read_counter.is_some_and(waited) {
                 issue = issue.max(previous_issue + u32::from(COUNTER_DELAY));
             }
-            set_stall(&mut lines[before], facts.timings[before], issue - previous_issue);
+            set_stall(encoding, &mut lines[before], facts.timings[before], issue - previous_issue);
         }
 
         let mut record = |latest: &mut Latest, access, after: u32, replaces: bool| {
@@ -84,20 +90,28 @@ pub fn run(lines: &mut [Line], facts: &Facts) {
         earliest = (issue + u32::from(timing.minimum_stall)).max(if jumps { all_settled } else { 0 });
         previous_issue = issue;
     }
-    if let Some(last) = lines.last_mut() {
+    if let Some(last) = lines.last_mut().filter(|_| encoding.has_counters()) {
         (last.instruction.control.stall, last.instruction.control.yields) = (0, true);
     }
 }
 
-fn set_stall(line: &mut Line, timing: sass::Timing, cycles: u32) {
+fn can_pair(target: &Target, lines: &[Line], at: usize) -> bool {
+    let [.., before, first, second] = &lines[..=at] else { return false };
+    before.instruction.control.stall != 0
+        && !second.is_target
+        && target.issues_together(&first.instruction, &second.instruction)
+}
+
+fn set_stall(encoding: Encoding, line: &mut Line, timing: sass::Timing, cycles: u32) {
     let control = &mut line.instruction.control;
     if timing.drains && cycles <= 1 {
         (control.stall, control.yields) = (0, true);
         return;
     }
-    control.stall = if timing.drains { 0 } else { cycles.min(LONGEST_STALL.into()) as u8 };
+    control.stall = if timing.drains { 0 } else { cycles.min(encoding.longest_stall().into()) as u8 };
     line.padding = (cycles - u32::from(control.stall)) as u8;
     // As ptxas does, a warp that waits for arithmetic gives way to another.
     let waits_for_result = control.stall > 2 && !matches!(timing.pipe, Pipe::Control | Pipe::Memory);
-    control.yields = timing.drains || waits_for_result || control.stall > LONGEST_WITHOUT_YIELD;
+    control.yields =
+        encoding.has_counters() && (timing.drains || waits_for_result || control.stall > LONGEST_WITHOUT_YIELD);
 }

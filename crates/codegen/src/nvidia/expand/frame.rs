@@ -21,6 +21,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn new(
+        arch: sass::Arch,
         function: &Function<Template>,
         needs: &Needs,
         is_kernel: bool,
@@ -30,7 +31,7 @@ impl Frame {
         let (saved_registers, saved_barriers) = if is_kernel {
             (RegisterSet::EMPTY, 0)
         } else {
-            (used & abi::preserved(), barriers & !abi::SCRATCH_BARRIERS)
+            (used & abi::preserved(arch), barriers & !abi::SCRATCH_BARRIERS)
         };
         let meets = function.insts.iter().any(|inst| inst.traits.has(Traits::MEETS_ELSEWHERE));
         let borrowed = needs.frame.saturating_add(3) & !3;
@@ -68,7 +69,7 @@ impl Expander<'_> {
         if self.frame.is_kernel && (self.frame.size > 0 || !needs.is_leaf()) {
             self.push_op(
                 Op::LoadConstant,
-                &[abi::STACK_POINTER, Operand::constant(0, constants.stack_pointer), Operand::RZ],
+                &[abi::STACK_POINTER, Operand::driver_constant(constants.stack_pointer), Operand::RZ],
             );
         }
         if needs.own_shared {

@@ -22,7 +22,7 @@ pub struct InFlight {
 }
 
 /// The general registers that an instruction reads, and those that it writes.
-fn general_registers(instruction: &Instruction) -> [RegisterSet; 2] {
+pub(super) fn general_registers(instruction: &Instruction) -> [RegisterSet; 2] {
     let (mut read, mut written) = (RegisterSet::EMPTY, RegisterSet::EMPTY);
     let add = |set: &mut RegisterSet, access: Access| {
         if access.file == RegisterFile::Gpr {
@@ -42,6 +42,7 @@ impl Expander<'_> {
     /// Forgets what a jump may not bring with it.
     pub(super) fn settle(&mut self) {
         self.finish_products();
+        self.finish_fetches(self.fetches.len());
         self.in_flight.loads_drained = false;
     }
 

@@ -4,6 +4,7 @@
 mod frame;
 mod in_flight;
 mod moves;
+mod older;
 mod rendezvous;
 
 use ir::Location;
@@ -13,7 +14,7 @@ use sass::{Arch, Flag, Instruction, Op, Operand, OperandKind, Target};
 use super::op::{Address, Note, SOURCE_TABLES, Template, inverted_if, predicate_logic};
 use super::{Needs, abi};
 use crate::Spills;
-use crate::machine::{Class, Function, InstId, Kind, Ref, Traits};
+use crate::machine::{Class, Function, InstId, Kind, Ref, RegisterSet, Traits};
 use crate::passes::layout::{Condition, Item};
 pub use frame::Frame;
 
@@ -45,6 +46,7 @@ pub enum Mark {
 
 struct Expander<'a> {
     target: &'a Target,
+    is_older: bool,
     function: &'a Function<Template>,
     frame: &'a Frame,
     lines: Vec<Line>,
@@ -58,6 +60,8 @@ struct Expander<'a> {
     block_start: usize,
     detours: Vec<rendezvous::Detour>,
     in_flight: in_flight::InFlight,
+    /// The results of each of Kepler's texture instructions that may still be running, the oldest first.
+    fetches: Vec<RegisterSet>,
     spills: Spills,
 }
 
@@ -70,6 +74,7 @@ pub fn run(
 ) -> (Vec<Line>, Spills) {
     let mut expander = Expander {
         target,
+        is_older: abi::has_stack(target.arch()),
         function,
         frame,
         lines: Vec::with_capacity(items.len() + items.len() / 8 + 8),
@@ -80,6 +85,7 @@ pub fn run(
         block_start: 0,
         detours: Vec::new(),
         in_flight: Default::default(),
+        fetches: Vec::new(),
         spills: Spills::default(),
     };
     expander.enter(needs);
@@ -126,7 +132,13 @@ fn register(class: Class, number: u8) -> Operand {
 }
 
 impl Expander<'_> {
-    fn push_marked(&mut self, instruction: Instruction, mark: Mark) {
+    fn push_marked(&mut self, mut instruction: Instruction, mut mark: Mark) {
+        if self.is_older {
+            instruction = self.respell(instruction, &mut mark);
+            if self.target.has(Op::TextureBarrier) {
+                self.await_fetches(&instruction);
+            }
+        }
         let instruction = instruction.guarded(self.guard);
         if self.keep_clear(&instruction) {
             self.append(instruction, mark);
@@ -168,13 +180,21 @@ impl Expander<'_> {
                     self.exclusive_or(class, register(class, to), register(class, from));
                 }
             }
+            Kind::Enlist { barrier, wait } if self.is_older => {
+                self.unresolved.push(self.lines.len());
+                let push = Instruction::new(Op::PushToken, &[Operand::target(after(wait) as u32)]);
+                self.push(push.with(older::TOKENS[usize::from(barrier)]));
+            }
             Kind::Enlist { barrier, wait } => {
                 let operands = [Operand::barrier(barrier.into()), Operand::target(after(wait) as u32), Operand::PT];
                 self.push_to_label(Op::ConvergenceSetup, &operands);
             }
             Kind::Wait { barrier } => {
                 self.labels[after(id)] = self.lines.len() as u32 + 1;
-                self.push_op(Op::ConvergenceWait, &[Operand::barrier(barrier.into()), Operand::PT]);
+                self.push(match self.is_older {
+                    true => Instruction::new(Op::PopToken, &[]).with(older::TOKENS[usize::from(barrier)]),
+                    false => Instruction::new(Op::ConvergenceWait, &[Operand::barrier(barrier.into()), Operand::PT]),
+                });
             }
             Kind::Leave { barrier } => {
                 self.push_op(Op::ConvergenceBreak, &[Operand::barrier(barrier.into()), Operand::PT])
@@ -196,7 +216,18 @@ impl Expander<'_> {
                 instruction.operands[word.slot as usize].value = word.physical.into();
             }
         }
+        if inst.traits.writes == crate::machine::State::CARRY
+            && implied_result.is_some_and(|carry| carry.reg.is_defined())
+        {
+            instruction = instruction.with(Flag::SetsCodes);
+        }
         match note {
+            // The threads that run it are all that can.
+            Note::Collective | Note::Unaligned if self.is_older => {
+                if instruction.op != Op::Nop {
+                    self.push(instruction);
+                }
+            }
             Note::None if self.clears_pair(&instruction) => {}
             Note::None => self.push(instruction),
             Note::Relocate(kind, address) => self.push_marked(instruction, Mark::Relocate(kind, address)),
@@ -273,6 +304,11 @@ impl Expander<'_> {
     }
 
     fn call(&mut self, instruction: Instruction, callee: Option<ir::FunctionId>) {
+        let target = callee.map(|callee| Address { symbol: ir::Symbol::Function(callee), addend: 0 });
+        let mark = |kind| target.map_or(Mark::None, |target| Mark::Relocate(kind, target));
+        if self.is_older {
+            return self.call_on_stack(instruction.operands[2], mark(RelocationKind::CALL_SM70));
+        }
         let address = u32::from(abi::RETURN_ADDRESS);
         let kind = if self.target.arch() >= Arch::SM90 {
             self.push_op(Op::LoadAddress, &[Operand::gpr(address), Operand::target(self.lines.len() as u32 + 2)]);
@@ -284,8 +320,7 @@ impl Expander<'_> {
             }
             RelocationKind::CALL_SM70
         };
-        let target = callee.map(|callee| Address { symbol: ir::Symbol::Function(callee), addend: 0 });
-        self.push_marked(instruction, target.map_or(Mark::None, |target| Mark::Relocate(kind, target)));
+        self.push_marked(instruction, mark(kind));
     }
 }
 

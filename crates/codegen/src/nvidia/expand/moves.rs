@@ -86,7 +86,7 @@ impl Expander<'_> {
             }
             _ => None,
         };
-        let Some(register) = cleared(instruction) else { return false };
+        let Some(register) = cleared(instruction).filter(|_| !self.is_older) else { return false };
         let is_partner = |last: &&mut Line| {
             last.mark == Mark::None
                 && last.instruction.guard == self.guard

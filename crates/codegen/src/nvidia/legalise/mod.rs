@@ -1,22 +1,36 @@
 //! Rewrites, in portable IR, the operations that a target lacks, and those that it runs once for a whole warp.
 
 mod barriers;
+mod older;
+mod packed;
 mod products;
 
 use ir::{
     Arrival, AsyncOp, Builder, Edge, FloatFormat, FloatMode, IntCompare, MatrixOp, Op, Special, Type, Value, Values,
 };
-use sass::Arch;
+use sass::{Arch, Encoding, Target};
 
 const PACK_HALVES: Op = Op::PackFloats { mode: FloatMode::nearest(FloatFormat::F16), finite: false };
+
+/// What is added here may be shared between its uses, and moved out of loops.
+pub fn before_optimising(module: &mut ir::Module, arch: Arch) {
+    if !Target::of(arch).has(sass::Op::Shuffle) {
+        older::shuffles(module);
+    }
+}
 
 pub fn run(module: &mut ir::Module, arch: Arch) {
     let wanted = |op| {
         matches!(op, Op::Matrix(MatrixOp::Multiply(_)) | Op::Async(_) | Op::Image(_))
             || op == PACK_HALVES && arch < Arch::SM80
+            || matches!(op, Op::Atomic(_) | Op::Sleep) && arch.encoding() != Encoding::Volta
     };
     for function in module.functions.values_mut().filter_map(|declaration| declaration.body.as_mut()) {
         function.legalise(wanted, |b, op, operands, results| expand(b, arch, op, operands, results));
+        if arch.encoding() != Encoding::Volta {
+            let is_missing = |op| packed::is_missing(Target::of(arch), op);
+            function.legalise(is_missing, |b, op, operands, _| packed::expand(b, op, operands));
+        }
     }
 }
 
@@ -26,7 +40,16 @@ fn expand(b: &mut Builder, arch: Arch, op: Op, operands: &[Value], results: &[Ty
     let key = match op {
         PACK_HALVES => return Some(narrow_to_halves(b, &[operands[1], operands[0]])),
         Op::Matrix(MatrixOp::Multiply(product)) => return products::expand(b, arch, product, operands),
-        Op::Image(_) if is_hopper && !is_uniform(b.function, operands[0]) => operands[0],
+        // No time at all is within what PTX allows.
+        Op::Sleep => return Some(Values::new()),
+        Op::Atomic(atomic) => return older::atomic(b, Target::of(arch), atomic, operands),
+        // On Kepler, the four lanes of a quad share a handle.
+        Op::Image(_)
+            if (is_hopper || matches!(arch.encoding(), Encoding::Gk104 | Encoding::Gk110))
+                && !is_uniform(b.function, operands[0]) =>
+        {
+            operands[0]
+        }
         Op::Async(ArriveAfterCopies { extra }) if extra && !is_hopper => {
             barriers::expect_arrival(b, operands[0]);
             return expand(b, arch, Op::Async(ArriveAfterCopies { extra: false }), operands, results);

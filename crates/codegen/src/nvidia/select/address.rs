@@ -51,6 +51,13 @@ impl Selector<'_> {
                 }
             }
             Ir::StackAddress(slot) => lone(Word::StackAddress(self.slot_offsets[slot.as_u32() as usize])),
+            Ir::ToGeneric(Space::Param) | Ir::FromGeneric(Space::Param) if self.is_older => {
+                return Err(self.unsupported("the generic address of a parameter"));
+            }
+            Ir::ToGeneric(space @ (Space::Shared | Space::Local)) if self.is_older => {
+                let [start, _] = self.window(space);
+                lone(self.add_words(&[self.word(operands[0]).into(), start.into()]))
+            }
             Ir::ToGeneric(space) => {
                 let (window, address) = (self.window(space), lone(self.word(operands[0])));
                 self.add_pairs(&[(address, false), (window, false)])
@@ -83,16 +90,25 @@ impl Selector<'_> {
     fn is_in_space(&mut self, address: Pair, space: Space) -> Word {
         let queried = match space {
             Space::Generic => return Word::TRUE,
+            Space::Param if self.is_older => return Word::ZERO,
             Space::Const => return self.is_in_window(address, space, CONSTANT_BANK_BYTES, None),
             Space::Param => return self.is_in_window(address, space, self.declaration.parameter_bytes(), None),
             Space::Global => sass::Space::Global,
             Space::Shared => sass::Space::Shared,
             Space::Local => sass::Space::Local,
         };
-        let inside = self.new_registers::<1>(Class::Predicate);
-        let operands = args![Operand::RZ, Out(&inside), Arg::Tuple(&address), Operand::URZ, 0];
-        self.emit(Op::QuerySpace, PLAIN.with(queried), operands);
-        let inside = Word::Reg(inside[0]);
+        let constants = self.target.arch().driver_constants();
+        let inside = match (constants.shared_window.filter(|_| constants.has_low_windows), space) {
+            (Some(shared), Space::Shared) => self.is_in_low_window(address, &[shared]),
+            (Some(_), Space::Local) => self.is_in_low_window(address, &[constants.local_window]),
+            (Some(shared), _) => self.is_in_low_window(address, &[shared, constants.local_window]).inverse(),
+            (None, _) => {
+                let inside = self.new_registers::<1>(Class::Predicate);
+                let operands = args![Operand::RZ, Out(&inside), Arg::Tuple(&address), Operand::URZ, 0];
+                self.emit(Op::QuerySpace, PLAIN.with(queried), operands);
+                Word::Reg(inside[0])
+            }
+        };
         if space != Space::Global {
             return inside;
         }

@@ -7,6 +7,8 @@ use super::{Arg, Out, PLAIN, Selector, Word};
 use crate::machine::{Ref, State, Traits};
 use crate::nvidia::op::Note;
 
+const OLDER_OFFSETS: std::ops::Range<i32> = -(1 << 19)..1 << 19;
+
 pub fn operation(op: Option<ir::AtomicOp>) -> AtomicOp {
     use ir::AtomicOp::*;
     op.map_or(AtomicOp::CompareSwap, |op| match op {
@@ -41,11 +43,15 @@ pub fn operand_type(op: Option<ir::AtomicOp>, ty: ir::AtomicType) -> AtomicType 
 impl Selector<'_> {
     pub(super) fn atomic(&mut self, atomic: Atomic, operands: &[Value], results: &[Value]) {
         let (data, swap) = operands[1..].split_at(results.len());
-        let (data, swap) = (self.all_words(data), self.all_words(swap));
+        let (data, mut swap) = (self.all_words(data), self.all_words(swap));
         self.release(atomic.ordering, atomic.scope);
-        let place = self.place(atomic.space, operands[0], atomic.offset, atomic.op.is_some());
+        let place = match self.is_older {
+            true => self.place_within(OLDER_OFFSETS, atomic.space, (operands[0], atomic.offset), false),
+            false => self.place(atomic.space, operands[0], atomic.offset, atomic.op.is_some()),
+        };
         let [base, uniform, offset] = place.args();
-        let scoped = if atomic.space == Space::Shared { PLAIN } else { self.strong(atomic.scope) };
+        let scope = if self.is_older { ir::Scope::Gpu } else { atomic.scope };
+        let scoped = if atomic.space == Space::Shared { PLAIN } else { self.strong(scope) };
         let modifiers = scoped
             .with(operation(atomic.op))
             .with(operand_type(atomic.op, atomic.ty))
@@ -53,7 +59,12 @@ impl Selector<'_> {
 
         let acquires = matches!(atomic.ordering, Ordering::Acquire | Ordering::AcquireRelease);
         let combines = atomic.op.is_some_and(|op| op != ir::AtomicOp::Exch);
-        if atomic.space == Space::Global && combines && !acquires && !self.is_used(results[0]) {
+        if atomic.space == Space::Global
+            && combines
+            && !acquires
+            && !self.is_used(results[0])
+            && self.target.has(Op::ReduceGlobal)
+        {
             self.emit(Op::ReduceGlobal, modifiers, &[base, uniform, offset, Arg::Tuple(&data)]);
         } else {
             let op = match atomic.space {
@@ -64,8 +75,12 @@ impl Selector<'_> {
             let old = self.new_tuple(data.len());
             // Before sm_80, RZ cannot be what a compare-and-swap expects.
             let is_named = !swap.is_empty() && self.target.arch() < sass::Arch::SM80;
-            let data: super::matrix::Words =
+            let mut data: super::matrix::Words =
                 data.iter().map(|&word| if is_named { Word::Reg(self.own_register(word)) } else { word }).collect();
+            if self.is_older {
+                // What it stores must follow what it expects.
+                data.extend(swap.drain(..));
+            }
             let operands = args![Out(&old), Operand::PT, base, uniform, offset, Arg::Tuple(&data), Arg::Tuple(&swap)];
             self.emit(op, modifiers, operands);
             self.define_all(results, old.into_iter().map(Word::Reg));
@@ -121,7 +136,11 @@ impl Selector<'_> {
             ir::Scope::Cluster | ir::Scope::Gpu => Scope::Gpu,
             ir::Scope::System => Scope::System,
         };
-        self.emit(Op::MemoryFence, PLAIN.with(reach).with_if(sequential, Flag::SequentiallyConsistent), &[]);
+        self.emit(
+            Op::MemoryFence,
+            PLAIN.with(reach).with_if(sequential && !self.is_older, Flag::SequentiallyConsistent),
+            &[],
+        );
         self.mark_access(State::NONE, State::MEMORY, 0);
         for op in [Op::ErrorBarrier, Op::ClusterErrorBarrier] {
             if reach != Scope::Cta && self.target.has(op) {

@@ -62,7 +62,7 @@ impl Selector<'_> {
         self.note(if below.is_some() { Note::CallBelow(callee) } else { Note::Call(callee) });
 
         let known = callee.and_then(|callee| self.context.callees[callee]);
-        self.out.clobbers.push(known.map_or_else(abi::any_clobbers, |known| known.clobbers));
+        self.out.clobbers.push(known.map_or_else(|| abi::any_clobbers(self.target.arch()), |known| known.clobbers));
         let mut flags = Traits::FENCE | Traits::VARYING;
         flags |= if known.is_some_and(|known| known.returns_together) { 0 } else { Traits::SCATTERS | Traits::POLLS };
         flags |= if callee.is_none() { Traits::SPLITS } else { 0 };
@@ -82,8 +82,13 @@ impl Selector<'_> {
         let passing = self.own_passing();
         let (received, mut implied) = self.expect(&passing.arguments);
         let address = self.new_registers::<2>(Class::General);
-        implied.extend(address.into_iter().zip(abi::RETURN_ADDRESS..).map(|(reg, register)| Ref::fixed(reg, register)));
-        self.return_address = address.map(Word::Reg);
+        self.return_address = address
+            .into_iter()
+            .zip(abi::RETURN_ADDRESS..)
+            .map(|(reg, register)| Ref::fixed(reg, register))
+            .filter(|_| !self.is_older)
+            .collect();
+        implied.extend(&self.return_address);
         self.emit_with(Op::Nop, PLAIN, &[], &implied, &[]);
         self.note(Note::Arrival);
         self.last_traits().flags |= Traits::FENCE | Traits::VARYING;
@@ -102,10 +107,7 @@ impl Selector<'_> {
         if self.return_block.replace(common).is_none() {
             let registers = self.out.blocks[common].parameters.clone();
             let mut sources = self.send(&registers, &self.own_passing().results, Note::InCallerFrame);
-            let address = self.return_address.map(|word| self.own_register(word));
-            sources.extend(
-                address.into_iter().zip(abi::RETURN_ADDRESS..).map(|(reg, register)| Ref::fixed(reg, register)),
-            );
+            sources.extend(&self.return_address);
             let operands = args![0, Operand::PT, Operand::gpr(abi::RETURN_ADDRESS.into())];
             self.emit_with(Op::Return, PLAIN.with(Flag::Absolute), operands, &[], &sources);
             self.note(Note::Return);

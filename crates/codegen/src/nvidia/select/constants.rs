@@ -13,36 +13,43 @@ use crate::nvidia::op::Note;
 /// A constant that was last needed longer ago than this many others is made again, so as not to hold a register.
 const REMEMBERED: usize = 10;
 
-/// The constants that registers hold in the current block, the most recently used last.
+/// What registers hold in the current block.
 #[derive(Default)]
-pub struct RecentConstants(Vec<([Word; 2], usize, [Reg; 2])>);
+pub struct RecentConstants {
+    /// The most recently used comes last.
+    held: Vec<([Word; 2], usize, [Reg; 2])>,
+    /// Before Volta: the carry that the condition codes hold, and the latest generic address with its predicate.
+    pub carry: Option<(ir::Value, Reg)>,
+    pub outside: Option<([Word; 2], Word)>,
+}
 
 impl RecentConstants {
     pub fn clear(&mut self) {
-        self.0.clear();
+        self.held.clear();
+        (self.carry, self.outside) = (None, None);
     }
 
     pub fn forget_uniform(&mut self) {
-        self.0.retain(|entry| !entry.2[0].is(Class::Uniform));
+        self.held.retain(|entry| !entry.2[0].is(Class::Uniform));
     }
 
     fn find(&mut self, words: &[Word], class: Class) -> Option<[Reg; 2]> {
         let (index, word) =
-            self.0.iter().enumerate().filter(|(_, entry)| entry.2[0].is(class)).find_map(|(index, entry)| {
+            self.held.iter().enumerate().filter(|(_, entry)| entry.2[0].is(class)).find_map(|(index, entry)| {
                 // One word of a general pair is better left to that pair.
                 let word = entry.0[..entry.1].windows(words.len()).position(|held| held == words)?;
                 (class == Class::Uniform || entry.1 == words.len()).then_some((index, word))
             })?;
-        let regs = self.0[index].2;
-        self.0[index..].rotate_left(1);
+        let regs = self.held[index].2;
+        self.held[index..].rotate_left(1);
         Some([regs[word], regs[1]])
     }
 
     fn remember(&mut self, words: &[Word], regs: [Reg; 2]) {
-        if self.0.len() == REMEMBERED {
-            self.0.remove(0);
+        if self.held.len() == REMEMBERED {
+            self.held.remove(0);
         }
-        self.0.push(([words[0], words[words.len() - 1]], words.len(), regs));
+        self.held.push(([words[0], words[words.len() - 1]], words.len(), regs));
     }
 }
 
@@ -170,7 +177,7 @@ impl Selector<'_> {
     pub(super) fn spelt_out(&self, word: Word, note: &mut Note) -> Operand {
         let (kind, address) = match word {
             Word::Immediate(bits) => return Operand::immediate(bits),
-            Word::Driver(offset) => return Operand::constant(0, offset),
+            Word::Driver(offset) => return Operand::driver_constant(offset),
             Word::Constant(address) => {
                 *note = Note::Relocate(RelocationKind::CONSTANT_WORD, address);
                 return Operand::constant(object::VARIABLE_BANK, 0);

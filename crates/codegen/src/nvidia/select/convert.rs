@@ -46,13 +46,21 @@ impl Selector<'_> {
                 self.converted(op, rounded(rounding).with(int_type(from)).with(float_type(to)), source, to.bits())
             }
             Ir::FloatToInt { from, to, rounding, ftz } => {
-                let modifiers = (rounded(rounding).with(float_type(from)).with(int_type(to)))
-                    .with_if(ftz && from == FloatFormat::F32, Flag::FlushToZero)
-                    .with_if(from.bits() < 64 && to.bits() < 64, Flag::NanToZero);
+                // Before Volta a byte is converted as a half, and then clamped.
+                let is_byte = self.is_older && to.bits() == 8;
+                let wider = if to.is_signed() { IntType::S16 } else { IntType::U16 };
+                let modifiers =
+                    (rounded(rounding).with(float_type(from)).with(if is_byte { wider } else { int_type(to) }))
+                        .with_if(ftz && from == FloatFormat::F32, Flag::FlushToZero)
+                        .with_if(!self.is_older && from.bits() < 64 && to.bits() < 64, Flag::NanToZero);
                 let [low, high] =
                     self.converted(Op::FloatToInt, modifiers, self.lone_float(operands[0], from), to.bits());
                 // ptxas extends a narrow result of a double itself, and no other.
                 match (from, to.bits(), to.is_signed()) {
+                    _ if is_byte => {
+                        let clamps = PLAIN.with(int_type(to)).with(sass::Source(wider)).with(Flag::Saturate);
+                        [self.converted(Op::ConvertInt, clamps, low.into(), 8)[0], high]
+                    }
                     (FloatFormat::F64, bits @ ..32, true) => [self.sign_extend(low, bits), high],
                     (FloatFormat::F64, ..32, false) => [self.and(low, Word::Immediate(to.max() as u32)), high],
                     _ => [low, high],
@@ -102,7 +110,7 @@ impl Selector<'_> {
         }
         let can_pack = matches!(mode.rounding, Rounding::Nearest | Rounding::Zero) && self.target.has(Op::FloatPack);
         let words = match (from, to) {
-            (F16, F32) => {
+            (F16, F32) if self.target.has(Op::HalfAdd) => {
                 let half = self.float_source(value, F16);
                 let half = Source {
                     swizzle: if half.swizzle == Swizzle::High { Swizzle::High } else { Swizzle::Low },

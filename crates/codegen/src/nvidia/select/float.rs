@@ -1,7 +1,9 @@
 //! Floating-point arithmetic and comparisons. Negations and absolute values fold into the instruction that reads them.
 
 use ir::{Approx, Clamp, FloatCompare, FloatFormat, FloatMode, Op as Ir, Value};
-use sass::{Arch, BoolOp, Choice, Compare, Flag, FloatType, Function, Modifiers, Op, Operand, Rounding, Swizzle};
+use sass::{
+    Arch, BoolOp, Choice, Compare, Flag, FloatType, Function, Modifiers, Op, Operand, Rounding, Scale, Swizzle,
+};
 
 use super::logic::Combine;
 use super::operands::register_first;
@@ -78,8 +80,10 @@ impl Selector<'_> {
             }
             Ir::FMul { mode, .. } if mode.format != FloatFormat::BF16 => {
                 let [a, b, _] = sources(mode.format);
-                let (a, b, _) = register_first(a, b);
-                self.arithmetic([Op::HalfMul, Op::FloatMul, Op::DoubleMul], mode, args![a, b])
+                let scaled = self.is_older.then(|| self.scaled_product(op, operands)).flatten();
+                let ([a, b], scale) = scaled.unwrap_or(([a, b], Scale::One));
+                let [a, b, _] = self.product_sources(mode.format, [a, b, minus_zero()]);
+                self.arithmetic([Op::HalfMul, Op::FloatMul, Op::DoubleMul], mode, scale, args![a, b])
             }
             Ir::FMul { mode, .. } | Ir::Fma(mode) => {
                 let [a, b, c] = sources(mode.format);
@@ -98,6 +102,9 @@ impl Selector<'_> {
                 let op = if format == FloatFormat::F32 { Op::FloatMinMax } else { Op::HalfMinMax };
                 let modifiers = formatted(format, ftz).with_if(nan, Flag::PropagateNan);
                 [self.compute(op, modifiers, args![a, b, Arg::Test(Word::Immediate(minimum.into()))]), Word::ZERO]
+            }
+            Ir::Native { function, format: FloatFormat::F32 } if self.is_older => {
+                [self.older_native(function, operands[0]), Word::ZERO]
             }
             Ir::Native { function, format } => {
                 // The 16-bit forms take no immediate.
@@ -118,16 +125,25 @@ impl Selector<'_> {
             return self.float_multiply_add(mode, a, BFLOAT_ONES.into(), b);
         }
         let (a, b, _) = register_first(a, b);
-        self.arithmetic([Op::HalfAdd, Op::FloatAdd, Op::DoubleAdd], mode, args![a, b])
+        self.arithmetic([Op::HalfAdd, Op::FloatAdd, Op::DoubleAdd], mode, Scale::One, args![a, b])
     }
 
     fn float_multiply_add(&mut self, mode: FloatMode, a: Source, b: Source, c: Source) -> Pair {
-        let (a, b, _) = register_first(a, b);
-        self.arithmetic([Op::HalfMulAdd, Op::FloatMulAdd, Op::DoubleMulAdd], mode, args![a, b, c])
+        let [a, b, c] = self.product_sources(mode.format, [a, b, c]);
+        self.arithmetic([Op::HalfMulAdd, Op::FloatMulAdd, Op::DoubleMulAdd], mode, Scale::One, args![a, b, c])
     }
 
-    fn arithmetic(&mut self, [half, single, double]: [Op; 3], mode: FloatMode, sources: &[Arg]) -> Pair {
+    fn product_sources(&mut self, format: FloatFormat, mut sources: [Source; 3]) -> [Source; 3] {
+        (sources[0], sources[1], _) = register_first(sources[0], sources[1]);
+        if self.is_older {
+            self.settle_signs(format, &mut sources);
+        }
+        sources
+    }
+
+    fn arithmetic(&mut self, [half, single, double]: [Op; 3], mode: FloatMode, scale: Scale, sources: &[Arg]) -> Pair {
         let modifiers = formatted(mode.format, mode.ftz)
+            .with(scale)
             .with(Rounding::from_index(mode.rounding as usize))
             .with_if(mode.clamp == Clamp::Unit, Flag::Saturate)
             .with_if(mode.clamp == Clamp::Relu, Flag::Relu);
@@ -150,6 +166,9 @@ impl Selector<'_> {
 
     fn double_extremum(&mut self, a: Pair, b: Pair, minimum: bool) -> Pair {
         let (a, b) = if register_first(a, b).2 { (b, a) } else { (a, b) };
+        if self.target.has(Op::DoubleMinMax) {
+            return self.compute_pair(Op::DoubleMinMax, PLAIN, args![a, b, Arg::Test(Word::Immediate(minimum.into()))]);
+        }
         let which = PLAIN.with(if minimum { Compare::False } else { Compare::True });
         let first = self.test(Op::DoubleCompare, which, args![a, b, Operand::PT]);
         self.select_pair(first, a, b)
@@ -199,7 +218,7 @@ impl Selector<'_> {
     }
 }
 
-fn native(function: Approx) -> Function {
+pub fn native(function: Approx) -> Function {
     match function {
         Approx::Cos => Function::Cos,
         Approx::Sin => Function::Sin,

@@ -1,12 +1,15 @@
 //! Textures and surfaces. From Hopper on the handle is in a uniform register, and legalisation has made it uniform.
 
 use ir::{Geometry, ImageOp, Lookup, Outside, Value};
-use sass::{Arch, Dimension, Flag, LevelMode, Modifiers, Op, Operand, OutOfRange, Part, SurfaceShape};
+use sass::{
+    Arch, Dimension, Encoding, Flag, LevelMode, Modifiers, Op, Operand, OutOfRange, Part, SurfaceShape, TextureLayout,
+};
 
 use super::address::memory_size;
 use super::atomic::{operand_type, operation};
 use super::matrix::{Regs, Words};
 use super::{Arg, PLAIN, Selector, Word};
+use crate::Error;
 use crate::machine::{Class, Reg, State, Traits};
 
 fn dimension(geometry: Geometry) -> Dimension {
@@ -35,7 +38,12 @@ impl Selector<'_> {
         words.iter().map(|&word| Word::Reg(self.own_register(word))).collect()
     }
 
-    pub(super) fn image(&mut self, op: ImageOp, operands: &[Value], results: &[Value]) {
+    pub(super) fn image(&mut self, op: ImageOp, operands: &[Value], results: &[Value]) -> Result<(), Error> {
+        if !matches!(op, ImageOp::Texture { .. } | ImageOp::Size { .. }) {
+            self.require(Op::SurfaceLoad, "surfaces")?;
+        } else if self.target.encoding() == Encoding::Fermi {
+            return Err(self.unsupported("textures"));
+        }
         let words = self.all_words(operands);
         let (handle, words) = (words[0], &words[1..]);
         match op {
@@ -85,8 +93,7 @@ impl Selector<'_> {
                 self.surface(Op::SurfaceStore, modifiers, (geometry, outside), handle, words, &[]);
             }
             ImageOp::Reduce { geometry, op, ty, outside, formatted } => {
-                let modifiers = self
-                    .strong(ir::Scope::System)
+                let modifiers = if self.is_older { PLAIN } else { self.strong(ir::Scope::System) }
                     .with(operation(Some(op)))
                     .with(operand_type(Some(op), ty))
                     .with_if(!formatted, Flag::ByteAddress)
@@ -94,6 +101,7 @@ impl Selector<'_> {
                 self.surface(Op::SurfaceReduce, modifiers, (geometry, outside), handle, words, &[]);
             }
         }
+        Ok(())
     }
 
     /// The coordinates, then one word with the layer below the offsets; and the derivatives.
@@ -121,24 +129,32 @@ impl Selector<'_> {
     ) -> (Regs, Word) {
         let mut arguments = arguments.map(Words::from_slice);
         let mut uniform = Regs::new();
+        let layout = match self.target.encoding() {
+            Encoding::Volta => TextureLayout::Split,
+            Encoding::Maxwell => TextureLayout::Joined,
+            _ => TextureLayout::Packed,
+        };
         if self.has_uniform_handles() {
             uniform = self.uniform_tuple(&[handle, Word::ZERO]);
+        } else if layout == TextureLayout::Packed && op != Op::TextureGradient {
+            let all = [&[handle], &arguments[0][..], &arguments[1]].concat();
+            arguments = <[_; 2]>::from(all.split_at(all.len().min(4))).map(Words::from_slice);
         } else {
             arguments[usize::from(!matches!(op, Op::TextureGradient | Op::TextureInfo))].insert(0, handle);
         }
         let [a, b] = arguments.map(|words| self.held_words(&words));
         let (channels, resident) =
             (self.new_tuple(mask.count_ones() as usize), self.new_registers::<1>(Class::Predicate));
-        let (low, high) = channels.split_at(channels.len().min(2));
+        let (low, high) = channels.split_at(channels.len().min(if self.is_older { 4 } else { 2 }));
         let handle = if uniform.is_empty() { Operand::RZ.into() } else { Arg::Held(&uniform, Operand::URZ) };
-        let test = if op == Op::TextureInfo { Operand::PT.into() } else { Arg::Out(&resident) };
+        let test = if op == Op::TextureInfo || self.is_older { Operand::PT.into() } else { Arg::Out(&resident) };
         self.emit(
             op,
-            modifiers,
+            modifiers.with(layout),
             args![Arg::Out(low), out_or_none(high), test, Arg::Tuple(&a), Arg::Tuple(&b), handle, mask],
         );
         self.mark_access(State::WARP, State::NONE, Traits::VARYING);
-        (channels, Word::Reg(resident[0]))
+        (channels, if self.is_older { Word::TRUE } else { Word::Reg(resident[0]) })
     }
 
     fn surface(

@@ -19,6 +19,11 @@ pub type Term = (Value, bool);
 impl Selector<'_> {
     pub(super) fn integer(&mut self, op: Ir, operands: &[Value]) -> Word {
         let [a, b, c] = std::array::from_fn(|index| operands.get(index).map_or(Word::ZERO, |&value| self.word(value)));
+        if self.is_older
+            && let Some(word) = self.older_integer(op, [a, b, c])
+        {
+            return word;
+        }
         match op {
             Ir::Add | Ir::Sub => self.sum((operands[0], false), (operands[1], op == Ir::Sub)),
             Ir::Mul => self.multiply_add(a, b, Word::ZERO.into()),
@@ -80,6 +85,7 @@ impl Selector<'_> {
     pub(super) fn shift_left(&mut self, a: Word, count: Word) -> Word {
         match (a, count) {
             (Word::ZERO, _) | (_, Word::ZERO) => a,
+            _ if self.is_older => self.compute(Op::ShiftLeft, PLAIN, args![a, count]),
             // The multiplier is idle more often than the shifter.
             (_, Word::Immediate(count @ ..31)) if count != 16 => {
                 self.compute(Op::IntMulAdd, int32(false), args![a, Word::Immediate(1 << count), Operand::RZ, NO_CARRY])
@@ -91,6 +97,8 @@ impl Selector<'_> {
     pub(super) fn shift_right(&mut self, a: Word, count: Word, signed: bool) -> Word {
         if a == Word::ZERO || count == Word::ZERO {
             return a;
+        } else if self.is_older {
+            return self.compute(Op::ShiftRight, int32(signed), args![a, count]);
         }
         self.compute(Op::FunnelShift, int32(signed).with(Flag::Right).with(Flag::High), args![Operand::RZ, count, a])
     }
@@ -98,6 +106,8 @@ impl Selector<'_> {
     pub(super) fn multiply_add(&mut self, a: Word, b: Word, c: Source) -> Word {
         if a == Word::ZERO || b == Word::ZERO {
             return self.add_words(&[c]);
+        } else if self.is_older {
+            return self.older_multiply_add(a, b, c);
         }
         let (a, b, _) = register_first(a, b);
         self.compute(Op::IntMulAdd, PLAIN, args![a, b, c, NO_CARRY])
@@ -127,6 +137,13 @@ impl Selector<'_> {
         let (op, &[a, b]) = self.foldable(value).or(self.producer(value).filter(by_constant))? else { return None };
         let (a, b) = (self.word(a), self.word(b));
         match (op, b, subtracted) {
+            _ if self.is_older && !self.is_worth_scaling((value, subtracted), op, b) => None,
+            (Ir::Shl, Word::Immediate(count @ ..32), false) if self.is_older => {
+                Some(self.compute(Op::ScaledAdd, PLAIN, args![a, addend, count]))
+            }
+            (Ir::Shr { .. }, Word::Immediate(count @ 1..32), false) if self.is_older => {
+                (!addend.negated).then(|| self.add_high_word(a, addend, Word::ZERO, 32 - count, None))
+            }
             (Ir::Mul, _, false) => Some(self.multiply_add(a, b, addend)),
             (Ir::Mul, Word::Immediate(factor), true) => {
                 Some(self.multiply_add(a, Word::Immediate(factor.wrapping_neg()), addend))
@@ -175,6 +192,9 @@ impl Selector<'_> {
             }
             _ => {}
         }
+        if self.is_older {
+            return self.older_sum(&terms);
+        }
         terms.resize(3, Word::ZERO.into());
         let [a, b, c] = arrange([terms[0], terms[1], terms[2]]);
         self.compute(Op::IntAdd3, PLAIN, args![a, b, c, NO_CARRY, NO_CARRY])
@@ -186,6 +206,9 @@ impl Selector<'_> {
             _ => self.word(value).into(),
         });
         (summands[0], summands[1], _) = register_first(summands[0], summands[1]);
+        if self.is_older {
+            return self.older_add_with_carry(summands, operands[2], results);
+        }
         let [a, b] = summands;
         let carry = self.word(operands[2]);
         let extended = PLAIN.with_if(carry != Word::ZERO || a.inverted || b.inverted, Flag::Extended);

@@ -11,6 +11,7 @@ use super::operands::register_first;
 use super::wide::Pair;
 use super::{Arg, PLAIN, Selector, Source, Word};
 use crate::machine::Class;
+use crate::nvidia::gates::Gates;
 use crate::nvidia::op::SOURCE_TABLES;
 
 type Leaves = SmallVec<[Value; 3]>;
@@ -22,7 +23,7 @@ pub type Combine = Option<(BoolOp, Word)>;
 const DEEPEST: u32 = 4;
 
 /// The table of `table`'s function, applied to three functions.
-fn compose(table: u8, [a, b, c]: [u8; 3]) -> u8 {
+pub fn compose(table: u8, [a, b, c]: [u8; 3]) -> u8 {
     (0..8).map(|bit| (table >> ((a >> bit & 1) << 2 | (b >> bit & 1) << 1 | c >> bit & 1) & 1) << bit).sum()
 }
 
@@ -46,6 +47,12 @@ impl Selector<'_> {
         {
             return self.define(result, word);
         }
+        if self.is_older
+            && self.source.ty(result) == Type::B32
+            && let Some(word) = self.masked_field(op, operands)
+        {
+            return self.define(result, word);
+        }
         let (table, leaves) = self.truth_table(op, operands);
         let mut words = [Word::ZERO; 2];
         for (half, word) in words.iter_mut().enumerate().take(super::word_count(self.source.ty(result))) {
@@ -63,7 +70,10 @@ impl Selector<'_> {
     fn truth_table(&self, op: Ir, operands: &[Value]) -> (u8, Leaves) {
         for depth in (0..DEEPEST).rev() {
             let mut leaves = Leaves::new();
-            if let Some(table) = self.grow_table(op, operands, depth, &mut leaves) {
+            let has_tables =
+                self.target.has(Op::Logic3) && (!self.is_older || self.source.ty(operands[0]) != Type::Pred);
+            let is_cheap = |&table: &u8| has_tables || depth == 0 || Gates::of(table).is_some();
+            if let Some(table) = self.grow_table(op, operands, depth, &mut leaves).filter(is_cheap) {
                 return (table, leaves);
             }
         }
@@ -107,6 +117,11 @@ impl Selector<'_> {
             0xff => Word::Immediate(u32::MAX),
             _ => match SOURCE_TABLES.iter().position(|&alone| alone == table) {
                 Some(index) => [a, b, c][index],
+                None if self.is_older
+                    && let Some(word) = self.gated_words(table, [a, b, c]) =>
+                {
+                    word
+                }
                 None => self.compute(Op::Logic3, PLAIN, args![a, b, c, u32::from(table), Operand::NOT_PT]),
             },
         }
@@ -114,6 +129,10 @@ impl Selector<'_> {
 
     pub(super) fn and(&mut self, a: Word, b: Word) -> Word {
         self.bitwise(SOURCE_TABLES[0] & SOURCE_TABLES[1], [a, b, Word::ZERO])
+    }
+
+    pub(super) fn or(&mut self, a: Word, b: Word) -> Word {
+        self.bitwise(SOURCE_TABLES[0] | SOURCE_TABLES[1], [a, b, Word::ZERO])
     }
 
     pub(super) fn predicate_logic(&mut self, table: u8, sources: [Word; 3]) -> Word {
@@ -127,6 +146,9 @@ impl Selector<'_> {
             if table == alone || table == !alone {
                 return if table == alone { source } else { source.inverse() };
             }
+        }
+        if self.is_older && Gates::of(table).is_none() {
+            return self.in_two_steps(table, sources, Self::predicate_logic);
         }
         let [a, b, c] = sources.map(Arg::Test);
         self.test(Op::PredicateLogic3, PLAIN, args![a, b, c, u32::from(table), 0])
@@ -177,7 +199,10 @@ impl Selector<'_> {
         let (table, leaves) = self.truth_table(op, operands);
         let sources = std::array::from_fn(|index| leaves.get(index).map_or(Word::ZERO, |&leaf| self.word(leaf)));
         let (table, [a, b, c]) = fit_table(table, sources);
-        let (_, any) = self.compute_and_test(Op::Logic3, PLAIN, args![a, b, c, u32::from(table), Operand::NOT_PT]);
+        let any = match self.is_older {
+            true => self.any_bits(table, [a, b, c])?,
+            false => self.compute_and_test(Op::Logic3, PLAIN, args![a, b, c, u32::from(table), Operand::NOT_PT]).1,
+        };
         Some(if compare == IntCompare::Ne { any } else { any.inverse() })
     }
 
@@ -202,7 +227,9 @@ impl Selector<'_> {
         let (how, other) = combine.unwrap_or((BoolOp::And, Word::TRUE));
         let mut modifiers = int32(signed).with(relation).with(how);
         let mut low = Word::TRUE;
-        if a.len() == 2 {
+        if a.len() == 2 && self.is_older {
+            return self.compare_pairs(modifiers, a, b, other);
+        } else if a.len() == 2 {
             low = self.test(Op::IntCompare, int32(false).with(relation), args![a[0], b[0], Operand::PT, Operand::PT]);
             modifiers = modifiers.with(Flag::Extended);
         }

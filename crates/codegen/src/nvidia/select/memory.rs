@@ -22,6 +22,8 @@ pub struct Place {
     uniform: Operand,
     /// The registers of `uniform`, where they are still to be allocated.
     held: Option<[Reg; 2]>,
+    /// What Maxwell has in their place.
+    outside: Option<Word>,
     offset: i32,
     pub note: Note,
 }
@@ -30,7 +32,7 @@ impl Place {
     pub fn args(&self) -> [Arg<'_>; 3] {
         let base = if self.on_stack { abi::STACK_POINTER.into() } else { Arg::Tuple(&self.base) };
         let uniform = self.held.as_ref().map_or(self.uniform.into(), |held| Arg::Held(held, self.uniform));
-        [base, uniform, (self.offset as u32).into()]
+        [base, self.outside.map_or(uniform, Arg::Test), (self.offset as u32).into()]
     }
 }
 
@@ -54,13 +56,25 @@ impl Selector<'_> {
 
     /// With `uniform` unset, the instruction has no room for a uniform register.
     pub(super) fn place(&mut self, space: Space, address: Value, offset: i32, uniform: bool) -> Place {
+        self.place_within(OFFSETS, space, (address, offset), uniform)
+    }
+
+    /// `offsets` are those that the instruction can hold.
+    pub(super) fn place_within(
+        &mut self,
+        offsets: std::ops::Range<i32>,
+        space: Space,
+        (address, offset): (Value, i32),
+        uniform: bool,
+    ) -> Place {
         let mut base: SmallVec<[Word; 2]> = self.words_of(address).collect();
         // Some instructions cannot take RZ for a 64-bit address.
         if base[..] == [Word::ZERO; 2] {
             base.fill_with(|| Word::Reg(self.own_register(Word::ZERO)));
         }
-        let mut place = Place { base, on_stack: false, uniform: Operand::URZ, held: None, offset, note: Note::None };
-        if !OFFSETS.contains(&offset) {
+        let mut place =
+            Place { base, on_stack: false, uniform: Operand::URZ, held: None, outside: None, offset, note: Note::None };
+        if !offsets.contains(&offset) {
             let bytes = [Word::Immediate(offset as u32), Word::Immediate((offset >> 31) as u32)];
             place.base = match place.base[..] {
                 [low, high] => self.add_pairs(&[([low, high], false), (bytes, false)])[..].into(),
@@ -72,6 +86,7 @@ impl Selector<'_> {
         {
             (place.on_stack, place.offset) = (true, offset.saturating_add_unsigned(start));
         } else if space == Space::Shared
+            && offsets == OFFSETS
             && (!self.has_clusters() || uniform && self.has_own_shared_register())
             && let Some((Word::SharedAddress(variable), index)) = self.symbol_and_index(address)
         {
@@ -79,6 +94,9 @@ impl Selector<'_> {
             place.uniform = if self.has_clusters() { abi::OWN_SHARED } else { Operand::URZ };
             place.note = Note::Relocate(RelocationKind::MEMORY_OFFSET, variable.plus(offset));
             (place.base[0], place.offset) = (index, 0);
+        }
+        if space == Space::Generic && self.target.has(Op::AddressAdd) {
+            place.outside = Some(self.is_outside_shared([place.base[0], place.base[1]]));
         }
         let descriptor = self.target.arch().driver_constants().memory_descriptor;
         if let Some(descriptor) = descriptor.filter(|_| uniform && matches!(space, Space::Global | Space::Generic)) {
@@ -107,6 +125,7 @@ impl Selector<'_> {
     pub(super) fn strong(&self, scope: ir::Scope) -> Modifiers {
         PLAIN.with(Order::Strong).with(match scope {
             ir::Scope::Block if self.target.arch() >= Arch::SM80 => Scope::Sm,
+            ir::Scope::Block if self.is_older => Scope::Gpu,
             ir::Scope::Block => Scope::Cta,
             ir::Scope::Cluster | ir::Scope::Gpu => Scope::Gpu,
             ir::Scope::System => Scope::System,
@@ -117,6 +136,8 @@ impl Selector<'_> {
         let size = memory_size(access.bytes(), access.signed && is_load);
         if !matches!(access.space, Space::Global | Space::Generic) {
             return PLAIN.with(size);
+        } else if self.is_older {
+            return self.cache_operator(access, is_load).with(size);
         }
         let modifiers = match (access.ordering, access.cache) {
             (Ordering::Mmio, _) => self.strong(ir::Scope::System).with(Order::Mmio),
@@ -138,12 +159,14 @@ impl Selector<'_> {
     pub(super) fn load(&mut self, access: Access, address: Value, results: &[Value]) {
         let op = match access.space {
             Space::Const | Space::Param => return self.load_constant(access, address, results),
-            Space::Generic => Op::LoadGeneric,
-            Space::Global => Op::LoadGlobal,
+            Space::Global if self.target.has(Op::StoreGlobal) || self.is_fetched(access) => Op::LoadGlobal,
+            Space::Generic | Space::Global => Op::LoadGeneric,
             Space::Shared => Op::LoadShared,
             Space::Local => Op::LoadLocal,
         };
-        let place = self.place(access.space, address, access.offset, access.ordering != Ordering::Mmio);
+        let offsets = if self.is_fetched(access) { 0..1 } else { OFFSETS };
+        let place =
+            self.place_within(offsets, access.space, (address, access.offset), access.ordering != Ordering::Mmio);
         let loaded: SmallVec<[Reg; 4]> =
             (0..access.bytes().div_ceil(4)).map(|_| self.out.new_register(Class::General)).collect();
         self.emit_into(op, self.access_modifiers(access, true), &[&loaded], &place.args());
@@ -202,8 +225,8 @@ impl Selector<'_> {
     pub(super) fn store(&mut self, access: Access, address: Value, values: &[Value]) -> Result<(), Error> {
         let op = match access.space {
             Space::Const | Space::Param => return Err(self.unsupported("a store to constant memory")),
-            Space::Generic => Op::StoreGeneric,
-            Space::Global => Op::StoreGlobal,
+            Space::Global if self.target.has(Op::StoreGlobal) => Op::StoreGlobal,
+            Space::Generic | Space::Global => Op::StoreGeneric,
             Space::Shared => Op::StoreShared,
             Space::Local => Op::StoreLocal,
         };

@@ -22,6 +22,7 @@ mod integer;
 mod logic;
 mod matrix;
 mod memory;
+mod older;
 mod operands;
 mod special;
 mod warp;
@@ -33,7 +34,7 @@ use sass::Target;
 use super::op::Template;
 use super::{Context, Needs};
 use crate::Error;
-use crate::machine::{BlockId, Function, InstId, Traits};
+use crate::machine::{BlockId, Function, InstId, Ref, Traits};
 use constants::RecentConstants;
 use operands::{Arg, Out, Source, Word};
 
@@ -42,6 +43,8 @@ const PLAIN: sass::Modifiers = sass::Modifiers::NONE;
 struct Selector<'a> {
     context: &'a Context<'a>,
     target: &'static Target,
+    /// The target is from before Volta.
+    is_older: bool,
     declaration: &'a ir::Declaration,
     source: &'a ir::Function,
     out: Function<Template>,
@@ -57,7 +60,8 @@ struct Selector<'a> {
     incoming: Vec<u32>,
     /// Where all of a device function's returns go.
     return_block: Option<BlockId>,
-    return_address: [Word; 2],
+    /// Empty where the reconvergence stack keeps it.
+    return_address: Vec<Ref>,
     /// The lowest address that the next call must leave alone, if that is below the frame.
     call_below: Option<Word>,
 
@@ -66,6 +70,8 @@ struct Selector<'a> {
     insts: Vec<InstId>,
     location: ir::Location,
     recent: RecentConstants,
+    /// The index of each literal in the kernel's constant bank.
+    literals: rustc_hash::FxHashMap<smallvec::SmallVec<[u32; 2]>, usize>,
 }
 
 pub fn run(
@@ -76,6 +82,7 @@ pub fn run(
     let mut selector = Selector {
         context,
         target: context.target,
+        is_older: context.target.encoding() != sass::Encoding::Volta,
         declaration,
         source,
         out: Function::with_capacity(2 * source.inst_count() + 8),
@@ -87,11 +94,12 @@ pub fn run(
         incoming: vec![0; source.blocks.len()],
         return_block: None,
         call_below: None,
-        return_address: [Word::ZERO; 2],
+        return_address: Vec::new(),
         block: ir::Function::ENTRY,
         insts: Vec::new(),
         location: ir::Location::default(),
         recent: RecentConstants::default(),
+        literals: Default::default(),
     };
     selector.survey();
     for (id, block) in source.blocks.iter() {
@@ -221,6 +229,7 @@ impl<'a> Selector<'a> {
             Op::Atomic(atomic) => self.atomic(atomic, operands, results),
             Op::WideAtomic(atomic) if self.has_clusters() => self.atomic(atomic, operands, results),
             Op::WideAtomic(_) => return Err(self.unsupported("a 128-bit atomic")),
+            Op::LoadLocked | Op::StoreUnlocked => self.locked_access(operands, results),
             Op::FrameBottom => self.define(results[0], Word::StackAddress(0)),
             Op::CallBelow => self.call_below = Some(self.word(operands[0])),
             Op::Call(_) | Op::CallIndirect if self.call_below.is_some() && self.stack_passed(inst) > 0 => {
@@ -237,10 +246,11 @@ impl<'a> Selector<'a> {
             | Op::Reduce(_)
             | Op::Sleep => self.warp(op, operands, results),
             Op::SetRegisterCount { count, grows } => self.resize(count.into(), grows)?,
+            Op::FirstActive if self.is_older => self.first_by_shuffle(operands[0], results[0]),
             Op::FirstActive => self.first_active(operands[0], results[0]),
             Op::Matrix(op) => self.matrix(op, operands, results)?,
             Op::Async(op) => self.asynchronous(op, operands, results)?,
-            Op::Image(op) => self.image(op, operands, results),
+            Op::Image(op) => self.image(op, operands, results)?,
             Op::Call(callee) => self.call(Some(callee), operands, results),
             Op::CallIndirect => self.call(None, operands, results),
             _ => return Err(self.unsupported(format_args!("{op:?}"))),

@@ -89,13 +89,13 @@ impl Source {
         self.word.is_register() && self.high.is_none_or(Word::is_register)
     }
 
-    fn applied_to(self, mut operand: Operand) -> Operand {
+    pub fn applied_to(self, mut operand: Operand) -> Operand {
         operand = if self.absolute { operand.absolute() } else { operand };
         operand = if self.negated { operand.negated() } else { operand };
         inverted_if(operand, self.inverted).swizzled(self.swizzle)
     }
 
-    fn is_plain(self) -> bool {
+    pub fn is_plain(self) -> bool {
         !(self.negated || self.absolute || self.inverted) && self.swizzle == Swizzle::Both
     }
 }
@@ -243,7 +243,7 @@ impl Selector<'_> {
     pub(super) fn emit_with(
         &mut self,
         op: Op,
-        modifiers: Modifiers,
+        mut modifiers: Modifiers,
         args: &[Arg],
         implied_results: &[Ref],
         implied_sources: &[Ref],
@@ -251,7 +251,8 @@ impl Selector<'_> {
         let (mut results, mut sources) = (Refs::new(), Refs::new());
         let mut operands = [Operand::NONE; sass::MAX_OPERANDS];
         let mut note = Note::None;
-        let direct = self.direct_operand(op, args);
+        let direct =
+            if self.is_older { self.fitting_operand(op, &mut modifiers, args) } else { self.direct_operand(op, args) };
         for (slot, &arg) in args.iter().enumerate() {
             operands[slot] = match arg {
                 Arg::Literal(operand) => operand,
@@ -282,6 +283,7 @@ impl Selector<'_> {
                         }
                         // A 64-bit immediate is its high word.
                         Some((_, OperandKind::Immediate)) => self.spelt_out(words[words.len() - 1], &mut note),
+                        Some(_) if matches!(words[0], Word::Immediate(_)) => self.literal(words),
                         Some(_) => self.spelt_out(words[0], &mut note),
                     })
                 }

@@ -57,8 +57,9 @@ impl Selector<'_> {
             Special::LaneMaskGe => self.read_special(SpecialRegister::LANE_MASK_GE, Traits::VARYING),
             Special::WarpId => self.second_byte(SpecialRegister::VIRTUAL_ID, 0x7f),
             Special::WarpIdCount => self.second_byte(CONFIGURATION, 0xff),
+            Special::SmId if constants.sm_count.is_none() => self.multiprocessors(SpecialRegister::VIRTUAL_ID),
             Special::SmId => self.read_special(SpecialRegister::SM_ID, 0),
-            Special::SmIdCount => Word::Driver(constants.sm_count.unwrap_or(0)),
+            Special::SmIdCount => constants.sm_count.map_or_else(|| self.multiprocessors(CONFIGURATION), Word::Driver),
             Special::GridId => return Ok(driver_pair(constants.grid_id)),
             Special::Environment(index) => Word::Driver(constants.environment + 4 * u32::from(index)),
             Special::DynamicSharedSize => Word::Driver(constants.dynamic_shared_size),
@@ -110,6 +111,11 @@ impl Selector<'_> {
         Ok(())
     }
 
+    fn multiprocessors(&mut self, register: SpecialRegister) -> Word {
+        let whole = self.read_special(register, 0);
+        self.bit_field(whole, 20, 9)
+    }
+
     fn second_byte(&mut self, register: SpecialRegister, mask: u32) -> Word {
         let whole = self.read_special(register, 0);
         let shifted = self.shift_right(whole, Word::Immediate(8), false);
@@ -119,6 +125,22 @@ impl Selector<'_> {
     fn read_timer(&mut self, timer: Special) -> Pair {
         let register =
             if timer == Special::GlobalTimer { SpecialRegister::GLOBAL_TIMER_LOW } else { SpecialRegister::CLOCK_LOW };
+        if self.is_older {
+            let op = if self.target.has(Op::ReadSpecialPair) { Op::ReadSpecialPair } else { Op::ReadSpecial };
+            let mut read = |word: u8| {
+                let narrow = PLAIN.with_if(op == Op::ReadSpecialPair, Flag::Narrow);
+                let word = self.compute(op, narrow, args![Operand::special(SpecialRegister(register.0 + word))]);
+                self.last_traits().flags |= Traits::FENCE;
+                word
+            };
+            if timer == Special::Clock {
+                return [read(0), Word::ZERO];
+            }
+            // If the low word has just wrapped, the high word that is read after it is the right one.
+            let [before, low, after] = [1, 0, 1].map(read);
+            let is_late = self.compare_words(ir::IntCompare::Lt, true, &[low], &[Word::ZERO], None);
+            return [low, self.select_word(is_late, before, after)];
+        }
         let source = args![Operand::special(register)];
         let words = match timer {
             Special::Clock => [self.compute(Op::ReadSpecialPair, PLAIN.with(Flag::Narrow), source), Word::ZERO],

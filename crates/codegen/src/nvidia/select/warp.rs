@@ -52,7 +52,8 @@ impl Selector<'_> {
 
     /// Emits an instruction that `members` run together. `orders` is what it must stay in order with.
     pub(super) fn collective(&mut self, op: Op, modifiers: Modifiers, args: &[Arg], members: Word, orders: State) {
-        let mask = (members != WHOLE_WARP).then(|| Ref::new(self.general_registers(&[members])[0], Ref::IMPLIED));
+        let mask = (members != WHOLE_WARP && !self.is_older)
+            .then(|| Ref::new(self.general_registers(&[members])[0], Ref::IMPLIED));
         self.emit_with(op, modifiers, args, &[], mask.as_slice());
         self.note(Note::Collective);
         self.mark_access(State::WARP, orders, Traits::COLLECTIVE | if mask.is_none() { Traits::WHOLE_WARP } else { 0 });
@@ -73,6 +74,17 @@ impl Selector<'_> {
         let lanes = self.compute(Op::Vote, PLAIN.with(VoteMode::Any), args![Operand::PT]);
         self.mark_access(State::WARP, State::NONE, Traits::VARYING);
         lanes
+    }
+
+    /// The value of the lowest active lane, without a uniform register to pass it through.
+    pub(super) fn first_by_shuffle(&mut self, value: Value, result: Value) {
+        let lanes = self.active_lanes();
+        let reversed = self.older_integer(Ir::BitReverse, [lanes; 3]).unwrap_or(lanes);
+        let lane = self.compute(Op::FindLeadingOne, int32(false).with(Flag::ShiftAmount), args![reversed]);
+        let sources = [Arg::Tuple(&[self.word(value)]), Arg::Tuple(&[lane]), 31.into()];
+        let [first, _] = self.exchange(Op::Shuffle, PLAIN.with(ShuffleMode::Index), &sources, WHOLE_WARP);
+        self.last_traits().flags |= Traits::VARYING;
+        self.define(result, first);
     }
 
     fn shuffle(&mut self, mode: ir::ShuffleMode, operands: &[Value], members: Word) -> [Word; 2] {
@@ -164,7 +176,7 @@ impl Selector<'_> {
         let mut threads = if counted { self.word(operands[1]) } else { Word::ZERO };
         let named = if let Word::Immediate(id) = id { id % BARRIERS + 1 } else { BARRIERS };
         self.needs.barriers = self.needs.barriers.max(named);
-        if !matches!(id, Word::Immediate(_)) && !matches!(threads, Word::Immediate(_)) {
+        if !self.is_older && !matches!(id, Word::Immediate(_)) && !matches!(threads, Word::Immediate(_)) {
             // One register then holds both, with the count in its upper half.
             let [count, number, mask] = SOURCE_TABLES;
             let shifted = self.shift_left(threads, Word::Immediate(16));
@@ -180,6 +192,11 @@ impl Selector<'_> {
         };
         let vote = Arg::Test(vote.map_or(Word::TRUE, |&vote| self.word(vote)));
         let sources = [immediate_or_register(&id, BARRIERS - 1), immediate_or_register(&threads, 0xfff), vote];
+        if let ([result], false) = (results, self.target.has(Op::BarrierResult)) {
+            let [count, verdict] = self.exchange(Op::BarrierReduce, PLAIN.with(mode), &sources, WHOLE_WARP);
+            self.last_traits().flags |= Traits::FENCE;
+            return self.define(*result, if kind == BarrierKind::Count { count } else { verdict });
+        }
         self.collective(Op::Barrier, PLAIN.with(mode), &sources, WHOLE_WARP, State::ALL);
         self.note(if aligned { Note::Collective } else { Note::Unaligned });
         if let [result] = *results {

@@ -58,6 +58,9 @@ impl Selector<'_> {
     /// The usual shapes of an address. Most take one instruction where an addition takes two, so they are worth
     /// folding even if their parts have other uses.
     fn wide_scaled_sum(&mut self, scaled: Value, addend: Pair) -> Option<Pair> {
+        if self.is_older {
+            return self.older_scaled_sum(scaled, addend);
+        }
         let (op, operands) = self.producer(scaled)?;
         let (a, b) = (self.pair(operands.first().copied()?), self.pair(operands[operands.len() - 1]));
         match (op, b[0]) {
@@ -93,6 +96,8 @@ impl Selector<'_> {
             && let Ok(bytes @ ..0x100_0000) = u32::try_from(u64::from(high) << 32 | u64::from(low))
         {
             return [Word::LowAddress(address.plus(bytes as i32)), Word::HighAddress(address.plus(bytes as i32))];
+        } else if self.is_older {
+            return self.older_add_pairs(terms);
         }
         let (mut lows, mut highs) = ([Source::from(Word::ZERO); 3], [Source::from(Word::ZERO); 3]);
         let mut carries = 0usize;
@@ -127,13 +132,15 @@ impl Selector<'_> {
     pub(super) fn wide_product(&mut self, a: Word, b: Word, addend: Pair, signed: bool) -> Pair {
         if a == Word::ZERO || b == Word::ZERO {
             return addend;
+        } else if self.is_older {
+            return self.older_wide_product(a, b, addend, signed);
         }
         let (a, b, _) = register_first(a, b);
         self.compute_pair(Op::IntMulAddWide, int32(signed), args![a, b, addend, NO_CARRY])
     }
 
     /// The low 64 bits of `a * b + addend`.
-    fn low_product(&mut self, a: Pair, b: Pair, addend: Pair) -> Pair {
+    pub(super) fn low_product(&mut self, a: Pair, b: Pair, addend: Pair) -> Pair {
         let [low, high] = self.wide_product(a[0], b[0], addend, false);
         let high = self.multiply_add(a[1], b[0], high.into());
         [low, self.multiply_add(a[0], b[1], high.into())]
@@ -159,7 +166,10 @@ impl Selector<'_> {
         if let Word::Immediate(count @ 32..) = count {
             return [Word::ZERO, self.shift_left(low, Word::Immediate(count - 32))];
         }
-        let high = self.compute(Op::FunnelShift, PLAIN.with(IntType::U64).with(Flag::High), args![low, count, high]);
+        let high = match self.target.has(Op::FunnelShift) {
+            true => self.compute(Op::FunnelShift, PLAIN.with(IntType::U64).with(Flag::High), args![low, count, high]),
+            false => self.shift_between([low, high], count, true, false),
+        };
         [self.shift_left(low, count), high]
     }
 
@@ -169,6 +179,10 @@ impl Selector<'_> {
             return [self.shift_right(high, Word::Immediate(count - 32), signed), fill];
         }
         let modifiers = PLAIN.with(if signed { IntType::S64 } else { IntType::U64 }).with(Flag::Right);
-        [self.compute(Op::FunnelShift, modifiers, args![low, count, high]), self.shift_right(high, count, signed)]
+        let low = match self.target.has(Op::FunnelShift) {
+            true => self.compute(Op::FunnelShift, modifiers, args![low, count, high]),
+            false => self.shift_between([low, high], count, false, signed),
+        };
+        [low, self.shift_right(high, count, signed)]
     }
 }

@@ -186,8 +186,9 @@ impl Lowering<'_> {
             compute!(
                 self,
                 fixed = |a, b, c| {
-                    let (a, b) = (factor(a, 0), factor(b, 1));
-                    if a == 0 || b == 0 { c } else { c.wrapping_sub((a >> 31 << 16) + (b >> 31 << 16)) }
+                    // One for each negative product of an upper half and the other word's lower half.
+                    let is_negative = |upper: u32, lower: u32| upper >> 31 & u32::from(lower & HALF != 0);
+                    c.wrapping_sub((is_negative(a, b) + is_negative(b, a)) << 16)
                 }
             );
             c = fixed.into();

@@ -45,7 +45,10 @@ impl Lowering<'_> {
             Op::IntAdd3 => return self.older_add3(i),
             Op::ShortMulAdd => return self.multiply_halves(i),
             Op::IntMinMax if !i.has(WordOfMany::Only) => return self.wide_min_max(i),
-            Op::RegisterToPredicates if i.has(Flag::SetsCodes) => return Ok(self.move_codes(i)),
+            Op::RegisterToPredicates if i.has(Flag::SetsCodes) => {
+                self.move_codes(i);
+                return Ok(());
+            }
 
             Op::PredicatesToRegister if i.has(Flag::ReadsCodes) => self.move_codes(i),
             Op::WordMul => _ = self.product(i, Some(d)),

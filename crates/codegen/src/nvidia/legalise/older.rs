@@ -1,0 +1,150 @@
+//! The atomics and shuffles that GPUs before Volta lack.
+
+use ir::{
+    Access, Atomic, AtomicOp, AtomicType, Axis, Builder, Edge, IntCompare, Op, Ordering, ShuffleMode, Space, Special,
+    Type, Value, Values,
+};
+use sass::{Encoding, Target};
+
+/// A word for each thread of the largest block.
+const EXCHANGE_BYTES: u64 = 4096;
+
+pub fn atomic(b: &mut Builder, target: &Target, atomic: Atomic, operands: &[Value]) -> Option<Values> {
+    let is_locked = |atomic: Atomic| atomic.space == Space::Shared && !target.has(sass::Op::AtomicShared);
+    let is_swapped = |atomic: Atomic| match (atomic.ty, atomic.op) {
+        (_, None | Some(AtomicOp::Exch)) => false,
+        (AtomicType::F64 | AtomicType::F16x2, _) => target.arch() < sass::Arch::SM60,
+        (AtomicType::U64 | AtomicType::S64, Some(op)) => op != AtomicOp::Add && target.encoding() < Encoding::Gk110,
+        _ => false,
+    };
+    let needs_work = atomic.space == Space::Generic || is_locked(atomic) || is_swapped(atomic);
+    let old = needs_work.then(|| {
+        b.in_own_space(atomic, operands[0], |b, atomic, address| {
+            if is_locked(atomic) {
+                return under_lock(b, atomic, address, &operands[1..]);
+            }
+            let swapped = is_swapped(atomic).then(|| b.by_swapping(atomic, address, operands[1]));
+            swapped.flatten().unwrap_or_else(|| b.emit(Op::Atomic(atomic), &[&[address], &operands[1..]].concat()))
+        })
+    });
+    old.map(|old| [old][..].into())
+}
+
+/// Takes the word's lock, and stores while it holds it. Lanes that are refused try again.
+fn under_lock(b: &mut Builder, atomic: Atomic, address: Value, operands: &[Value]) -> Value {
+    let fence = |b: &mut Builder, own: Ordering| {
+        if atomic.ordering == own || atomic.ordering == Ordering::AcquireRelease {
+            b.inst(Op::Fence { scope: atomic.scope, sequential: false }, &[], &[]);
+        }
+    };
+    fence(b, Ordering::Release);
+    let address = b.add(address, u64::from(atomic.offset as u32));
+    let [attempt, holding, latch, done] = [(); 4].map(|()| b.function.add_block());
+    b.jump(attempt, &[]);
+    b.block = attempt;
+    let (old, has_lock) = b.pair(Op::LoadLocked, &[address], [b.ty(operands[0]), Type::Pred]);
+    b.branch(has_lock, holding, Edge::new(latch, &[has_lock]));
+    b.block = holding;
+    let new = combined(b, atomic, old, operands);
+    let stored = b.typed(Op::StoreUnlocked, &[address, new], Type::Pred);
+    b.jump(latch, &[stored]);
+    b.block = latch;
+    let stored = b.function.add_parameter(latch, Type::Pred);
+    b.branch(stored, done, attempt);
+    b.block = done;
+    fence(b, Ordering::Acquire);
+    old
+}
+
+/// The optimiser has left only the atomics on 32-bit integers, exchanges and compare-and-swaps.
+fn combined(b: &mut Builder, atomic: Atomic, old: Value, operands: &[Value]) -> Value {
+    let (operand, signed) = (operands[0], atomic.ty == AtomicType::S32);
+    let Some(op) = atomic.op else {
+        let is_expected = b.compare(IntCompare::Eq, false, old, operand);
+        return b.select(is_expected, operands[1], old);
+    };
+    match op {
+        AtomicOp::Add => b.add(old, operand),
+        AtomicOp::Min => b.binary(Op::Min { signed }, old, operand),
+        AtomicOp::Max => b.binary(Op::Max { signed }, old, operand),
+        AtomicOp::And => b.and(old, operand),
+        AtomicOp::Or => b.or(old, operand),
+        AtomicOp::Xor => b.xor(old, operand),
+        AtomicOp::Exch => operand,
+        AtomicOp::Inc => {
+            let (goes_on, next) = (b.compare(IntCompare::Lt, false, old, operand), b.add(old, 1));
+            b.select(goes_on, next, 0)
+        }
+        AtomicOp::Dec => {
+            // Zero less one is above any bound.
+            let previous = b.sub(old, 1);
+            b.binary(Op::Min { signed: false }, previous, operand)
+        }
+    }
+}
+
+/// Fermi's lanes exchange their values through shared memory.
+pub fn shuffles(module: &mut ir::Module) {
+    let is_shuffle = |op| matches!(op, Op::Shuffle(_));
+    if !module.functions.values().filter_map(|function| function.body.as_ref()).any(|body| body.ops().any(is_shuffle)) {
+        return;
+    }
+    let exchange = module.variables.push(ir::Variable {
+        name: "__warpsmith_shuffles".into(),
+        space: Space::Shared,
+        linkage: ir::Linkage::Internal,
+        size: EXCHANGE_BYTES,
+        alignment: 128,
+        managed: false,
+        initialiser: Vec::new(),
+        relocations: Vec::new(),
+    });
+    for body in module.functions.values_mut().filter_map(|function| function.body.as_mut()) {
+        body.legalise(is_shuffle, |b, op, operands, _| {
+            let (Op::Shuffle(mode), &[value, distance, clamp, members]) = (op, operands) else { return None };
+            let thread = thread_number(b);
+            let lane = b.and(thread, 31);
+            let (source, in_range) = source_lane(b, mode, lane, distance, clamp);
+            let (start, first) =
+                (b.typed(Op::Address(ir::Symbol::Variable(exchange)), &[], Type::B32), b.xor(thread, lane));
+            let [own, other] = [thread, b.or(first, source)].map(|thread| {
+                let offset = b.shl(thread, 2);
+                b.add(start, offset)
+            });
+            let access = Access { ordering: Ordering::Volatile, ..Access::new(Space::Shared, 4) };
+            b.inst(Op::Store(access), &[own, value], &[]);
+            b.inst(Op::WarpSync, &[members], &[]);
+            Some([b.emit(Op::Load(access), &[other]), in_range][..].into())
+        });
+    }
+}
+
+fn thread_number(b: &mut Builder) -> Value {
+    let z = b.emit(Op::Special(Special::ThreadId(Axis::Z)), &[]);
+    [Axis::Y, Axis::X].into_iter().fold(z, |above, axis| {
+        let [size, own] =
+            [Special::BlockSize(axis), Special::ThreadId(axis)].map(|special| b.emit(Op::Special(special), &[]));
+        let before = b.mul(above, size);
+        b.add(before, own)
+    })
+}
+
+/// As PTX defines `shfl`: the lane to read, which is the thread's own unless the one that it names is in range.
+fn source_lane(b: &mut Builder, mode: ShuffleMode, lane: Value, distance: Value, clamp: Value) -> (Value, Value) {
+    let (distance, shifted) = (b.and(distance, 31), b.shr(false, clamp, 8));
+    let segment = b.and(shifted, 31);
+    let (first, within) = (b.and(lane, segment), b.xor(segment, 31));
+    let reach = b.and(clamp, within);
+    let bound = b.or(first, reach);
+    let named = match mode {
+        ShuffleMode::Up => b.sub(lane, distance),
+        ShuffleMode::Down => b.add(lane, distance),
+        ShuffleMode::Butterfly => b.xor(lane, distance),
+        ShuffleMode::Index => {
+            let place = b.and(distance, within);
+            b.or(first, place)
+        }
+    };
+    let in_range = b.compare(if mode == ShuffleMode::Up { IntCompare::Ge } else { IntCompare::Le }, true, named, bound);
+    (b.select(in_range, named, lane), in_range)
+}
