@@ -73,6 +73,10 @@ impl Launch {
         let prepared = module.prepared(kernel.index)?;
         let workspace = || context.allocate_buffer(MemoryKind::Device, GRID_WORKSPACE_BYTES, "the grid's barrier");
         let workspace = shape.cooperative.then(workspace).transpose()?;
+        if device.profile().memory.pageable_access {
+            // SAFETY: the user has chosen to trust kernels with all of the program's memory.
+            unsafe { device.0.space.memory.lend_pageable() };
+        }
         let session = Session::new(context, kernel);
         let started = Instant::now();
         let probe = device.0.config.profiler.as_ref().map(|profiler| Probe::new(profiler, device, self, stream));

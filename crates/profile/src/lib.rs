@@ -130,6 +130,9 @@ pub struct Memory {
     pub bus_bits: u32,
     pub l2: u32,
     pub constant: u32,
+    /// Kernels may use the host program's ordinary memory, as where the driver has heterogeneous memory management.
+    #[serde(default)]
+    pub pageable_access: bool,
 }
 
 impl Default for Profile {

@@ -5,6 +5,7 @@
 //! with gaps between them, so a stale or overrunning pointer finds nothing.
 
 mod backing;
+mod pageable;
 mod rights;
 mod sharing;
 mod translations;
@@ -145,6 +146,8 @@ struct Table {
     created: u64,
     /// Where the search for the next device address starts.
     cursor: u64,
+    /// Kernels may use all of the host program's memory.
+    is_pageable_lent: bool,
 }
 
 impl Table {

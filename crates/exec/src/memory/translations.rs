@@ -88,20 +88,27 @@ impl Translations {
         if let Some(extent) = self.pages.get(&page).filter(|extent| extent.holds(address)) {
             return Some(*extent);
         }
-        let allocation = memory.find_readable(address)?;
+        let extent = match memory.find_readable(address) {
+            Some(allocation) => self.hold(allocation, memory.device)?,
+            None => memory.find_pageable(address)?,
+        };
+        if self.pages.len() >= MOST_PAGES {
+            self.pages.clear();
+        }
+        self.pages.insert(page, extent);
+        extent.holds(address).then_some(extent)
+    }
+
+    fn hold(&mut self, allocation: Arc<Allocation>, device: u8) -> Option<Extent> {
         let (info, host) = (&allocation.info, allocation.host_start());
-        let writable = match allocation.protection(memory.device) {
+        let writable = match allocation.protection(device) {
             Protection::None => return None,
             Protection::Read => 0,
             Protection::ReadWrite => info.size,
         };
         let extent = Extent { address: info.address, size: info.size, readable: allocation.readable(), writable, host };
-        if self.pages.len() >= MOST_PAGES {
-            self.pages.clear();
-        }
-        self.pages.insert(page, extent);
         self.held.insert(info.id, allocation);
-        extent.holds(address).then_some(extent)
+        Some(extent)
     }
 }
 
