@@ -239,8 +239,13 @@ static void untuned(int n) {
         wrong_place += omp_get_team_num() != i / 64 % (n / 4096 + 3) || omp_get_thread_num() != i % 64;
         last = i;
     }
-    CHECK(wrong_place == 0);
-    CHECK(last == n - 1);
+    CHECK(wrong_place == 0 && last == n - 1);
+#pragma omp target teams distribute parallel for lastprivate(last) map(last)
+    for (int i = 0; i < n - 70; ++i) last = i;
+    CHECK(last == n - 71);
+#pragma omp target teams distribute parallel for schedule(dynamic, 2) num_threads(40) lastprivate(last) map(last)
+    for (int i = 0; i < 333; ++i) last = i;
+    CHECK(last == 332);
 }
 
 int main(void) {

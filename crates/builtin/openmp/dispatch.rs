@@ -4,7 +4,7 @@
 //! resetting between loops, so a thread may start the next while others are still in this one.
 
 use crate::gpu;
-use crate::loops::{KIND, SIMD_CHUNKS, STATIC_CHUNKS, even_share};
+use crate::loops::{KIND, SIMD_CHUNKS, STATIC_CHUNKS, even_share, note_last};
 use crate::state::{task, team_size, thread, thread_number};
 use crate::team::{self, team};
 use crate::{Caller, Ident};
@@ -182,6 +182,7 @@ macro_rules! dispatched_loops {
         fn $next(_: Ident, _: Caller, is_last: *mut i32, lower: *mut $ty, upper: *mut $ty, stride: *mut $step) -> i32 {
             let Some((first, last, ends)) = next_piece() else { return 0 };
             (*lower, *upper, *stride, *is_last) = (first as $ty, last as $ty, 1, ends.into());
+            note_last(ends);
             1
         }
 

@@ -45,9 +45,11 @@ entry_points! {
             chooses_teams: ((*environment).teams[1] == 0 && (*environment).reduction_bytes != 0).into(),
             distributes: 0,
             strided_teams: 1,
+            ran_last: 1,
             members: 0,
             stack_used: 0,
             launch,
+            has_last: core::ptr::null_mut(),
             task: Task::INITIAL,
             dispatch: Dispatch::new(false),
         };
@@ -69,7 +71,13 @@ entry_points! {
 
     fn __kmpc_global_thread_num(_: Ident) -> u32 { crate::state::thread_number() }
     fn __kmpc_is_spmd_exec_mode() -> i8 { ((*thread()).mode != Mode::Generic).into() }
-    fn __kmpc_get_hardware_thread_id_in_block() -> u32 { gpu::thread_id() }
+    fn __kmpc_get_hardware_thread_id_in_block() -> u32 {
+        // LLVM asks this before each store that it leaves to thread 0. Others may still be reading the old value.
+        if (*thread()).mode == Mode::Guarded && (*thread()).task.level == 0 {
+            gpu::sync_block();
+        }
+        gpu::thread_id()
+    }
     fn __kmpc_get_hardware_num_threads_in_block() -> u32 { gpu::block_size() }
     fn __kmpc_get_hardware_num_blocks() -> u32 { gpu::grid_size() }
     fn __kmpc_get_warp_size() -> u32 { WARP }

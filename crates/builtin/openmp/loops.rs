@@ -2,7 +2,7 @@
 //!
 //! clang numbers a loop's iterations upwards in steps of one, and calls these only for a loop that has some.
 
-use crate::state::{team_size, thread, thread_number};
+use crate::state::{Mode, team_size, thread, thread_number};
 use crate::{Caller, Ident, gpu};
 
 /// The bits of a schedule that say its kind. The rest are modifiers.
@@ -68,6 +68,12 @@ unsafe fn teams_for_reduction(last: u64, chunk: u64) -> u32 {
     if chunks >= SHORT_LOOP_CHUNKS * u64::from(most) { most } else { (most / 2).min(chunks as u32).max(1) }
 }
 
+/// Records whether a thread has the last iteration of a worksharing loop.
+#[inline(always)]
+pub unsafe fn note_last(has_last: bool) {
+    (*thread()).ran_last |= u32::from(has_last && (*thread()).task.level == 1);
+}
+
 macro_rules! static_loops {
     ($($for_init:ident $distribute_init:ident: $ty:ident $unsigned:ident $step:ident;)*) => {$(
         const _: () = {
@@ -94,6 +100,7 @@ macro_rules! static_loops {
                     let teams = if schedule == GRID_STRIDE { (*thread()).strided_teams } else { 1 };
                     let threads = u64::from(teams) * u64::from(team_size());
                     assign(schedule, (has_last, lower, upper, stride), chunk, thread_number(), threads as $unsigned);
+                    note_last(*has_last != 0);
                 }
 
                 fn $distribute_init(
@@ -107,6 +114,7 @@ macro_rules! static_loops {
                         (*own).teams = (*own).teams.min(teams_for_reduction(last.into(), chunk.max(1) as u64));
                     }
                     assign(schedule, (has_last, lower, upper, stride), chunk, gpu::block_id(), (*own).teams.into());
+                    (*own).has_last = has_last;
                     ((*own).distributes, (*own).strided_teams) = (1, if takes_all { (*own).teams } else { 1 });
                     if schedule == GRID_STRIDE && (*own).chooses_teams != 0 && gpu::block_id() >= (*own).teams {
                         *lower = end.wrapping_add(1);
@@ -129,5 +137,12 @@ static_loops! {
 
 entry_points! {
     fn __kmpc_for_static_fini(_: Ident, _: Caller) {}
-    fn __kmpc_distribute_static_fini(_: Ident, _: Caller) { (*thread()).distributes = 0 }
+    fn __kmpc_distribute_static_fini(_: Ident, _: Caller) {
+        let own = thread();
+        (*own).distributes = 0;
+        // In SPMD mode each thread has its own copy of the team's variables, and only one of them has the last value.
+        if (*own).mode == Mode::Spmd {
+            *(*own).has_last &= (*own).ran_last as i32;
+        }
+    }
 }

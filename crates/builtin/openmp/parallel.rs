@@ -103,6 +103,9 @@ entry_points! {
         let runs_freely = (*own).mode == Mode::Spmd && distributes != 0 && size == gpu::block_size();
         let meets = all_are_here && !runs_freely;
         let number = if all_are_here { gpu::thread_id() } else { 0 };
+        if all_are_here {
+            (*own).ran_last = 0;
+        }
         if meets {
             if number == 0 {
                 team::reset();

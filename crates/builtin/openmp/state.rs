@@ -25,11 +25,15 @@ pub struct Thread {
     pub distributes: u32,
     /// How many teams' chunks that loop's threads step over, if its schedule is `loops::GRID_STRIDE`.
     pub strided_teams: u32,
+    /// It has run the last iteration of that loop's latest chunk.
+    pub ran_last: u32,
     /// The lanes that take part in the shuffles of the current reduction.
     pub members: u32,
     /// The bytes in use of its part of the shared stack.
     pub stack_used: u32,
     pub launch: *mut Launch,
+    /// Where clang looks, after a `distribute` loop, to see whether to copy out the lastprivate variables.
+    pub has_last: *mut i32,
     pub task: Task,
     pub dispatch: Dispatch,
 }

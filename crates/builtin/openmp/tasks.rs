@@ -82,6 +82,8 @@ unsafe fn allocate(flags: u32, own_bytes: usize, shared_bytes: usize, routine: R
     let bytes = size_of::<Header>() + own_bytes + shared_bytes.next_multiple_of(8);
     let header = stack::push(bytes).cast::<Header>();
     let descriptor = header.add(1).cast::<Descriptor>();
+    // A taskloop copies all of it, and checkers report the copying of padding that nothing wrote.
+    (0..bytes / 8).for_each(|word| header.cast::<u64>().add(word).write_volatile(0));
     ((*header).bytes, (*header).flags) = (bytes as u32, flags);
     ((*descriptor).shared, (*descriptor).routine, (*descriptor).part) =
         (descriptor.byte_add(own_bytes).cast(), routine, 0);
@@ -115,7 +117,7 @@ unsafe fn taskloop(
         let length =
             if split == GRAINSIZE && is_strict { amount.min(left) } else { left.div_ceil((tasks - index).max(1)) };
         let memory = stack::push(bytes).cast::<u64>();
-        memory.copy_from_nonoverlapping(header(pattern).cast(), bytes / 8);
+        (0..bytes / 8).for_each(|word| memory.add(word).write_volatile(*header(pattern).cast::<u64>().add(word)));
         let copy = memory.cast::<Header>().add(1).cast::<Descriptor>();
         let moved = move |field: *mut u8| copy.byte_offset(field.byte_offset_from(pattern));
         (*copy).shared = moved((*pattern).shared).cast();
