@@ -9,14 +9,12 @@ section! {
     L1 "l1":
 
     /// The cache when no shared memory is in use. What is carved out comes off this.
-    size = 122_880, 0..=16_777_216;
+    size = 131_072, 0..=16_777_216;
     /// From a load's issue to that of an instruction that uses it.
     latency = 28, 1..=10_000;
     shared_latency = 19, 1..=10_000;
     /// What each further pass through the banks adds to that.
     pass_latency = 2, 1..=100;
-    /// How long each pass of an atomic holds the banks of shared memory.
-    shared_atomic_interval = 2, 1..=1000;
     /// From issue until the source registers may be overwritten.
     read_latency = 9, 1..=1000;
     /// Lines whose tags are looked up in one cycle.
@@ -25,6 +23,8 @@ section! {
     queue = 32, 0..=100_000;
     /// Requests that can be on their way to the L2 and back.
     miss_queue = 512, 1..=16_384;
+    /// The driver carves out this share of what the resident blocks need, rounded up.
+    carve_out_percent = 175, 100..=1000;
     [and]
     /// The sizes in KiB that shared memory can take, rising. With none, it has an array of its own.
     carve_outs: Vec<u32> = Vec::new();
@@ -38,8 +38,9 @@ section! {
     second_size = 65_536, 64..=1_048_576;
     /// Of an indexed load that hits. An operand that hits costs nothing.
     latency = 28, 1..=10_000;
-    /// Between two addresses of indexed loads.
+    /// How long each of its distinct addresses holds the cache, and what each after the first adds to its latency.
     interval = 2, 1..=1000;
+    address_latency = 11, 0..=1000;
     /// What a miss in the first level adds, and what one in both adds.
     miss = 62, 0..=10_000;
     second_miss = 220, 0..=10_000;
@@ -49,9 +50,14 @@ section! {
     /// The network between the SMs and the L2.
     Interconnect "interconnect":
 
-    /// What one SM can send, and receive.
+    /// From one SM.
     request_bandwidth = 32, 1..=4096;
+    /// Into one port, which this many SMs share.
     reply_bandwidth = 64, 1..=4096;
+    cores_per_port = 1, 1..=1024;
+    /// Reads of one line by SMs in a group of this many become one, if they are this close in time.
+    merge_group = 16, 1..=1024;
+    merge_window = 0, 0..=10_000;
     /// What going to the L2's other partition and back adds.
     far_latency = 200, 0..=10_000;
     /// Into each partition from the other.
@@ -67,16 +73,18 @@ section! {
     slices = 64, 1..=1024;
     /// Of all slices together.
     bandwidth = 1600, 1..=1_048_576;
+    /// A slice moves this much at a time, however little of it is wanted.
+    beat = 32, 32..=128;
     /// From a load's issue to its use, for a hit in the SM's own partition.
     latency = 212, 16..=100_000;
     /// Slices are up to this much nearer or farther than that.
     latency_spread = 20, 0..=10_000;
-    /// How long a slice takes over atomics on different words of one sector, and over each that follows on one word.
-    atomic_interval = 2, 1..=1000;
-    same_word_interval = 2, 1..=1000;
+    /// What a slice does in 100 cycles: sectors of atomics, and floating-point adds to one and the same word.
+    atomic_rate = 50, 1..=10_000;
+    float_atomic_rate = 25, 1..=10_000;
     /// What an atomic's answer takes beyond a load's.
     atomic_latency = 30, 0..=10_000;
-    /// What a fence across the GPU takes once earlier stores have landed.
+    /// The least that a fence across the GPU takes.
     fence_latency = 250, 0..=100_000;
     [and]
     /// Empty the cache before each launch, as Nsight Compute does by default.
@@ -101,7 +109,9 @@ section! {
     /// Lines that are written in one go, and what turning the bus round for them and back costs.
     write_batch = 32, 1..=4096;
     turnaround_ns = 30, 0..=100_000;
-    /// Each channel stops for this long, this often.
+    /// The share of the peak that reads alone can reach.
+    efficiency_percent = 97, 1..=100;
+    /// Each bank stops for this long, this often.
     refresh_ns = 100, 0..=100_000;
     refresh_interval_ns = 3900, 100..=1_000_000;
 }
@@ -113,8 +123,10 @@ impl Profile {
         if !l1.carve_outs.is_sorted() {
             return Err(format!("l1.carve_outs is {:?}, but must be in rising order", l1.carve_outs));
         }
-        if !dram.atom.is_power_of_two() {
-            return Err(format!("dram.atom is {}, but must be 32, 64 or 128", dram.atom));
+        for (key, bytes) in [("l2.beat", l2.beat), ("dram.atom", dram.atom)] {
+            if !bytes.is_power_of_two() {
+                return Err(format!("{key} is {bytes}, but must be 32, 64 or 128"));
+            }
         }
         if dram.refresh_ns > dram.refresh_interval_ns / 2 {
             return Err(format!("dram.refresh_ns is {}, but must be at most half of its interval", dram.refresh_ns));

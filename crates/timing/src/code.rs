@@ -4,8 +4,8 @@ use exec::{Program, SteppedLaunch};
 use profile::Pipeline;
 use report::Stall;
 use sass::{
-    Access, BarrierMode, CacheOp, Columns, Flag, FloatType, Instruction, MatrixCount, MatrixShape, Op, OperandKind,
-    Order, Pipe, RegisterFile, Scope, Source, Target,
+    Access, AtomicOp, AtomicType, BarrierMode, CacheOp, Columns, Flag, FloatType, Instruction, MatrixCount,
+    MatrixShape, Op, OperandKind, Order, Pipe, RegisterFile, Scope, Source, Target,
 };
 
 use crate::fetch::LINE_BYTES;
@@ -362,10 +362,7 @@ fn effect(i: &Instruction, timing: &sass::Timing, has_access: bool) -> Effect {
         Op::StoreGlobal | Op::StoreGeneric | Op::StoreShared | Op::StoreLocal | Op::StoreUnlocked => {
             Effect::Access(Kind::Store)
         }
-        Op::AtomicGlobal | Op::AtomicGeneric | Op::AtomicShared if !i.operands[0].is_hardwired() => {
-            Effect::Access(Kind::Atomic)
-        }
-        Op::AtomicGlobal | Op::AtomicGeneric | Op::AtomicShared | Op::ReduceGlobal => Effect::Access(Kind::Reduction),
+        Op::AtomicGlobal | Op::AtomicGeneric | Op::AtomicShared | Op::ReduceGlobal => Effect::Access(atomic_kind(i)),
         _ if has_access => Effect::Access(Kind::Load),
         Op::Shuffle | Op::TransposeMatrix => Effect::Exchange,
         Op::LoadConstant if timing.writes_late => Effect::LoadConstant,
@@ -379,6 +376,23 @@ fn effect(i: &Instruction, timing: &sass::Timing, has_access: bool) -> Effect {
         Op::BulkCopy | Op::BulkReduce | Op::TensorLoad | Op::TensorStore | Op::TensorReduce => Effect::Bulk,
         _ if queue(i, timing) != Queue::Unordered => Effect::Queued,
         _ => Effect::Fixed,
+    }
+}
+
+fn atomic_kind(i: &Instruction) -> memory::Kind {
+    use AtomicType::*;
+    use memory::{Change, Kind};
+    let change = match (i.get(), i.get()) {
+        // It counts the lanes that name a word, so they take no turns.
+        (AtomicOp::Count, _) => return Kind::Store,
+        (AtomicOp::CompareSwap | AtomicOp::CompareStore, _) => Change::Swap,
+        (_, U32 | S32 | U64 | S64 | B128) => Change::Integer,
+        _ => Change::Float,
+    };
+    if i.op == Op::ReduceGlobal || i.operands[0].is_hardwired() && change != Change::Swap {
+        Kind::Reduction(change)
+    } else {
+        Kind::Atomic(change)
     }
 }
 

@@ -69,7 +69,9 @@ impl InstructionCaches {
                 continue;
             }
             let shared = self.shared.place(line);
-            if shared.0 == line {
+            // A launch fills the shared cache with its code before the first warp starts.
+            if shared.0 == line || shared.0 == u32::MAX {
+                shared.0 = line;
                 self.lookups[1].hits += 1;
             } else {
                 self.lookups[1].misses += 1;

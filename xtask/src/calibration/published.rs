@@ -27,6 +27,8 @@ struct Card {
     /// Of the card that was measured.
     clock_mhz: u32,
     file: &'static str,
+    /// The oldest file of streams counts the threads of only one of an SM's two blocks.
+    blocks_counted: f64,
     /// Each with the values of x that lie on a plateau; with none, every point counts.
     series: &'static [(&'static str, &'static [u32])],
 }
@@ -39,6 +41,7 @@ const CARDS: [Card; 4] = [
         arch: "sm_70",
         clock_mhz: 1380,
         file: "v100",
+        blocks_counted: 1.0,
         series: &[("chase", &[64, 2048, 22528]), ("reread", &[]), ("stream", &[])],
     },
     Card {
@@ -46,6 +49,7 @@ const CARDS: [Card; 4] = [
         arch: "sm_80",
         clock_mhz: 1410,
         file: "a100_80",
+        blocks_counted: 1.0,
         series: &[
             ("chase", &[64, 4096, 28672, 163_840]),
             ("reread", &[]),
@@ -58,6 +62,7 @@ const CARDS: [Card; 4] = [
         arch: "sm_90",
         clock_mhz: 1980,
         file: "gh200",
+        blocks_counted: 1.0,
         series: &[("chase", &[64, 4096, 45056, 163_840])],
     },
     Card {
@@ -65,6 +70,7 @@ const CARDS: [Card; 4] = [
         arch: "sm_90",
         clock_mhz: 1755,
         file: "h100_pcie",
+        blocks_counted: 2.0,
         series: &[("chunks", &[2048, 4096, 8192, 16384, 65536, 131_072]), ("stream", &[])],
     },
 ];
@@ -82,7 +88,9 @@ fn published(folder: &Path, card: &Card, series: &str, cores: f64) -> Result<Vec
     let points = text.lines().filter(|line| !line.starts_with("clock")).filter_map(|line| {
         let numbers: Vec<f64> = line.split_whitespace().filter_map(|word| word.parse().ok()).collect();
         Some(match (series, stream) {
-            (_, Some(column)) => (numbers.get(1)? / cores, numbers[numbers.len().checked_sub(6)? + column]),
+            (_, Some(column)) => {
+                (numbers.get(1)? / cores * card.blocks_counted, numbers[numbers.len().checked_sub(6)? + column])
+            }
             ("chase", _) => (*numbers.get(2)?, *numbers.get(4)?),
             ("reread", _) => (*numbers.first()?, *numbers.get(1)?),
             _ => (*numbers.get(1)?, *numbers.get(2)?),

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use xtask::{inputs, process, root, toolkit};
 
 use super::{micro, program, read, recording, source};
@@ -98,9 +98,11 @@ pub fn import(folder: &Path) -> Result<()> {
         for (suite, _, scales) in SUITES {
             let list = read(&folder.join(format!("{suite}.list")))?;
             for scale in scales {
-                let launches = profiled(&folder.join(format!("{suite}-{scale}-{caches}.csv")))?;
+                // Time on a GPU can be short, so what a run that was stopped has finished is kept.
+                let path = folder.join(format!("{suite}-{scale}-{caches}.csv"));
+                let launches = if path.exists() { profiled(&path)? } else { Vec::new() };
                 let each: Vec<_> = launches.split(|launch| launch.contains("next_workload")).skip(1).collect();
-                ensure!(each.len() == list.lines().count(), "{suite} did not run to the end at scale {scale}");
+                println!("{suite} at scale {scale}, L2 {caches}: {} of {}", each.len(), list.lines().count());
                 for (workload, launches) in list.lines().zip(each) {
                     launches.iter().try_for_each(|launch| writeln!(text, "{workload}\t{scale}\t{caches}\t{launch}"))?;
                 }

@@ -62,7 +62,7 @@ fn describe<'a>(places: &Places, is_matrix: bool, addresses: &'a [u64; 32]) -> A
         _ if is_matrix => Kind::Matrix,
         AccessKind::Load => Kind::Load,
         AccessKind::Store => Kind::Store,
-        AccessKind::Atomic => Kind::Atomic,
+        AccessKind::Atomic => Kind::Atomic(timing::memory::Change::Integer),
     };
     let space = match places.space {
         exec::Space::Global => Space::Global,

@@ -7,7 +7,7 @@ use super::{Access, Kind, lanes_of};
 pub fn passes(access: &Access) -> (u32, u32) {
     let words = access.bytes.div_ceil(4);
     // Lanes share a word that they read or overwrite, but take turns at one that they change.
-    let in_turns = matches!(access.kind, Kind::Atomic | Kind::Reduction);
+    let in_turns = access.kind.change().is_some();
     match access.stride {
         Some(stride) if stride == i64::from(access.bytes) && (access.bytes >= 4 || !in_turns) => (words, words),
         Some(0) if words == 1 && !in_turns => (1, 1),

@@ -42,12 +42,26 @@ pub struct Cache {
     /// Each is lines in order of use, from the latest. As plain zeros, they take no memory until they are used.
     sets: Vec<[u128; WAYS]>,
     spread: Spread,
+    /// The bit of a line's number that plays no part in choosing its set.
+    ignored: u64,
     empty: bool,
 }
 
 impl Cache {
     pub fn new(lines: u64) -> Self {
-        Self { sets: Vec::new(), spread: Spread::new(lines / WAYS as u64), empty: true }
+        Self { sets: Vec::new(), spread: Spread::new(lines / WAYS as u64), ignored: 1 << 63, empty: true }
+    }
+
+    /// Lines that differ only in this bit of their address share a set. If the cache holds one of each such pair, they
+    /// still fill its sets evenly.
+    pub fn pairing(self, bit: u64) -> Self {
+        Self { ignored: bit / LINE, ..self }
+    }
+
+    #[inline]
+    fn set_of(&self, number: u64) -> usize {
+        let below = self.ignored - 1;
+        self.spread.of(number & below | number >> 1 & !below).1
     }
 
     pub fn lines(&self) -> u64 {
@@ -74,7 +88,8 @@ impl Cache {
     #[inline]
     pub fn peek(&mut self, address: u64) -> Option<&mut Line> {
         let number = address / LINE;
-        let set: &mut [Line; WAYS] = cast_mut(self.sets.get_mut(self.spread.of(number).1)?);
+        let index = self.set_of(number);
+        let set: &mut [Line; WAYS] = cast_mut(self.sets.get_mut(index)?);
         set.iter_mut().find(|line| line.key == number + 1)
     }
 
@@ -86,7 +101,8 @@ impl Cache {
             self.allocate();
         }
         let number = address / LINE;
-        let set: &mut [Line; WAYS] = cast_mut(&mut self.sets[self.spread.of(number).1]);
+        let index = self.set_of(number);
+        let set: &mut [Line; WAYS] = cast_mut(&mut self.sets[index]);
         if set[0].key != number + 1 {
             let mut moving = set[0];
             for line in &mut set[1..] {

@@ -1,16 +1,21 @@
 //! An SM's two levels of constant cache.
 
-use profile::ConstantCache;
+use profile::{ConstantCache, Profile};
 use report::MemoryTotals;
 
 use super::LINE;
 use super::cache::Cache;
 
-const CONSTANT_LINE: u64 = 64;
+/// The line of each level.
+const LINES: [u64; 2] = [64, 256];
+/// Bank 0, with the parameters, lies below this. The launch itself puts it in the second level.
+const BANK: u64 = 1 << 16;
 
 pub struct Constants {
     costs: ConstantCache,
     levels: [Cache; 2],
+    /// What the first use of a line costs besides, which is nothing unless the L2 has been emptied.
+    cold: u64,
     /// Lines keep their time of arrival from the start of the launch.
     start: u64,
     /// When the next indexed load can begin.
@@ -18,9 +23,12 @@ pub struct Constants {
 }
 
 impl Constants {
-    pub fn new(costs: &ConstantCache) -> Self {
-        let levels = [costs.size, costs.second_size].map(|size| Cache::new(u64::from(size) / CONSTANT_LINE));
-        Self { costs: costs.clone(), levels, start: 0, free: 0 }
+    pub fn new(profile: &Profile) -> Self {
+        let costs = profile.constant_cache.clone();
+        let levels = [(costs.size, LINES[0]), (costs.second_size, LINES[1])]
+            .map(|(size, line)| Cache::new(u64::from(size) / line));
+        let dram = u64::from(profile.dram.latency_ns) * u64::from(profile.core.clock_mhz) / 1000;
+        Self { costs, levels, cold: if profile.l2.flush { dram } else { 0 }, start: 0, free: 0 }
     }
 
     pub fn start_launch(&mut self, now: u64) {
@@ -32,15 +40,22 @@ impl Constants {
     #[inline]
     pub fn operand(&mut self, now: u64, address: u64, totals: &mut MemoryTotals) -> u64 {
         let [first, second] = &mut self.levels;
-        let address = address / CONSTANT_LINE * LINE;
-        let line = first.touch(address, drop);
+        let line = first.touch(address / LINES[0] * LINE, drop);
         if line.valid == 0 {
             totals.constant_misses += 1;
-            let known = std::mem::replace(&mut second.touch(address, drop).valid, 1) != 0;
-            let wait = if known { self.costs.miss } else { self.costs.second_miss };
+            let (number, miss) =
+                if address < BANK { (0, self.costs.miss) } else { (address / LINES[1], self.costs.second_miss) };
+            let outer = second.touch(number * LINE, drop);
             // Past 2^32 cycles into a launch, only the warp that missed waits.
-            (line.valid, line.arrival) = (1, (now + u64::from(wait)).saturating_sub(self.start) as u32);
-            return now + u64::from(wait);
+            let since_start = |time: u64| time.saturating_sub(self.start) as u32;
+            let mut time = now + u64::from(self.costs.miss);
+            if outer.valid == 0 {
+                time = now + u64::from(miss) + self.cold;
+                (outer.valid, outer.arrival) = (1, since_start(time));
+            }
+            time = time.max(self.start + u64::from(outer.arrival));
+            (line.valid, line.arrival) = (1, since_start(time));
+            return time;
         }
         totals.constant_hits += 1;
         now.max(self.start + u64::from(line.arrival))
@@ -54,6 +69,7 @@ impl Constants {
             self.free = begin + u64::from(self.costs.interval);
             done = done.max(self.operand(begin, address, totals));
         }
-        done + u64::from(self.costs.latency)
+        let further = self.costs.address_latency.saturating_sub(self.costs.interval) * (addresses.len() as u32 - 1);
+        done + u64::from(self.costs.latency + further)
     }
 }

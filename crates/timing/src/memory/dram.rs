@@ -13,7 +13,6 @@ const STRIPE: u64 = 512;
 #[derive(Clone, Copy, Default)]
 struct Channel {
     bus: Queue,
-    next_refresh: u64,
     /// Lines written since the bus last turned round, and whether any was read in that time.
     writes: u32,
     was_read: bool,
@@ -28,6 +27,8 @@ struct Bank {
     /// When the open row was opened, and when its last access leaves the queue.
     opened: u64,
     until: u64,
+    /// When its latest refresh ends.
+    refreshed: u64,
 }
 
 pub struct Dram {
@@ -40,7 +41,7 @@ pub struct Dram {
     atoms: [u8; 16],
     sector_cost: Cost,
     turnaround: Cost,
-    refresh: Cost,
+    refresh: u64,
     refresh_interval: u64,
     write_batch: u32,
     /// From a read's turn to its answer.
@@ -56,31 +57,27 @@ impl Dram {
         // Data moves on both edges of the clock.
         let peak = f64::from(memory.bus_bits) / 4.0 * f64::from(memory.clock_mhz) / f64::from(profile.core.clock_mhz);
         let refresh_interval = (cycles(dram.refresh_interval_ns) as u64).max(1);
-        // Channels refresh at different times.
-        let channel = |index| Channel { next_refresh: scatter(index, refresh_interval), ..Channel::default() };
+        let usable = peak * f64::from(dram.efficiency_percent) / 100.0;
+        // Banks refresh at different times.
+        let bank = |index| Bank { refreshed: scatter(index, refresh_interval), ..Bank::default() };
         let width = dram.atom / SECTOR as u32;
         let atoms = (0..4).step_by(width as usize).map(|first| ((1u8 << width) - 1) << first);
         Self {
-            channels: (0..dram.channels.into()).map(channel).collect(),
-            banks: vec![Bank::default(); (dram.channels * dram.banks) as usize],
+            channels: vec![Channel::default(); dram.channels as usize],
+            banks: (0..u64::from(dram.channels * dram.banks)).map(bank).collect(),
             banks_per_channel: dram.banks.into(),
             spread: Spread::new(dram.channels.into()),
             stripes_per_row: Spread::new(u64::from(dram.row) / STRIPE),
             atoms: std::array::from_fn(|mask| atoms.clone().filter(|atom| atom & mask as u8 != 0).sum()),
-            sector_cost: Cost::per_sector(peak / f64::from(dram.channels)),
+            sector_cost: Cost::per_sector(usable / f64::from(dram.channels)),
             turnaround: Cost::cycles(cycles(dram.turnaround_ns)),
-            refresh: Cost::cycles(cycles(dram.refresh_ns)),
+            refresh: cycles(dram.refresh_ns) as u64,
             refresh_interval,
             write_batch: dram.write_batch,
             latency: cycles(dram.latency_ns) as u64,
             activate: cycles(dram.activate_ns) as u64,
             row_cycle: cycles(dram.row_cycle_ns) as u64,
         }
-    }
-
-    #[inline]
-    pub fn channel_of(&self, address: u64) -> usize {
-        self.spread.of(address / STRIPE).1
     }
 
     /// The sectors that are read when these are wanted.
@@ -107,11 +104,6 @@ impl Dram {
     fn access(&mut self, now: u64, address: u64, sectors: u8, writes: bool, totals: &mut MemoryTotals) -> u64 {
         let (stripe, index) = self.spread.of(address / STRIPE);
         let channel = &mut self.channels[index];
-        if now >= channel.next_refresh {
-            let latest = now - (now - channel.next_refresh) % self.refresh_interval;
-            channel.bus.take(latest, self.refresh);
-            channel.next_refresh = latest + self.refresh_interval;
-        }
         channel.was_read |= !writes;
         channel.writes += u32::from(writes);
         if channel.writes == self.write_batch {
@@ -125,6 +117,10 @@ impl Dram {
         let row = self.stripes_per_row.of(stripe).0 + 1;
         let bank = index as u64 * self.banks_per_channel + scatter(row << 10 | index as u64, self.banks_per_channel);
         let bank = &mut self.banks[bank as usize];
+        let due = bank.refreshed + self.refresh_interval - self.refresh;
+        if now >= due {
+            (bank.refreshed, bank.rows) = (now - (now - due) % self.refresh_interval + self.refresh, [0; 2]);
+        }
         // The controller reorders its queue, so an access joins those to its row that still wait.
         if bank.rows[1] == row && now < bank.earlier_until {
             totals.row_hits += 1;
@@ -135,7 +131,7 @@ impl Dram {
         } else {
             totals.row_misses += 1;
             (bank.rows, bank.earlier_until) = ([row, bank.rows[0]], bank.until);
-            bank.opened = (bank.opened + self.row_cycle).max(now + self.activate);
+            bank.opened = (bank.opened + self.row_cycle).max(now.max(bank.refreshed) + self.activate);
         }
         turn = turn.max(bank.opened);
         bank.until = turn;

@@ -112,7 +112,7 @@ pub fn summarize(access: &Access, footprint: &mut Vec<u64>) -> Shape {
 
 fn global(access: &Access, footprint: &mut Vec<u64>) -> Shape {
     let bytes = u64::from(access.bytes);
-    let atomic = matches!(access.kind, Kind::Atomic | Kind::Reduction);
+    let atomic = access.kind.change().is_some();
     footprint.push(Header::new(if atomic { 1 } else { banks::passes(access).0 }, access.bytes).0);
     match access.stride {
         Some(stride) if stride == bytes as i64 => range(access.kind, access.addresses[0], 32 * bytes, footprint),
@@ -160,7 +160,7 @@ fn range(kind: Kind, start: u64, bytes: u64, footprint: &mut Vec<u64>) -> Shape 
 }
 
 fn scattered(access: &Access, footprint: &mut Vec<u64>) -> Shape {
-    let atomic = matches!(access.kind, Kind::Atomic | Kind::Reduction);
+    let atomic = access.kind.change().is_some();
     // For each distinct line: its number, and a bit for each byte of each sector.
     let (mut numbers, mut covered, mut repeats) = ([0u64; 32], [[0u32; 4]; 32], [0u8; 32]);
     // A bit for each line's hash saves searching for most new lines.

@@ -12,7 +12,7 @@ use super::constant::Constants;
 use super::footprint::{Header, Touch, count_sectors};
 use super::misses::{Misses, Purpose};
 use super::resource::scatter;
-use super::{Kind, LINE, Layout, Space};
+use super::{Change, Kind, LINE, Layout, Space};
 
 /// Each resident warp's local memory has a stretch of addresses above all global ones.
 const LOCAL_BASE: u64 = 1 << 54;
@@ -65,7 +65,7 @@ impl CoreMemory {
             layout: Arc::default(),
             costs: profile.l1.clone(),
             cache: Cache::new(0),
-            constants: Constants::new(&profile.constant_cache),
+            constants: Constants::new(profile),
             free: 0,
             totals: MemoryTotals::default(),
         }
@@ -78,7 +78,8 @@ impl CoreMemory {
     /// Empties the caches, and carves out room for the shared memory of as many blocks as can be resident.
     pub fn start_launch(&mut self, now: u64, shared_bytes: u32) {
         let mut sizes = self.costs.carve_outs.iter().map(|&kib| u64::from(kib) << 10);
-        let carved = sizes.clone().find(|&size| size >= shared_bytes.into()).or(sizes.next_back()).unwrap_or(0);
+        let wanted = u64::from(shared_bytes) * u64::from(self.costs.carve_out_percent) / 100;
+        let carved = sizes.clone().find(|&size| size >= wanted).or(sizes.next_back()).unwrap_or(0);
         let cache = Cache::new(u64::from(self.costs.size).saturating_sub(carved) / LINE);
         if cache.lines() == self.cache.lines() {
             self.cache.clear();
@@ -111,11 +112,11 @@ impl CoreMemory {
         let read = begin + read_latency;
         let further = |passes: u64| (passes - 1) * u64::from(self.costs.pass_latency);
         if request.space == Space::Shared {
-            let atomic = matches!(request.kind, Kind::Atomic | Kind::Reduction);
-            let interval = if atomic { self.costs.shared_atomic_interval.into() } else { 1 };
-            self.free = begin + header.passes() * interval;
-            let done = begin + u64::from(self.costs.shared_latency) + further(header.passes());
-            return Outcome { read, done: Some(done.max(self.free)) };
+            let passes = header.passes() << u32::from(request.kind.change() == Some(Change::Swap));
+            self.free = begin + passes;
+            let latency =
+                u64::from(self.costs.shared_latency) + further(passes + u64::from(request.kind.change().is_some()));
+            return Outcome { read, done: Some(begin + latency) };
         }
         let passes = header.passes().max(header.words()).max(self.tag_passes(touches));
         self.free = begin + passes;
@@ -160,8 +161,8 @@ impl CoreMemory {
             let touch = if local { Touch(touch + own) } else { self.placed(touch) };
             match request.kind {
                 Kind::Store => self.write(now, begin, touch, request, &mut found),
-                Kind::Reduction => self.pass_on(now, begin, touch, Purpose::Reduction),
-                Kind::Atomic => self.fetch(now, begin, touch, Purpose::Atomic),
+                Kind::Reduction(change) => self.pass_on(now, begin, touch, Purpose::Reduction(change)),
+                Kind::Atomic(change) => self.fetch(now, begin, touch, Purpose::Atomic(change)),
                 _ if request.bypass_l1 && !local => {
                     found.misses += u64::from(count_sectors(touch.sectors()));
                     self.fetch(now, begin, touch, Purpose::Read);

@@ -3,7 +3,7 @@
 //! A request joins every queue on its way at the cycle of its issue, and waits for the one that holds it longest. For
 //! queues in a row that is nearly the wait that it would have had, and it keeps each queue's arrivals in order.
 //!
-//! Each address has its home in one partition, where it is written and whose channels hold it. An SM reads through its
+//! Each address has its home in one partition, where atomics work on it. An SM reads and writes through its
 //! own partition, which keeps a copy.
 
 use profile::Profile;
@@ -14,7 +14,16 @@ use super::dram::Dram;
 use super::footprint::count_sectors;
 use super::misses::{Miss, Purpose};
 use super::resource::{Cost, Queue, Spread, scatter};
-use super::{CoreMemory, LINE};
+use super::{Change, CoreMemory, LINE, SECTOR};
+
+/// Stretches of this many bytes stay together in a slice, and in a partition.
+const SLICE_STRIPE: u64 = 512;
+const PARTITION_STRIPE: u64 = 4096;
+/// The reads that a group of SMs remembers, to merge later ones with.
+const MERGED: u64 = 256;
+
+/// A group's latest read of a line: its address and sectors, when it was issued, and the time that it was given.
+type Merge = (u64, u64, u64);
 
 struct Partition {
     /// A line's `arrival` is the cycle in which a request must be issued to find the sectors just there.
@@ -30,9 +39,15 @@ pub struct MemorySystem {
     partitions: Vec<Partition>,
     slices: Spread,
     dram: Dram,
-    /// Into each SM.
-    replies: Vec<Queue>,
-    slice_cost: Cost,
+    ports: Vec<Queue>,
+    merges: Vec<Merge>,
+    /// For each SM: its port, its partition, and the first of its group's merges.
+    places: Vec<[u32; 3]>,
+    merge_window: u64,
+    /// Of a slice, by the mask of sectors.
+    slice_costs: [Cost; 16],
+    atomic_cost: Cost,
+    float_cost: Cost,
     reply_cost: Cost,
     link_cost: Cost,
     far_latency: u64,
@@ -47,17 +62,35 @@ impl MemorySystem {
     pub fn new(profile: &Profile) -> Self {
         let (l2, interconnect) = (&profile.l2, &profile.interconnect);
         let partition = |_| Partition {
-            cache: Cache::new(u64::from(profile.memory.l2 / l2.partitions) / LINE),
+            cache: Cache::new(u64::from(profile.memory.l2 / l2.partitions) / LINE).pairing(if l2.partitions == 2 {
+                PARTITION_STRIPE
+            } else {
+                1 << 63
+            }),
             slices: vec![Queue::default(); (l2.slices / l2.partitions) as usize],
             link: Queue::default(),
         };
+        // Neighbouring ports lie in different partitions, and a group's SMs in the same one.
+        let groups = profile.core.count.div_ceil(interconnect.merge_group).next_multiple_of(l2.partitions);
+        let place = |core: u32| {
+            let port = core / interconnect.cores_per_port;
+            let partition = port % l2.partitions;
+            [port, partition, port % groups * MERGED as u32]
+        };
+        let width = l2.beat / SECTOR as u32;
+        let beat = Cost::per_sector(f64::from(l2.bandwidth) / f64::from(l2.slices)).times(width);
         Self {
             costs: l2.clone(),
             partitions: (0..l2.partitions).map(partition).collect(),
             slices: Spread::new((l2.slices / l2.partitions).into()),
             dram: Dram::new(profile),
-            replies: vec![Queue::default(); profile.core.count as usize],
-            slice_cost: Cost::per_sector(f64::from(l2.bandwidth) / f64::from(l2.slices)),
+            ports: vec![Queue::default(); profile.core.count as usize],
+            merges: vec![Merge::default(); groups as usize * MERGED as usize],
+            places: (0..profile.core.count).map(place).collect(),
+            merge_window: interconnect.merge_window.into(),
+            slice_costs: std::array::from_fn(|mask| beat.times(count_sectors(mask as u8).div_ceil(width))),
+            atomic_cost: Cost::cycles(100.0 / f64::from(l2.atomic_rate)),
+            float_cost: Cost::cycles(100.0 / f64::from(l2.float_atomic_rate)),
             reply_cost: Cost::per_sector(interconnect.reply_bandwidth.into()),
             link_cost: Cost::per_sector(interconnect.far_bandwidth.into()),
             far_latency: interconnect.far_latency.into(),
@@ -95,7 +128,12 @@ impl MemorySystem {
         let end = (address + bytes).div_ceil(LINE);
         for line in (end.saturating_sub(2 * held).max(address / LINE)..end).map(|number| number * LINE) {
             let home = self.home_of(line);
-            self.drop_copy(home, line, 15);
+            // Half of the lines come in through the other partition, which keeps them too.
+            if self.partitions.len() == 2 && scatter(line / PARTITION_STRIPE, 2) == 0 {
+                self.partitions[home ^ 1].cache.touch(line, drop).valid = 15;
+            } else {
+                self.drop_copy(home, line, 15);
+            }
             let line = self.partitions[home].cache.touch(line, drop);
             (line.valid, line.dirty, line.filling) = (15, 15, 0);
         }
@@ -140,39 +178,56 @@ impl MemorySystem {
 
     #[inline]
     fn home_of(&self, address: u64) -> usize {
-        if self.partitions.len() == 1 { 0 } else { self.dram.channel_of(address) % 2 }
+        let stripe = address / PARTITION_STRIPE;
+        if self.partitions.len() == 1 { 0 } else { ((stripe ^ scatter(stripe / 2, 2)) % 2) as usize }
     }
 
     #[inline]
     fn completion(&mut self, core: usize, miss: &Miss) -> u64 {
         let (now, line) = (miss.issued, miss.touch.line());
-        let (near, home, slice) =
-            (core & (self.partitions.len() - 1), self.home_of(line), self.slices.of(line / LINE).1);
+        let [port, near, merges] = self.places[core].map(|place| place as usize);
+        let (home, slice) = (self.home_of(line), self.slices.of(line / SLICE_STRIPE).1);
         let spread = u64::from(self.costs.latency_spread);
-        let latency = self.epoch() + scatter((core << 16 | slice) as u64, 2 * spread + 1);
+        let latency = self.epoch() + scatter((port << 16 | slice) as u64, 2 * spread + 1);
         let sectors = count_sectors(miss.touch.sectors());
         if miss.purpose == Purpose::Read {
-            let reply = self.replies[core].take(now, self.reply_cost.times(sectors));
-            return self.read(miss, near, home, slice).max(reply) + latency;
+            let reply = self.ports[port].take(now, self.reply_cost.times(sectors));
+            return self.merged_read(miss, merges, near, home, slice).max(reply) + latency;
         }
-        let mut time = self.change(miss, home, slice);
+        let mut time = self.change(miss, near, home, slice);
         if near != home {
             self.totals.l2_far_sectors += u64::from(sectors);
             time = time.max(self.partitions[home].link.take(now, self.link_cost.times(sectors))) + self.far_latency;
         }
-        if miss.purpose == Purpose::Atomic {
-            let reply = self.replies[core].take(now, self.reply_cost.times(sectors));
+        if let Purpose::Atomic(_) = miss.purpose {
+            let reply = self.ports[port].take(now, self.reply_cost.times(sectors));
             return time.max(reply) + latency + u64::from(self.costs.atomic_latency);
         }
         self.drained = self.drained.max(time + latency / 2);
         time + latency
     }
 
+    #[inline]
+    fn merged_read(&mut self, miss: &Miss, merges: usize, near: usize, home: usize, slice: usize) -> u64 {
+        if self.merge_window == 0 {
+            return self.read(miss, near, home, slice);
+        }
+        let place = merges + scatter(miss.touch.line(), MERGED) as usize;
+        let (touch, issued, time) = self.merges[place];
+        if touch == miss.touch.0 && miss.issued < issued + self.merge_window {
+            self.totals.l2_reads.pending += u64::from(count_sectors(miss.touch.sectors()));
+            return time.max(miss.time);
+        }
+        let time = self.read(miss, near, home, slice);
+        self.merges[place] = (miss.touch.0, miss.issued, time);
+        time
+    }
+
     /// When the request would have to leave its SM to be a hit that waits for nothing.
     #[inline]
     fn read(&mut self, miss: &Miss, near: usize, home: usize, slice: usize) -> u64 {
         let (now, wanted) = (miss.issued, miss.touch.sectors());
-        let turn = self.partitions[near].slices[slice].take(now, self.slice_cost.times(count_sectors(wanted)));
+        let turn = self.partitions[near].slices[slice].take(now, self.slice_costs[usize::from(wanted)]);
         let (start, mut found) = (turn.max(miss.time), Sectors::default());
         let mut time = start;
         if near == home {
@@ -186,7 +241,7 @@ impl MemorySystem {
                 found.misses = 0;
                 let count = count_sectors(missing);
                 self.totals.l2_far_sectors += u64::from(count);
-                let turn = self.partitions[home].slices[slice].take(now, self.slice_cost.times(count));
+                let turn = self.partitions[home].slices[slice].take(now, self.slice_costs[usize::from(missing)]);
                 let start = start.max(turn).max(self.partitions[near].link.take(now, self.link_cost.times(count)));
                 time =
                     time.max(self.at_home(now, start, home, copy.address(), missing, &mut found).0 + self.far_latency);
@@ -200,12 +255,25 @@ impl MemorySystem {
 
     /// A store or an atomic, at the line's home.
     #[inline]
-    fn change(&mut self, miss: &Miss, home: usize, slice: usize) -> u64 {
+    fn change(&mut self, miss: &Miss, near: usize, home: usize, slice: usize) -> u64 {
         let (now, touch, mut found) = (miss.issued, miss.touch, Sectors::default());
         let (sectors, count) = (touch.sectors(), count_sectors(touch.sectors()));
-        self.drop_copy(home, touch.line(), sectors);
+        let cost = self.slice_costs[usize::from(sectors)];
+        // The other partition passes it on, or learns that its copy is stale.
+        let mut start = miss.time;
+        if let Some(other) =
+            self.partitions.get_mut(home ^ 1).filter(|_| near != home || miss.purpose == Purpose::Write)
+        {
+            start = start.max(other.slices[slice].take(now, cost));
+        }
+        if near != home && miss.purpose == Purpose::Write {
+            let (copy, taken) = self.touch(now, near, touch.line());
+            (copy.valid, start) = (copy.valid | sectors & !touch.partial(), start.max(taken));
+        } else {
+            self.drop_copy(home, touch.line(), sectors);
+        }
         if miss.purpose == Purpose::Write {
-            let start = self.partitions[home].slices[slice].take(now, self.slice_cost.times(count)).max(miss.time);
+            let start = self.partitions[home].slices[slice].take(now, cost).max(start);
             let (line, taken) = self.touch(now, home, touch.line());
             arrival(line, now, 0);
             let unknown = line.count(sectors, &mut found) & touch.partial();
@@ -218,8 +286,10 @@ impl MemorySystem {
             let filled = self.at_home(now, now, home, touch.line(), unknown, &mut Sectors::default()).0;
             return start.max(taken).max(filled.saturating_sub(self.dram.latency));
         }
-        let busy = count * self.costs.atomic_interval + touch.repeats() * self.costs.same_word_interval;
-        let start = self.partitions[home].slices[slice].take(now, Cost::cycles(1.0).times(busy)).max(miss.time);
+        let is_float = matches!(miss.purpose, Purpose::Atomic(Change::Float) | Purpose::Reduction(Change::Float));
+        let queue = &mut self.partitions[home].slices[slice];
+        queue.take(now, if is_float { self.float_cost } else { self.atomic_cost }.times(touch.repeats()));
+        let start = queue.take(now, self.atomic_cost.times(count)).max(start);
         let (time, line) = self.at_home(now, start, home, touch.line(), sectors, &mut found);
         line.dirty |= sectors;
         self.totals.l2_atomics += found;

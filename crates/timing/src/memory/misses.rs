@@ -5,6 +5,7 @@
 
 use profile::Profile;
 
+use super::Change;
 use super::footprint::{Touch, count_sectors};
 use super::resource::{Cost, Queue};
 
@@ -12,8 +13,8 @@ use super::resource::{Cost, Queue};
 pub enum Purpose {
     Read,
     Write,
-    Atomic,
-    Reduction,
+    Atomic(Change),
+    Reduction(Change),
 }
 
 /// A request for sectors of one line.
@@ -86,9 +87,14 @@ impl Misses {
     pub fn send(&mut self, issued: u64, ready: u64, touch: Touch, purpose: Purpose) {
         // It needs the place of the request that is a whole queue ahead of it.
         let room = self.completion(self.next().wrapping_sub(self.capacity as u32)).unwrap_or(0);
+        // Only a write of a whole line needs no flit for the mask of its bytes. Lanes on one word go one by one.
+        let (sectors, is_whole) = (count_sectors(touch.sectors()), touch.sectors() == 15 && touch.partial() == 0);
         let cost = match purpose {
             Purpose::Read => Cost::cycles(1.0),
-            _ => self.sector_cost.times(count_sectors(touch.sectors())),
+            Purpose::Write => self.sector_cost.times(sectors + u32::from(!is_whole)),
+            Purpose::Atomic(Change::Swap) => self.sector_cost.times(2 * (sectors + touch.repeats()) + 1),
+            Purpose::Atomic(_) => self.sector_cost.times(sectors + touch.repeats() + 1),
+            Purpose::Reduction(_) => self.sector_cost.times(sectors + touch.repeats() + u32::from(sectors > 1)),
         };
         let time = self.port.take(ready.max(room), cost);
         self.unserved.push(Miss { touch, purpose, issued, time });
@@ -136,7 +142,7 @@ impl Misses {
         };
         for (waiter, before) in self.fences.drain(..) {
             let time = &mut self.waiters[waiter as usize].1;
-            *time = last_write(&self.unserved[..before as usize], self.written.max(*time)) + self.fence_latency;
+            *time = last_write(&self.unserved[..before as usize], self.written.max(*time + self.fence_latency));
         }
         self.written = last_write(&self.unserved, self.written);
         let mask = self.completed.len() - 1;

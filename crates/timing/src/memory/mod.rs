@@ -38,12 +38,30 @@ pub enum Kind {
     Load,
     Store,
     /// It returns the old value.
-    Atomic,
-    Reduction,
+    Atomic(Change),
+    Reduction(Change),
     /// `LDSM` or `STSM`: each lane names a row of 16 bytes.
     Matrix,
     /// `LDGSTS`, by its global addresses.
     AsyncCopy,
+}
+
+/// What an atomic does to its word, as far as that matters to its speed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Integer,
+    Float,
+    /// Compare and swap, which has two operands.
+    Swap,
+}
+
+impl Kind {
+    fn change(self) -> Option<Change> {
+        match self {
+            Kind::Atomic(change) | Kind::Reduction(change) => Some(change),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

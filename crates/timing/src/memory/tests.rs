@@ -26,7 +26,7 @@ fn banks_conflict_as_documented() {
     assert_eq!(passes(1, |lane| lane), 1);
     assert_eq!(passes(8, |lane| lane * 8), 2);
     assert_eq!(passes(16, |lane| lane * 32), 8);
-    assert_eq!(summary(Kind::Atomic, Space::Shared, 4, |_| 0).0.wavefronts, 32);
+    assert_eq!(summary(Kind::Atomic(Change::Integer), Space::Shared, 4, |_| 0).0.wavefronts, 32);
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn coalescing_counts_each_sector_once_and_strides_change_nothing() {
     let mut random = fastrand::Rng::with_seed(4);
     for _ in 0..3000 {
         let bytes = 1 << random.u32(0..5);
-        let kind = [Kind::Load, Kind::Store, Kind::Atomic][random.usize(0..3)];
+        let kind = [Kind::Load, Kind::Store, Kind::Atomic(Change::Integer)][random.usize(0..3)];
         let space = [Space::Global, Space::Shared, Space::Local, Space::Constant][random.usize(0..4)];
         let stride = [0, 1, 1, -1, 2, 3, 32, 33][random.usize(0..8)] * i64::from(bytes);
         let start = 4096 + random.u64(0..64) * u64::from(bytes);
@@ -66,7 +66,18 @@ impl Rig {
     /// With these values a load takes 30 cycles from the L1, 200 from the L2, and 200 + 20 + 100 from DRAM.
     fn new(changes: &[&str]) -> Self {
         let round = ["core.clock_mhz=1000", "l1.latency=30", "l2.latency=200", "l2.latency_spread=0"];
-        let changes = [&round, &["dram.latency_ns=100", "dram.activate_ns=20"][..], changes].concat();
+        let changes =
+            [
+                &round,
+                &[
+                    "dram.latency_ns=100",
+                    "dram.activate_ns=20",
+                    "dram.refresh_ns=0",
+                    "dram.refresh_interval_ns=1000000",
+                ][..],
+                changes,
+            ]
+            .concat();
         let profile = Profile::load("v100", &changes.into_iter().map(String::from).collect::<Vec<_>>()).unwrap();
         let mut cores: Vec<_> = (0..profile.core.count).map(|index| CoreMemory::new(&profile, index)).collect();
         cores.iter_mut().for_each(|core| core.start_launch(0, 0));
@@ -186,15 +197,15 @@ fn a_full_miss_queue_holds_the_next_request_back() {
 
 #[test]
 fn atomics_on_one_word_take_turns_and_a_fence_waits_for_them() {
-    let mut rig = Rig::new(&["l2.same_word_interval=3", "l2.atomic_interval=3", "l2.fence_latency=50"]);
+    let mut rig = Rig::new(&["l2.atomic_rate=25", "l2.fence_latency=250"]);
     rig.system.host_wrote(BASE, 128);
     for core in 0..10 {
-        assert!(rig.issue(core, Kind::Reduction, Space::Global, 0, |_| BASE).is_some());
+        assert!(rig.issue(core, Kind::Reduction(Change::Integer), Space::Global, 0, |_| BASE).is_some());
     }
     rig.cores[9].fence(rig.now, 7);
     rig.cores[10].fence(rig.now, 8);
     let times = rig.serve();
-    assert_eq!((times[&7], times[&8]), (1000 + 10 * 32 * 3 + 200 + 50, rig.now));
+    assert_eq!((times[&7], times[&8]), (1000 + 10 * 32 * 4 + 200, 1000 + 250));
 }
 
 #[test]
@@ -213,7 +224,7 @@ fn local_stores_stay_in_the_l1_until_they_are_evicted() {
 fn constants_miss_once_in_each_level() {
     let mut rig = Rig::new(&["constant_cache.size=512", "constant_cache.miss=50", "constant_cache.second_miss=300"]);
     let core = &mut rig.cores[0];
-    assert_eq!([0, 10, 400].map(|now| core.constant(now, 0x210)), [300, 300, 400]);
-    (0..8).for_each(|line| assert_eq!(core.constant(500, 3 << 16 | line << 6), 800));
-    assert_eq!(core.constant(1000, 0x210), 1050);
+    assert_eq!([0, 10, 400].map(|now| core.constant(now, 1 << 16)), [300, 300, 400]);
+    (0..8).for_each(|line| assert_eq!(core.constant(500, 3 << 16 | line << 8), 800));
+    assert_eq!(core.constant(1000, 1 << 16), 1050);
 }
