@@ -50,6 +50,7 @@ pub fn evaluate(page: &Path, window: Window, body: &str) -> Result<Value> {
 
     let mut chromium = Command::new("timeout");
     chromium.args(["120", PACKAGES[0].0, "--disable-gpu", "--disable-background-networking", "--dump-dom"]);
+    chromium.arg("--host-resolver-rules=MAP * ~NOTFOUND");
     // SAFETY: this call has no preconditions.
     chromium.args((unsafe { libc::geteuid() } == 0).then_some("--no-sandbox"));
     chromium.arg(format!("--user-data-dir={}", folder.path().join("profile").display()));

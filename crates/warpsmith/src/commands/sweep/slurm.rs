@@ -34,6 +34,10 @@ pub fn run(
     progress: &Progress,
 ) -> Result<HashMap<String, String>> {
     let tasks: Vec<&[&Job]> = jobs.chunks(jobs.len().div_ceil(MOST_TASKS)).collect();
+    // Slurm expands `%` anywhere in the path of a log, and nothing in a path with a backslash.
+    let folder = out.to_str().filter(|path| !path.contains('\\'));
+    let folder = folder.with_context(|| format!("Slurm cannot name logs in {}; choose another --out", out.display()))?;
+    let log = format!("--output={}/slurm/%A_%a.log", folder.replace('%', "%%"));
     fs::create_dir_all(out.join("slurm"))?;
     files::write(&out.join(SCRIPT), &script(out, &tasks)?)?;
 
@@ -47,7 +51,7 @@ pub fn run(
 
     let throttle = at_once.map(|most| format!("%{most}")).unwrap_or_default();
     let mut sbatch = Command::new("sbatch");
-    sbatch.args(options).args(["--parsable", "--job-name", &name, "--output=slurm/%A_%a.log"]);
+    sbatch.args(options).args(["--parsable", "--job-name", &name, &log]);
     sbatch.arg(format!("--array=0-{}{throttle}", tasks.len() - 1)).arg(SCRIPT).current_dir(out);
     let answer = output(&mut sbatch)?;
     // The cluster's name may follow.
