@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::InstructionStatistics;
+use crate::{Counts, InstructionStatistics};
 
 /// The unit that does an instruction's floating-point work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +95,12 @@ impl Listing {
 pub struct Detail {
     /// The same for launches in which every instruction has the same counts, and whose cycles are within 5%.
     pub signature: u64,
+    /// The signature is that of an earlier launch whose totals are within 5%. This keeps a long run's record small.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_approximate: bool,
+    /// The launch's own sums. Operations are in the order of [`Arithmetic::ALL`].
+    pub counts: Counts,
+    pub flops: [u64; 4],
     /// The ids of the functions that ran, the kernel first.
     pub listings: Vec<u64>,
     /// Left out if an earlier launch of the process has the same signature.

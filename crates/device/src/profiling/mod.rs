@@ -2,9 +2,9 @@
 
 mod counter;
 mod listing;
+mod signatures;
 mod trace;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -14,16 +14,14 @@ use object::Function;
 use parking_lot::Mutex;
 use report::gpgpu_sim::{TraceFolder, TraceHeader};
 use report::{Detail, Event, InstructionStatistics, Listing, Problem, Profiling, Slice, Span, Stall, Timeline, Track};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use crate::kernel::readable;
 use crate::{Context, Device, Launch, Work};
 use counter::{Counter, Totals};
+use signatures::{Signatures, digest};
 use trace::{Trace, Tracer};
-
-/// Launches whose cycles differ by less than this factor may share their detail.
-const SAME_TIME: f64 = 1.05;
 
 /// One process's part in the profile, the timeline and the traces of a run.
 pub struct Profiler {
@@ -31,19 +29,11 @@ pub struct Profiler {
     timeline: Option<Timeline>,
     traces: Option<TraceFolder>,
     listings: Mutex<FxHashMap<u64, Arc<Listing>>>,
-    /// The signatures of the details that have been recorded.
-    recorded: Mutex<FxHashSet<u64>>,
+    signatures: Mutex<Signatures>,
 }
 
 fn unwritable(path: &Path, error: io::Error) -> Problem {
     Problem::fatal(format!("cannot write {}: {error}", path.display()))
-}
-
-/// A digest that JavaScript can hold exactly.
-fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish() >> 11
 }
 
 impl Profiler {
@@ -51,7 +41,7 @@ impl Profiler {
     pub fn new(Profiling { detail, timeline, traces }: Profiling) -> Option<Arc<Profiler>> {
         (detail || timeline.is_some() || traces.is_some()).then(|| {
             let (timeline, traces) = (timeline.map(Timeline::join), traces.map(TraceFolder::join));
-            Arc::new(Profiler { detail, timeline, traces, listings: Mutex::default(), recorded: Mutex::default() })
+            Arc::new(Profiler { detail, timeline, traces, listings: Mutex::default(), signatures: Mutex::default() })
         })
     }
 
@@ -179,23 +169,25 @@ impl<'a> Probe<'a> {
         }
     }
 
-    fn detail(&self, mut instructions: Vec<InstructionStatistics>, record: &report::Launch) -> Detail {
-        let module = &self.launch.kernel().module.0;
-        let mut listings = vec![self.listing(self.launch.kernel().function(), self.launch.kernel().address())];
-        for &InstructionStatistics { pc, .. } in &instructions {
-            if !listings.iter().rev().any(|listing| listing.position(pc).is_some()) {
-                let holder = module.locate(pc).map(|(function, offset)| self.listing(function, pc - u64::from(offset)));
-                listings.extend(holder.filter(|listing| listing.position(pc).is_some()));
+    fn detail(&self, instructions: Vec<InstructionStatistics>, record: &report::Launch) -> Detail {
+        let kernel = self.launch.kernel();
+        let mut listings = vec![self.listing(kernel.function(), kernel.address())];
+        let mut detail = Detail::default();
+        for &InstructionStatistics { pc, counts, .. } in &instructions {
+            let find = |listing: &Arc<Listing>| Some(listing.instructions[listing.position(pc)?].flops);
+            let flops = listings.iter().rev().find_map(find).or_else(|| {
+                let (function, offset) = kernel.module.0.locate(pc)?;
+                let listing = self.listing(function, pc - u64::from(offset));
+                find(&listing).inspect(|_| listings.push(listing))
+            });
+            if let Some((arithmetic, flops)) = flops.flatten() {
+                detail.flops[arithmetic as usize] += u64::from(flops) * counts.lanes;
             }
+            detail.counts += counts;
         }
-        let listings: Vec<u64> = listings.iter().map(|listing| listing.id).collect();
-        let counts: Vec<_> = instructions.iter().map(|instruction| (instruction.pc, instruction.counts)).collect();
-        let time = record.cycles.map(|cycles| (cycles as f64).log(SAME_TIME) as u32);
-        let signature = digest((&listings, record.grid, record.block, record.shared_bytes, counts, time));
-        if !self.profiler.recorded.lock().insert(signature) {
-            instructions = Vec::new();
-        }
-        Detail { signature, listings, instructions }
+        (detail.listings, detail.instructions) = (listings.iter().map(|listing| listing.id).collect(), instructions);
+        self.profiler.signatures.lock().sign(&mut detail, record);
+        detail
     }
 
     /// Lists a function, and records that, the first time that it is asked for.

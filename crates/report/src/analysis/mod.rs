@@ -12,7 +12,7 @@ pub use advice::{Hotspots, WASTEFUL};
 pub use occupancy::Occupancy;
 pub use peaks::{Load, Peaks};
 
-use crate::{Access, Arithmetic, Counts, InstructionStatistics, Launch, ListedInstruction, Listing};
+use crate::{Access, Counts, InstructionStatistics, Launch, ListedInstruction, Listing};
 
 /// Bytes.
 pub const SECTOR: u64 = 32;
@@ -54,8 +54,6 @@ struct Line<'a> {
 pub struct Work<'a> {
     pub executed: Vec<Executed<'a>>,
     pub counts: Counts,
-    /// In the order of [`Arithmetic::ALL`].
-    pub flops: [u64; 4],
     /// The sectors that local memory takes of `counts`.
     pub local_sectors: u64,
 }
@@ -68,21 +66,12 @@ impl<'a> Work<'a> {
             let found = listings.iter().find_map(|&listing| Some((listing, listing.position(statistics.pc)?)));
             let Some((listing, position)) = found else { continue };
             let listed = &listing.instructions[position];
-            if let Some((arithmetic, flops)) = listed.flops {
-                work.flops[arithmetic as usize] += u64::from(flops) * statistics.counts.lanes;
-            }
             if matches!(listed.access, Some(Access::LocalLoad | Access::LocalStore)) {
                 work.local_sectors += statistics.counts.sectors;
             }
             work.executed.push(Executed { listing, position, statistics });
         }
         work
-    }
-
-    /// The kind of arithmetic that would take longest at its peak.
-    pub fn main_arithmetic(&self, peaks: &Peaks) -> Option<Arithmetic> {
-        let time = |kind: &Arithmetic| self.flops[*kind as usize] as f64 / peaks.flops[*kind as usize];
-        Arithmetic::ALL.into_iter().filter(|kind| time(kind) > 0.0).max_by(|a, b| time(a).total_cmp(&time(b)))
     }
 
     fn lines(&self) -> Vec<Line<'_>> {

@@ -4,7 +4,7 @@ use profile::{Profile, WARP_SIZE};
 use serde::Serialize;
 
 use super::SECTOR;
-use crate::Launch;
+use crate::{Arithmetic, Launch};
 
 /// Bytes that the L1 cache, or shared memory, delivers in a cycle.
 const L1_WIDTH: u64 = 128;
@@ -12,7 +12,7 @@ const L1_WIDTH: u64 = 128;
 /// For the whole GPU, in one cycle of its cores.
 #[derive(Serialize)]
 pub struct Peaks {
-    /// In the order of [`Arithmetic::ALL`](crate::Arithmetic::ALL).
+    /// In the order of [`Arithmetic::ALL`].
     pub flops: [f64; 4],
     pub instructions: f64,
     /// Bytes.
@@ -22,6 +22,16 @@ pub struct Peaks {
 }
 
 impl Peaks {
+    /// The kind of arithmetic that would take longest at its peak, and its operations.
+    pub fn main_arithmetic(&self, flops: [u64; 4]) -> Option<(Arithmetic, u64)> {
+        let time = |&(kind, flops): &(Arithmetic, u64)| flops as f64 / self.flops[kind as usize];
+        Arithmetic::ALL
+            .into_iter()
+            .zip(flops)
+            .filter(|&(_, flops)| flops > 0)
+            .max_by(|a, b| time(a).total_cmp(&time(b)))
+    }
+
     pub fn of(profile: &Profile) -> Peaks {
         let Profile { core, pipeline, memory, .. } = profile;
         let partitions = f64::from(core.count * core.partitions);

@@ -138,7 +138,10 @@ impl<'a> Run<'a> {
         for launch in launches {
             let original = launch.detail.as_ref().and_then(|detail| originals.get(&detail.signature));
             let original = original.unwrap_or(&unknown);
-            columns.profile.push(original.profile.map(|index| (index, 0)).or_else(|| similar(launch)));
+            let is_approximate = launch.detail.as_ref().is_some_and(|detail| detail.is_approximate);
+            columns
+                .profile
+                .push(original.profile.map(|index| (index, is_approximate.into())).or_else(|| similar(launch)));
             columns.add(&Subject::new(profile, launch, &original.work), original, &peaks, &mut strings);
         }
 
@@ -233,7 +236,7 @@ fn thousandths(share: f64) -> u64 {
 
 impl Columns {
     fn add(&mut self, subject: &Subject, original: &Original, peaks: &Peaks, strings: &mut Strings) {
-        let Subject { launch, work, occupancy, .. } = subject;
+        let Subject { launch, occupancy, .. } = subject;
         let ([gx, gy, gz], [bx, by, bz], limits) = (launch.grid, launch.block, occupancy.limits);
         self.symbol.push(strings.index(&launch.kernel));
         self.name.push(strings.index(original.listings.first().map_or(&launch.kernel, |listing| &listing.name)));
@@ -243,9 +246,10 @@ impl Columns {
         let shared = if limits.shared == u32::MAX { 0 } else { limits.shared };
         self.limits.push([limits.threads, limits.registers, shared, limits.blocks]);
         self.instructions.push(launch.warp_instructions);
-        let c = launch.timing.as_ref().map_or(work.counts, |timing| timing.counts);
+        let timed = launch.timing.as_ref().map(|timing| timing.counts);
+        let c = timed.or(launch.detail.as_ref().map(|detail| detail.counts)).unwrap_or_default();
         self.counts.push([c.lanes, c.requests, c.sectors, c.ideal_sectors, c.wavefronts, c.ideal_wavefronts]);
-        self.flops.push(work.main_arithmetic(peaks).map(|kind| (kind, work.flops[kind as usize])));
+        self.flops.push(launch.detail.as_ref().and_then(|detail| peaks.main_arithmetic(detail.flops)));
 
         let diagnosis = subject.diagnose(&original.hotspots);
         self.label.push(strings.index(&diagnosis.label));

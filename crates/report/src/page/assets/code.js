@@ -121,7 +121,7 @@ class CodeView {
       this.details,
       !hasSource && note('Build with -lineinfo to see the source here.'),
       code.launch !== launch.index && note(code.isBorrowed
-        ? `To keep this page small, these are the figures of launch ${code.launch}, the kernel’s nearest in size.`
+        ? `To keep this page small, these are the figures of launch ${code.launch}, a similar one of this kernel.`
         : `These are the figures of launch ${code.launch}, which did the same work${launch.cycles ? ' in the same time, within 5%' : ''}.`));
     this.related = [];
   }

@@ -36,7 +36,8 @@ pub fn run(
     let tasks: Vec<&[&Job]> = jobs.chunks(jobs.len().div_ceil(MOST_TASKS)).collect();
     // Slurm expands `%` anywhere in the path of a log, and nothing in a path with a backslash.
     let folder = out.to_str().filter(|path| !path.contains('\\'));
-    let folder = folder.with_context(|| format!("Slurm cannot name logs in {}; choose another --out", out.display()))?;
+    let folder =
+        folder.with_context(|| format!("Slurm cannot name logs in {}; choose another --out", out.display()))?;
     let log = format!("--output={}/slurm/%A_%a.log", folder.replace('%', "%%"));
     fs::create_dir_all(out.join("slurm"))?;
     files::write(&out.join(SCRIPT), &script(out, &tasks)?)?;
