@@ -1,7 +1,7 @@
 //! The 128 bytes that describe a tensor to a bulk tensor copy.
 //!
 //! Kernels edit them with plain stores, so the layout is NVIDIA's: each field lies where ptxas 12.9 puts the operand
-//! of `tensormap.replace`. Bits that no such instruction touches are left zero, but for those of [`Columns`].
+//! of `tensormap.replace`. Those of [`Columns`] lie where NVIDIA's driver puts them. All other bits are left zero.
 
 /// The type of a tensor's elements, in the hardware's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,15 +77,25 @@ const STRIDE_HIGH_WORD: usize = 7;
 const SIZE_WORDS: usize = 8;
 const ELEMENT_STRIDE_WORD: usize = 13;
 const BOX_BYTES: usize = 0x37;
-const PIXELS_WORD: usize = 14;
-const CORNERS_WORD: usize = 15;
+const CORNERS_WORD: usize = 14;
+const PIXELS_WORD: usize = 15;
 
 impl TensorMap {
     pub const SIZE: usize = 128;
 
-    /// The size of the box along its first dimension.
+    /// The bytes of one step along the first dimension: an element, or an interleaved group of channels.
+    pub(crate) fn unit_bytes(&self) -> u32 {
+        if self.interleave == 0 { self.element.bytes() } else { 16 * self.interleave }
+    }
+
+    /// The bytes that a copy takes in one piece: the box along its first dimension, or one interleaved group.
     pub fn row_bytes(&self) -> u32 {
-        self.box_sizes[0].saturating_mul(self.element.bytes())
+        self.unit_bytes().saturating_mul(if self.interleave == 0 { self.box_sizes[0] } else { 1 })
+    }
+
+    /// How far apart those lie in shared memory. A row that is narrower than its swizzle leaves a gap.
+    pub(crate) fn row_pitch(&self) -> u32 {
+        if self.interleave == 0 { self.row_bytes().max(16 << self.swizzle) } else { self.row_bytes() }
     }
 
     /// How many bits a corner or an offset has in each image dimension.
@@ -173,9 +183,14 @@ impl TensorMap {
             (self.rank as usize, self.element_strides.map(i64::from), origin.coordinates.map(i64::from));
         // The walk goes from `starts` to just before `ends` in each dimension.
         let (mut starts, mut shifts) = (first, [0; 5]);
-        let mut ends: [i64; 5] = std::array::from_fn(|axis| first[axis] + i64::from(self.box_sizes[axis]));
+        let (mut box_sizes, innermost) = (self.box_sizes, usize::from(self.interleave == 0));
+        if self.interleave != 0 {
+            // That is the dimension of channel groups, of which a GPU copies one whatever the box says.
+            box_sizes[rank.saturating_sub(2)] = 1;
+        }
+        let mut ends: [i64; 5] = std::array::from_fn(|axis| first[axis] + i64::from(box_sizes[axis]));
         let mut count =
-            (1..rank).map(|axis| self.box_sizes[axis].div_ceil(self.element_strides[axis]) as usize).product();
+            (innermost..rank).map(|axis| box_sizes[axis].div_ceil(self.element_strides[axis]) as usize).product();
         if let Some(Columns { pixels, corners: [lower, upper] }) = self.columns {
             for (axis, offset) in (1..rank - 1).zip(self.corner_fields(origin.offsets)) {
                 (starts[axis], shifts[axis]) = (lower[axis - 1].into(), offset.into());
@@ -184,7 +199,7 @@ impl TensorMap {
             (ends[rank - 1], count) = (i64::MAX, pixels as usize);
         }
         let advance = move |&(mut place): &[i64; 5]| {
-            for axis in 1..rank {
+            for axis in innermost..rank {
                 place[axis] += steps[axis];
                 if place[axis] < ends[axis] {
                     break;

@@ -50,6 +50,9 @@ pub(crate) fn evaluate(op: Op, ty: Type, operands: &[u64]) -> Option<u64> {
         Op::FAbs(format) => a & !sign_bits(format),
         Op::IntToFloat { from, to, rounding } => convert::int_to_float(a, from, to, rounding),
         Op::FloatToInt { from, to, rounding, ftz } => convert::float_to_int(flush(a, from, ftz), from, to, rounding),
+        Op::FloatToFloat { from: FloatFormat::F64, mode: FloatMode { format: FloatFormat::F32, rounding, ftz: true, .. } } => {
+            convert::double_to_flushed_single(a, rounding).into()
+        }
         Op::FloatToFloat { from, mode: FloatMode { format, rounding, ftz, .. } } => {
             flush(convert::float_to_float(flush(a, from, ftz), from, format, rounding), format, ftz)
         }
@@ -84,12 +87,12 @@ fn arithmetic(op: Op, operands: [u64; 3]) -> Option<u64> {
         _ => return None,
     };
     macro_rules! in_format {
-        ($lanes:ident, $operands:expr) => {{
+        ($lanes:ident, $mul:ident, $fma:ident, $operands:expr) => {{
             let [a, b, c] = $operands;
             let result = match op {
                 Op::FAdd { .. } => $lanes::add(a, b, rounding),
-                Op::FMul { .. } => $lanes::mul(a, b, rounding),
-                Op::Fma(_) => $lanes::fma(a, b, c, rounding),
+                Op::FMul { .. } => $lanes::$mul(a, b, rounding),
+                Op::Fma(_) => $lanes::$fma(a, b, c, rounding),
                 Op::FRound(_) => $lanes::round_to_integer(a, rounding),
                 Op::FMin { nan: false, .. } => $lanes::min(a, b),
                 Op::FMax { nan: false, .. } => $lanes::max(a, b),
@@ -101,8 +104,9 @@ fn arithmetic(op: Op, operands: [u64; 3]) -> Option<u64> {
     }
     let operands = operands.map(|bits| flush(bits, format, ftz));
     match format {
-        FloatFormat::F32 => Some(flush(in_format!(f32, operands.map(|bits| bits as u32)).into(), format, ftz)),
-        FloatFormat::F64 => Some(in_format!(f64, operands)),
+        FloatFormat::F32 if ftz => Some(f32::ftz(in_format!(f32, mul_ftz, fma_ftz, operands.map(|bits| bits as u32))).into()),
+        FloatFormat::F32 => Some(in_format!(f32, mul, fma, operands.map(|bits| bits as u32)).into()),
+        FloatFormat::F64 => Some(in_format!(f64, mul, fma, operands)),
         _ => None,
     }
 }

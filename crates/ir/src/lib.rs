@@ -32,6 +32,7 @@ pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 pub use evaluate::sign_bits;
 pub use function::*;
 pub use image::*;
+pub use lanes::approx::{FOOTPRINT_DIRECTIONS, LENGTH_WEIGHTS};
 pub use lanes::half::OUT_OF_BOUNDS_NAN;
 pub use lanes::{Approx, AtomicOp, AtomicType, FloatCompare, FloatFormat, IntCompare, IntFormat, Rounding};
 pub use matrix::*;

@@ -7,6 +7,12 @@
 use crate::f32::{INFINITY, NAN, SIGN, canonical, ftz};
 use crate::{Approx, FloatFormat, Rounding, convert, f64 as double};
 
+/// The texture unit's level of detail is the logarithm of the longest of these mixtures of two gradients. Like the
+/// weights below, they are fitted to the samples that an H100 gave.
+pub const FOOTPRINT_DIRECTIONS: [(f32, f32); 4] = [(1.0, 0.0), (0.0, 1.0), (0.6875, 0.6875), (0.6875, -0.6875)];
+/// For the length it takes this sum of the magnitudes, from the least up.
+pub const LENGTH_WEIGHTS: [f32; 3] = [0.25, 0.34375, 1.0];
+
 #[inline(always)]
 pub fn evaluate(function: Approx, x: u32) -> u32 {
     match function {

@@ -23,7 +23,7 @@ macro_rules! float_operations {
             host(x).is_nan()
         }
 
-        /// Flushes a subnormal to a zero of its sign. An `.ftz` operation applies this to operands and result.
+        /// Flushes a subnormal to a zero of its sign. An `.ftz` operation applies this to its operands.
         #[inline(always)]
         pub fn ftz(x: $bits) -> $bits {
             if x & INFINITY == 0 { x & SIGN } else { x }

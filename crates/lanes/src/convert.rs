@@ -80,17 +80,18 @@ fn narrow_double(value: f64, to: FloatFormat, rounding: Rounding) -> u64 {
     narrow(single::round_to_odd(near, value - f64::from(near)).to_bits(), to, rounding, false).into()
 }
 
-/// Between f32 and f64 a NaN keeps its sign and the top of its payload; otherwise it becomes the target's own.
+/// To or from f64 a NaN keeps its sign and the top of its payload; otherwise it becomes the target's own.
 #[inline(always)]
 pub fn float_to_float(x: u64, from: FloatFormat, to: FloatFormat, rounding: Rounding) -> u64 {
     use FloatFormat::{F32, F64};
     match (from, to) {
         (F64, F64) => x | if double::is_nan(x) { double::QUIET } else { 0 },
-        (F64, F32) => {
-            let nan = x >> 32 & u64::from(single::SIGN) | 0x7fc0_0000 | x >> 29 & 0x7f_ffff;
-            if double::is_nan(x) { nan } else { narrow_double(f64::from_bits(x), to, rounding) }
+        (F64, _) => {
+            let nan = (x >> 32 & u64::from(single::SIGN) | 0x7fc0_0000 | x >> 29 & 0x7f_ffff) as u32;
+            // An f16 has three exponent bits fewer, and the other formats are the top of an f32.
+            let nan = if to == FloatFormat::F16 { nan & single::SIGN | nan << 3 & !single::SIGN } else { nan };
+            if double::is_nan(x) { (nan >> (32 - to.bits())).into() } else { narrow_double(f64::from_bits(x), to, rounding) }
         }
-        (F64, _) => narrow_double(f64::from_bits(x), to, rounding),
         (_, F64) => {
             let x = widen(x as u32, from);
             let nan = u64::from(x & single::SIGN) << 32 | double::INFINITY | double::QUIET | u64::from(x << 1) << 28;
@@ -99,6 +100,13 @@ pub fn float_to_float(x: u64, from: FloatFormat, to: FloatFormat, rounding: Roun
         (_, F32) => single::canonical(f32::from_bits(widen(x as u32, from))).into(),
         _ => narrow(widen(x as u32, from), to, rounding, false).into(),
     }
+}
+
+/// An f64 as an f32 with `.ftz`.
+#[inline(always)]
+pub fn double_to_flushed_single(x: u64, rounding: Rounding) -> u32 {
+    let [result, doubled] = [x, (f64::from_bits(x) * 2.0).to_bits()].map(|x| float_to_float(x, FloatFormat::F64, FloatFormat::F32, rounding));
+    single::flush_result(result as u32, doubled as u32)
 }
 
 /// Saturates. NaN gives zero, or only the top bit where the source or the target has 64 bits.

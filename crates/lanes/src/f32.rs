@@ -83,6 +83,30 @@ pub fn fma(a: u32, b: u32, c: u32, rounding: Rounding) -> u32 {
     }
 }
 
+/// The result of an `.ftz` operation, given also twice its exact value, rounded. The hardware flushes what is below the
+/// normal range after rounding to full precision, even if a subnormal's precision would round it up to a normal number.
+#[inline(always)]
+pub fn flush_result(result: u32, doubled: u32) -> u32 {
+    if (doubled & !SIGN < 2 << 23) | (result & INFINITY == 0) { result & SIGN } else { result }
+}
+
+#[inline(always)]
+fn twice(x: u32) -> u32 {
+    (host(x) + host(x)).to_bits()
+}
+
+/// [`mul`] of flushed operands, with a flushed result.
+#[inline(always)]
+pub fn mul_ftz(a: u32, b: u32, rounding: Rounding) -> u32 {
+    flush_result(mul(a, b, rounding), mul(twice(a), b, rounding))
+}
+
+/// [`fma`] of flushed operands, with a flushed result.
+#[inline(always)]
+pub fn fma_ftz(a: u32, b: u32, c: u32, rounding: Rounding) -> u32 {
+    flush_result(fma(a, b, c, rounding), fma(twice(a), b, twice(c), rounding))
+}
+
 /// [`min`], but NaN if either operand is.
 #[inline(always)]
 pub fn min_nan(a: u32, b: u32) -> u32 {

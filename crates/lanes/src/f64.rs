@@ -11,7 +11,8 @@ pub(crate) const QUIET: u64 = 1 << 51;
 
 float_operations!(f64, u64, i64);
 
-/// Hosts differ in the NaN they make, so it is chosen here: the first among the operands.
+/// Hosts differ in the NaN they make, so it is chosen here: the first of `operands`. The hardware prefers the
+/// second factor or addend, and the first factor comes last.
 #[inline(always)]
 fn result<const N: usize>(value: f64, operands: [u64; N]) -> u64 {
     let mut nan = NAN;
@@ -24,7 +25,7 @@ fn result<const N: usize>(value: f64, operands: [u64; N]) -> u64 {
 #[inline(always)]
 pub fn add(a: u64, b: u64, rounding: Rounding) -> u64 {
     match rounding {
-        Rounding::Nearest => result(host(a) + host(b), [a, b]),
+        Rounding::Nearest => result(host(a) + host(b), [b, a]),
         _ => directed_fma(a, ONE, b, rounding),
     }
 }
@@ -32,7 +33,7 @@ pub fn add(a: u64, b: u64, rounding: Rounding) -> u64 {
 #[inline(always)]
 pub fn mul(a: u64, b: u64, rounding: Rounding) -> u64 {
     match rounding {
-        Rounding::Nearest => result(host(a) * host(b), [a, b]),
+        Rounding::Nearest => result(host(a) * host(b), [b, a]),
         // A zero of the product's own sign changes nothing.
         _ => directed_fma(a, b, (a ^ b) & SIGN, rounding),
     }
@@ -41,9 +42,16 @@ pub fn mul(a: u64, b: u64, rounding: Rounding) -> u64 {
 #[inline(always)]
 pub fn fma(a: u64, b: u64, c: u64, rounding: Rounding) -> u64 {
     match rounding {
-        Rounding::Nearest => result(host(a).mul_add(host(b), host(c)), [a, b, c]),
+        Rounding::Nearest => result(host(a).mul_add(host(b), host(c)), [b, c, a]),
         _ => directed_fma(a, b, c, rounding),
     }
+}
+
+/// Applies `|x|` and `-x`, as masks for the high word, to an operand. A NaN keeps its sign.
+#[inline(always)]
+pub fn signed_high_word(low: u32, high: u32, (keep, flip): (u32, u32)) -> u32 {
+    let is_nan = high & !(1 << 31) | u32::from(low != 0) > (INFINITY >> 32) as u32;
+    if is_nan { high } else { high & keep ^ flip }
 }
 
 /// No host type holds the exact result, so the nearest one is corrected by the sign of its error, found in integers.

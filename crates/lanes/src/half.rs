@@ -79,6 +79,13 @@ pub fn ftz(format: FloatFormat, x: u16) -> u16 {
     if x & !SIGN < 1 << format.fraction_bits() { x & SIGN } else { x }
 }
 
+/// Whether `.ftz` flushes the f16 result of `a * b + c`, by the rule of [`single::flush_result`].
+pub fn is_tiny(a: u16, b: u16, c: u16) -> bool {
+    let [a, b, c] = [a, b, c].map(|x| f64::from(host(FloatFormat::F16, x)));
+    // Halfway from the least normal number to the one below it at full precision. A tie rounds up.
+    (a * b + c).abs() < (1.0 - 1.0 / 4096.0) / 16384.0
+}
+
 /// Clamps to [+0, 1]; NaN gives +0.
 #[inline(always)]
 pub fn sat(format: FloatFormat, x: u16) -> u16 {

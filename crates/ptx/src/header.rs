@@ -50,12 +50,12 @@ impl Header<'_> {
         Signature { arguments: types(&self.parameters), results: types(&self.results) }
     }
 
-    /// Where each parameter lies when they are packed into memory.
-    pub fn layout(&self) -> Result<Vec<ir::Parameter>> {
+    /// Where each parameter lies when they are packed into memory from the address `start`, relative to that.
+    pub fn layout(&self, start: u32) -> Result<Vec<ir::Parameter>> {
         let mut end = 0u64;
         let place = |formal: &Formal| {
             let Declarator { name, at, element, size, .. } = formal.declarator;
-            let offset = end.next_multiple_of(element.alignment.into());
+            let offset = (u64::from(start) + end).next_multiple_of(element.alignment.into()) - u64::from(start);
             end = offset + size;
             if end > MAX_PARAMETER_BYTES {
                 fail!(at, "the parameters are larger than the limit of {MAX_PARAMETER_BYTES} bytes");

@@ -27,20 +27,25 @@ const MAX_TEXT_BYTES: usize = 1 << 31;
 
 /// Reads a module. With several faults, the error is the same for any number of threads.
 pub fn parse(bytes: &[u8]) -> Result<ir::Module, Error> {
-    read(bytes, false)
+    parse_for(bytes, 0)
+}
+
+/// As [`parse`], for a target whose kernels have their parameters at this address. Alignments count from address 0.
+pub fn parse_for(bytes: &[u8], parameter_start: u32) -> Result<ir::Module, Error> {
+    read(bytes, false, parameter_start)
 }
 
 /// As [`parse`], for built-in code, which may declare `.local` variables outside functions.
 pub fn parse_library(bytes: &[u8]) -> Result<ir::Module, Error> {
-    read(bytes, true)
+    read(bytes, true, 0)
 }
 
-fn read(bytes: &[u8], is_library: bool) -> Result<ir::Module, Error> {
+fn read(bytes: &[u8], is_library: bool, parameter_start: u32) -> Result<ir::Module, Error> {
     if bytes.len() > MAX_TEXT_BYTES {
         return Err(Error { line: 1, column: 1, message: "the PTX is larger than the limit of 2 GiB".into() });
     }
     // `from_utf8` is much the faster on valid text.
     let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
     let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\r', '\n']);
-    module::parse(text, is_library).map_err(|fault| fault.locate(text))
+    module::parse(text, is_library, parameter_start).map_err(|fault| fault.locate(text))
 }

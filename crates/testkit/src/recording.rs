@@ -21,6 +21,8 @@ pub const PROBE_CODE: &str = "probe.cubin";
 /// For each machine instruction that ran alone: its word, its text, and a digest of what it left in the [`frame`].
 pub const INSTRUCTIONS: &str = "instructions.tsv";
 pub const FRAME_CODE: &str = "frame.cubin";
+/// Programs among the vendor tests that only print. `NAME.txt` holds what ptxas's code printed on the GPU.
+pub const PRINTING_PROGRAMS: [&str; 2] = ["tensor_boxes", "texture_samples"];
 /// For each workload and compiler: the verdict and `kernel_seconds`.
 pub const WORKLOADS: &str = "workloads.tsv";
 /// In words, each way in which the GPU departed from the host reference.
@@ -74,6 +76,36 @@ pub fn replay_answers(
         differences.push(format!("only {compared} kernels are as they were recorded: run the hardware check again"));
     }
     differences
+}
+
+/// Compares what a program printed with its recording. Each line is a label and some answers.
+///
+/// An answer with a decimal point is a filtered texel. It may be a little off, and one in a hundred may be far off,
+/// because a level of detail near a tie can round either way.
+pub fn compare_printed(recorded: &str, printed: &str) -> Result<(), String> {
+    const TOLERANCE: f32 = 0.03;
+    if recorded.lines().count() != printed.lines().count() {
+        return Err(format!("it printed {} lines, not {}", printed.lines().count(), recorded.lines().count()));
+    }
+    let (mut texels, mut far) = (0, Vec::new());
+    for (theirs, ours) in recorded.lines().zip(printed.lines()) {
+        let differs = || format!("it printed `{ours}`, and the GPU `{theirs}`");
+        let [theirs, ours] = [theirs, ours].map(|line| line.split(' ').collect::<Vec<_>>());
+        if theirs.len() != ours.len() {
+            return Err(differs());
+        }
+        for (theirs, ours) in theirs.into_iter().zip(ours) {
+            match (theirs.parse::<f32>(), ours.parse::<f32>()) {
+                (Ok(x), Ok(y)) if theirs.contains('.') => {
+                    texels += 1;
+                    far.extend(((x - y).abs() > TOLERANCE || y.is_nan()).then(differs));
+                }
+                _ if theirs != ours => return Err(differs()),
+                _ => {}
+            }
+        }
+    }
+    if far.len() * 100 > texels { Err(format!("{} of {texels} texels are far off: {}", far.len(), far[0])) } else { Ok(()) }
 }
 
 /// The cubin that runs the instruction of a row of [`INSTRUCTIONS`].

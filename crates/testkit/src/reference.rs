@@ -90,11 +90,15 @@ pub fn div(ty: Type, a: u64, b: u64, round: Round) -> u64 {
     with_float!(ty, F => F::from_bits(a.into()).div_r(F::from_bits(b.into()), round).value.to_bits() as u64)
 }
 
-/// As ptxas's `div.ftz` has it: a quotient is flushed if it is below the normal range after rounding to full precision.
-pub fn div_flushing(ty: Type, a: u64, b: u64, round: Round) -> u64 {
-    let (quotient, doubled) = (div(ty, a, b, round), div(ty, add(ty, a, a, round), b, round));
+/// The result of an `.ftz` operation, given also the result on operands that make it twice as large. A GPU flushes
+/// what is below the normal range after rounding to full precision.
+pub fn flush_result(ty: Type, result: u64, doubled: u64) -> u64 {
     let least_normal = value(ty, 1 << ty.fraction_bits().expect("a float"));
-    if value(ty, doubled).abs() < 2.0 * least_normal { quotient & ty.sign_bit() } else { quotient }
+    if value(ty, doubled).abs() < 2.0 * least_normal { result & ty.sign_bit() } else { result }
+}
+
+pub fn twice(ty: Type, x: u64) -> u64 {
+    add(ty, x, x, NEAREST)
 }
 
 pub fn fma(ty: Type, a: u64, b: u64, c: u64, round: Round) -> u64 {

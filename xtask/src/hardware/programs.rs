@@ -1,11 +1,13 @@
 //! The whole programs of the hardware check, each from both compilers. They check themselves.
 
 use std::fmt::Write;
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
+use testkit::recording;
 use xtask::inputs;
 
 use super::COMPILERS;
@@ -20,8 +22,8 @@ pub fn last_line(printed: &[u8]) -> String {
     String::from_utf8_lossy(printed).lines().last().unwrap_or_default().into()
 }
 
-/// Gives the lines of `workloads.tsv`, and adds each failure to `differences`.
-pub fn run(pack: &Path, differences: &mut String) -> Result<String> {
+/// Gives the lines of `workloads.tsv`, and adds each failure to `differences`. It saves what is only printed.
+pub fn run(pack: &Path, folder: &Path, differences: &mut String) -> Result<String> {
     let limited = || {
         let mut command = Command::new("timeout");
         command.arg(PROGRAM_SECONDS).env_remove("CUDA_FORCE_PTX_JIT");
@@ -52,6 +54,14 @@ pub fn run(pack: &Path, differences: &mut String) -> Result<String> {
             let why = format!("{} {} ({})", last_line(&output.stdout), last_line(&output.stderr), output.status);
             failure = (!output.status.success()).then_some(why);
             printed = String::from_utf8_lossy(&output.stdout).into();
+        }
+        if recording::PRINTING_PROGRAMS.contains(&&*name) && failure.is_none() {
+            // Files are in the order of their names, so ptxas's comes first.
+            let file = folder.join(format!("{name}.txt"));
+            if compiler == COMPILERS[1] {
+                fs::write(&file, &printed)?;
+            }
+            failure = recording::compare_printed(&fs::read_to_string(file).unwrap_or_default(), &printed).err();
         }
         let seconds = printed.lines().find_map(|line| line.strip_prefix("kernel_seconds ")).unwrap_or("-");
         writeln!(table, "{name}\t{compiler}\t{}\t{seconds}", if failure.is_some() { "FAIL" } else { "PASS" })?;

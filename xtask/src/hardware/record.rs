@@ -106,7 +106,7 @@ pub fn run(args: Args) -> Result<()> {
     let output = driver.run(&driver.load(&fs::read(args.pack.join(recording::PROBE_CODE))?)?, &probe)?;
     save(recording::PROBE, &recording::probe_table(&probe, &output))?;
     if !args.kernels_only {
-        save(recording::WORKLOADS, &programs::run(&args.pack, &mut differences)?)?;
+        save(recording::WORKLOADS, &programs::run(&args.pack, &args.recording, &mut differences)?)?;
         save(recording::DIFFERENCES, &differences)?;
     }
 

@@ -56,8 +56,8 @@ fn is_among(mnemonics: &str, text: &str) -> bool {
 fn sample(line: &str) -> Option<(String, String)> {
     let text = line.split_once("*/")?.1.split_once(';')?.0.trim().replace(".reuse", "");
     let text = if text.starts_with('@') { text.split_once(' ')?.1 } else { &text };
-    // The frame has no constants, and a listing does not say which NaN it means.
-    let fits = is_among(MNEMONICS, text) && !text.contains("c[") && !text.contains("NAN");
+    // The frame has no constants and no valid sparse metadata, and a listing does not say which NaN it means.
+    let fits = is_among(MNEMONICS, text) && !["c[", ".SP.", "NAN"].iter().any(|part| text.contains(part));
     let (opcode, operands) = text.split_once(' ').filter(|_| fits)?;
     let (mut kind, mut confined) = (format!("{opcode} "), format!("{opcode} "));
     for piece in operands.split_inclusive([' ', ',', '.', '|', '-', '~', '!']) {

@@ -141,7 +141,7 @@ impl Sampler {
 
     #[inline(always)]
     fn spans(&self, plane: &Plane, sample: &Sample, linear: bool) -> [Span; 3] {
-        let (mut coordinates, mut addressing, mut layer) = (sample.coordinates, self.sampling.addressing, sample.layer);
+        let (mut coordinates, addressing, mut layer) = (sample.coordinates, self.sampling.addressing, sample.layer);
         let dimensions = match sample.geometry {
             Geometry::D1 => 1,
             Geometry::D2 => 2,
@@ -149,14 +149,14 @@ impl Sampler {
             Geometry::Cube => {
                 let (face, s, t) = cube_face(coordinates);
                 let scale = if self.sampling.normalized_coordinates { 1.0 } else { plane.size[0] as f32 };
-                (coordinates, addressing) = ([s * scale, t * scale, 0.0], [Addressing::Clamp; 3]);
+                coordinates = [s * scale, t * scale, 0.0];
                 layer = layer.min((plane.size[2] as u32 / FACES).saturating_sub(1)) * FACES + face;
                 2
             }
         };
         let mut spans = [Span::default(); 3];
-        // A dimension that the array lacks has no border: code reads 1-D arrays with 2-D instructions.
-        for axis in (0..dimensions).filter(|&axis| plane.shape.size[axis] > 0) {
+        // Code reads a 1-D array as one row of a 2-D one, and so a GPU blends it with any border above.
+        for axis in 0..dimensions {
             spans[axis] = self.span(coordinates[axis], sample.offset[axis], plane.size[axis], addressing[axis], linear);
         }
         if plane.is_stack() {
@@ -188,10 +188,14 @@ impl Sampler {
             Level::At(level) => level,
             Level::Gradients(x, y) => {
                 let scale = |axis: usize| self.levels[0].shape.size[axis] as f32;
-                let length = |step: [f32; 3]| (0..3).map(|axis| (step[axis] * scale(axis)).powi(2)).sum::<f32>().sqrt();
                 let is_cube = sample.geometry == Geometry::Cube;
                 let [x, y] = [x, y].map(|step| if is_cube { along_face(step, sample.coordinates) } else { step });
-                length(x).max(length(y)).log2()
+                let length = |(of_x, of_y): (f32, f32)| {
+                    let mut parts = [0, 1, 2].map(|axis| ((of_x * x[axis] + of_y * y[axis]) * scale(axis)).abs());
+                    parts.sort_by(f32::total_cmp);
+                    parts.into_iter().zip(lanes::approx::LENGTH_WEIGHTS).map(|(part, weight)| part * weight).sum()
+                };
+                lanes::approx::FOOTPRINT_DIRECTIONS.map(length).into_iter().fold(0.0, f32::max).log2()
             }
         };
         let [least, most] = self.sampling.level_range;

@@ -58,11 +58,17 @@ impl Lowering<'_> {
                 compute!(self, d = |a, b| flushed::<FLUSH>(single::add(input!(a, 0), input!(b, 1), NEAREST)))
             }
             Op::FloatMul => {
-                compute!(self, d = |a, b| flushed::<FLUSH>(single::mul(input!(a, 0), input!(b, 1), NEAREST)))
+                compute!(self, d = |a, b| {
+                    let (a, b) = (input!(a, 0), input!(b, 1));
+                    if FLUSH { single::mul_ftz(a, b, NEAREST) } else { single::mul(a, b, NEAREST) }
+                })
             }
             _ => compute!(
                 self,
-                d = |a, b, c| flushed::<FLUSH>(single::fma(input!(a, 0), input!(b, 1), input!(c, 2), NEAREST))
+                d = |a, b, c| {
+                    let (a, b, c) = (input!(a, 0), input!(b, 1), input!(c, 2));
+                    if FLUSH { single::fma_ftz(a, b, c, NEAREST) } else { single::fma(a, b, c, NEAREST) }
+                }
             ),
         }
     }
@@ -75,14 +81,18 @@ impl Lowering<'_> {
             (a, b) = (x.into(), y.into());
         }
         let exponent = [0, -1, -2, -3, 1, 2, 3][scale as usize];
-        specialise!(const ROUNDING: Rounding = rounding(i) => match i.op {
-            Op::FloatAdd => compute!(self, d = |a, b| single::add(a, b, ROUNDING)),
-            Op::FloatMul => compute!(self, d = |a, b| single::mul_scaled(a, b, exponent, ROUNDING)),
-            _ => compute!(self, d = |a, b, c| single::fma(a, b, c, ROUNDING)),
+        let flushes = i.has(Flag::FlushToZero) || i.has(Flag::ZeroTimesAnything);
+        specialise!(const ROUNDING: Rounding = rounding(i) => match (i.op, flushes) {
+            (Op::FloatAdd, false) => compute!(self, d = |a, b| single::add(a, b, ROUNDING)),
+            (Op::FloatMul, false) => compute!(self, d = |a, b| single::mul_scaled(a, b, exponent, ROUNDING)),
+            (_, false) => compute!(self, d = |a, b, c| single::fma(a, b, c, ROUNDING)),
+            (Op::FloatAdd, true) => compute!(self, d = |a, b| ftz(single::add(a, b, ROUNDING))),
+            (Op::FloatMul, true) => compute!(self, d = |a, b| {
+                let product = single::mul_scaled(a, b, exponent, ROUNDING);
+                single::flush_result(product, single::mul_scaled(a, b, exponent + 1, ROUNDING))
+            }),
+            (_, true) => compute!(self, d = |a, b, c| single::fma_ftz(a, b, c, ROUNDING)),
         });
-        if i.has(Flag::FlushToZero) || i.has(Flag::ZeroTimesAnything) {
-            self.flush(d);
-        }
     }
 
     pub(super) fn flush(&mut self, d: Slot) {

@@ -85,11 +85,13 @@ fn widened(floats: &mut Floats, mode: FloatMode, a: Value, b: Value) -> Value {
     let quotient = unless_special(doubles, a, estimate, quotient, quotient);
     let narrow = Op::FloatToFloat { from: FloatFormat::F64, mode: FloatMode { ftz: false, ..mode } };
     let result = doubles.builder.emit(narrow, &[quotient]);
+    let (doubled, is_number) = (doubles.times(quotient, 2.0), floats.compare(result, FloatCompare::Num, 0.0));
+    // A conversion keeps a NaN's payload, and f32 arithmetic does not.
+    let result = floats.builder.select(is_number, result, u64::from(lanes::f32::NAN));
     if !mode.ftz {
         return result;
     }
-    // As with ptxas, a quotient is flushed if it is below the normal range after rounding to full precision.
-    let doubled = doubles.times(quotient, 2.0);
+    // As in the hardware's own arithmetic, what is below the normal range after rounding to full precision is flushed.
     let doubled = floats.builder.emit(narrow, &[doubled]);
     let tiny = floats.compare_magnitude(doubled, FloatCompare::Lt, power_of_two(floats.least_exponent() + 1));
     let zero = floats.builder.and(result, 1 << 31);

@@ -10,6 +10,7 @@ use crate::types::Ty;
 
 const F32: FloatFormat = FloatFormat::F32;
 const FMA: Op = Op::Fma(FloatMode::F32);
+const SMALLER: Op = Op::FMin { format: F32, ftz: false, nan: false };
 const LARGER: Op = Op::FMax { format: F32, ftz: false, nan: false };
 
 const CHANNELS: [Ty; 3] = [Ty::F32, Ty::U32, Ty::S32];
@@ -148,7 +149,7 @@ fn normalise(l: &mut Lowering, direction: &mut [Value]) -> Value {
     scale
 }
 
-/// Reads two gradients of three components, and gives the level at which the longer one spans a texel. `cube` is a
+/// Reads two gradients of three components, and gives the level that the hardware would take for them. `cube` is a
 /// normalised direction, and the factor that made it so.
 fn level_of_gradients(l: &mut Lowering, handle: Value, cube: Option<(&[Value], Value)>) -> Result<Value> {
     let (zero, half) = (l.b.b32(0), l.b.b32(0.5f32.to_bits()));
@@ -156,8 +157,7 @@ fn level_of_gradients(l: &mut Lowering, handle: Value, cube: Option<(&[Value], V
         let size = l.b.emit(Op::Image(ImageOp::Size { axis: if cube.is_some() { 0 } else { axis } }), &[handle, zero]);
         l.b.emit(Op::IntToFloat { from: ir::IntFormat::U32, to: F32, rounding: Default::default() }, &[size])
     });
-    let mut longest = zero;
-    for _ in 0..2 {
+    let mut in_texels = || -> Result<[Value; 3]> {
         l.next_operand()?;
         let mut gradient = leading(l, Ty::F32, 3)?;
         if let Some((direction, scale)) = cube {
@@ -166,14 +166,30 @@ fn level_of_gradients(l: &mut Lowering, handle: Value, cube: Option<(&[Value], V
             let scale = multiply(l, scale, half);
             gradient.iter_mut().for_each(|part| *part = multiply(l, *part, scale));
         }
-        let square = gradient.into_iter().zip(sizes).fold(zero, |sum, (part, size)| {
-            let texels = multiply(l, part, size);
-            l.b.emit(FMA, &[texels, texels, sum])
+        Ok([0, 1, 2].map(|axis| multiply(l, gradient[axis], sizes[axis])))
+    };
+    let (across, down) = (in_texels()?, in_texels()?);
+    let longest = ir::FOOTPRINT_DIRECTIONS.into_iter().fold(zero, |longest, (of_across, of_down)| {
+        let mut parts = [0, 1, 2].map(|axis| {
+            let part = weighted_sum(l, &[across[axis], down[axis]], &[of_across, of_down]);
+            l.b.emit(Op::FAbs(F32), &[part])
         });
-        longest = l.b.emit(LARGER, &[longest, square]);
-    }
-    let logarithm = l.b.emit(Op::Native { function: Approx::Lg2, format: F32 }, &[longest]);
-    Ok(multiply(l, logarithm, half))
+        for low in [0, 1, 0] {
+            let pair = [parts[low], parts[low + 1]];
+            [parts[low], parts[low + 1]] = [SMALLER, LARGER].map(|op| l.b.emit(op, &pair));
+        }
+        let length = weighted_sum(l, &parts, &ir::LENGTH_WEIGHTS);
+        l.b.emit(LARGER, &[longest, length])
+    });
+    Ok(l.b.emit(Op::Native { function: Approx::Lg2, format: F32 }, &[longest]))
+}
+
+fn weighted_sum(l: &mut Lowering, values: &[Value], weights: &[f32]) -> Value {
+    let zero = l.b.b32(0);
+    values.iter().zip(weights).fold(zero, |sum, (&value, weight)| {
+        let weight = l.b.b32(weight.to_bits());
+        l.b.emit(FMA, &[value, weight, sum])
+    })
 }
 
 /// Takes from a direction's gradient the part that only changes the direction's length.

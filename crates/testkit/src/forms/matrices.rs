@@ -40,7 +40,7 @@ fn mma() -> Vec<Case> {
         })
         .collect();
     for (oldest, shape, [a, b, c]) in
-        [(80, "m8n8k4", [1, 1, 2]), (90, "m16n8k4", [2, 1, 4]), (90, "m16n8k16", [8, 4, 4])]
+        [(80, "m8n8k4", [1, 1, 2]), (90, "m16n8k4", [2, 1, 4]), (90, "m16n8k8", [4, 2, 4]), (90, "m16n8k16", [8, 4, 4])]
     {
         let operands = [registers("e", 0, c), registers("d", 0, a), registers("d", 8, b), registers("d", 12, c)];
         let stores: String = (0..c).map(|index| format!("st.global.b64 [own+{}], e{index};", 8 * index)).collect();

@@ -26,6 +26,15 @@ impl Limits {
         }
     }
 
+    /// An operation whose result doubles with its first operand, and its third if it has one.
+    fn flushing<const N: usize>(self, meaning: impl Fn(Type, [u64; N]) -> u64 + Copy) -> impl Fn(Type, [u64; N]) -> u64 + Copy {
+        move |ty, operands| {
+            let doubled = || std::array::from_fn(|at| if at == 1 { operands[at] } else { reference::twice(ty, operands[at]) });
+            let result = meaning(ty, operands);
+            if self.ftz { reference::flush_result(ty, result, meaning(ty, doubled())) } else { result }
+        }
+    }
+
     /// `.ftz`, and `.sat` if wanted, in every combination that the type has.
     pub fn of(ty: Type, with_sat: bool) -> Vec<Self> {
         let choices: &[bool] = if matches!(ty, F32 | F16 | F16x2) { &[false, true] } else { &[false] };
@@ -78,19 +87,22 @@ fn rounded(table: &mut Table, ty: Type) {
         for limits in Limits::of(ty, true) {
             let add = move |ty, [a, b]: [u64; 2]| reference::add(ty, a, b, round);
             let sub = move |ty: Type, [a, b]: [u64; 2]| add(ty, [a, b ^ ty.sign_bit()]);
-            let mul = move |ty, [a, b]: [u64; 2]| reference::mul(ty, a, b, round);
+            let (mul, fma) = (limits.flushing(move |ty, [a, b]| reference::mul(ty, a, b, round)), limits.flushing(fma));
             operation(table, (&format!("add.{name}"), limits, ""), ty, add).since(since);
             operation(table, (&format!("sub.{name}"), limits, ""), ty, sub).since(since);
             operation(table, (&format!("mul.{name}"), limits, ""), ty, mul).since(since);
             operation(table, (&format!("fma.{name}"), limits, ""), ty, fma);
+            if limits.ftz && !limits.sat && ty.half().is_none() {
+                underflows(table, &format!("{name}.ftz.{ty}"), ty, mul, fma);
+            }
         }
         for limits in Limits::of(ty, false) {
+            let fma = limits.flushing(fma);
             if !full {
                 operation(table, ("fma.rn", Limits { relu: true, ..limits }, ""), ty, fma).since(80);
                 continue;
             }
-            let divide = if limits.ftz { reference::div_flushing } else { reference::div };
-            let div = move |ty, [a, b]: [u64; 2]| divide(ty, a, b, round);
+            let div = limits.flushing(move |ty, [a, b]| reference::div(ty, a, b, round));
             let one = reference::nearest(ty, 1.0);
             operation(table, (&format!("mad.{name}"), limits, ""), ty, fma);
             operation(table, (&format!("div.{name}"), limits, ""), ty, div);
@@ -98,6 +110,26 @@ fn rounded(table: &mut Table, ty: Type) {
             operation(table, (&format!("sqrt.{name}"), limits, ""), ty, move |ty, [a]| reference::sqrt(ty, a, round));
         }
     }
+}
+
+/// Products within a few ulps of the least normal number, where it matters how `.ftz` and rounding combine.
+fn underflows(
+    table: &mut Table,
+    modifiers: &str,
+    ty: Type,
+    mul: impl Fn(Type, [u64; 2]) -> u64 + Send + Sync + 'static,
+    fma: impl Fn(Type, [u64; 3]) -> u64 + Send + Sync + 'static,
+) {
+    let (least, almost_one) = (1 << ty.fraction_bits().expect("a float"), reference::nearest(ty, 1.0) - 8);
+    let (bits, sign) = (ty.bits(), ty.sign_bit());
+    let text = format!(
+        ".reg .b{bits} %small, %factor, %zero; or.b{bits} %small, $a, {least}; or.b{bits} %factor, $b, {almost_one}; \
+         mov.b{bits} %zero, 0; mul.{modifiers} $x, %small, %factor; fma.{modifiers} $y, %factor, %small, %zero;"
+    );
+    let meaning = move |[a, b]: [u64; 2]| {
+        [mul(ty, [a | least, b | almost_one]), fma(ty, [b | almost_one, a | least, 0])].map(|x| reference::flush(ty, x))
+    };
+    table.text(text, [ty; 2], [ty; 2], meaning).mask(0, sign | 3).mask(1, 7);
 }
 
 fn unrounded(table: &mut Table, ty: Type) {

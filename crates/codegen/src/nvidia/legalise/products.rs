@@ -26,6 +26,11 @@ pub fn expand(b: &mut Builder, arch: Arch, product: Product, operands: &[Value])
             let part = Product { k: 8, ..product };
             Some(halves.fold(sums.into(), |sums: Values, (x, y)| multiply(b, arch, part, &[x, y, &sums].concat())))
         }
+        // The deeper products need their sixteen registers of A aligned, and ptxas never lets D overlap them.
+        Element::F64 if product.k > 4 => {
+            let (steps, part) = (first.chunks(4).zip(second.chunks(2)), Product { k: 4, ..product });
+            Some(steps.fold(sums.into(), |sums: Values, (x, y)| multiply(b, arch, part, &[x, y, &sums].concat())))
+        }
         Element::F16 if arch < Arch::SM75 && dense => Some(by_shuffles(b, product, first, second, sums)),
         Element::E4M3 | Element::E5M2 if arch != Arch::SM89 && !dense => {
             let (spread, part) = (spread_bytes(b, first, metadata[0]), Product { k: 32, sparse: None, ..product });
