@@ -27,20 +27,21 @@ const MAX_TEXT_BYTES: usize = 1 << 31;
 
 /// Reads a module. With several faults, the error is the same for any number of threads.
 pub fn parse(bytes: &[u8]) -> Result<ir::Module, Error> {
-    parse_for(bytes, 0)
+    parse_for(bytes, &|_| 0)
 }
 
-/// As [`parse`], for a target whose kernels have their parameters at this address. Alignments count from address 0.
-pub fn parse_for(bytes: &[u8], parameter_start: u32) -> Result<ir::Module, Error> {
+/// As [`parse`], given where the GPU has a kernel's parameters, from the module's own `.target`. A parameter's alignment
+/// holds for its address there, and not for its offset.
+pub fn parse_for(bytes: &[u8], parameter_start: &dyn Fn(ir::Target) -> u32) -> Result<ir::Module, Error> {
     read(bytes, false, parameter_start)
 }
 
 /// As [`parse`], for built-in code, which may declare `.local` variables outside functions.
 pub fn parse_library(bytes: &[u8]) -> Result<ir::Module, Error> {
-    read(bytes, true, 0)
+    read(bytes, true, &|_| 0)
 }
 
-fn read(bytes: &[u8], is_library: bool, parameter_start: u32) -> Result<ir::Module, Error> {
+fn read(bytes: &[u8], is_library: bool, parameter_start: &dyn Fn(ir::Target) -> u32) -> Result<ir::Module, Error> {
     if bytes.len() > MAX_TEXT_BYTES {
         return Err(Error { line: 1, column: 1, message: "the PTX is larger than the limit of 2 GiB".into() });
     }

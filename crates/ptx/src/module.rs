@@ -29,10 +29,10 @@ struct Parser<'a> {
     bodies: Vec<(FunctionId, Cursor<'a>)>,
     defined: FxHashSet<Symbol>,
     is_library: bool,
-    parameter_start: u32,
+    parameter_start: &'a dyn Fn(Target) -> u32,
 }
 
-pub(crate) fn parse(text: &str, is_library: bool, parameter_start: u32) -> Result<Module> {
+pub(crate) fn parse(text: &str, is_library: bool, parameter_start: &dyn Fn(Target) -> u32) -> Result<Module> {
     let (cursor, globals) = (Cursor::new(text), Globals::default());
     let mut parser = Parser { cursor, globals, bodies: Vec::new(), defined: FxHashSet::default(), is_library, parameter_start };
     parser.preamble()?;
@@ -204,7 +204,7 @@ impl<'a> Parser<'a> {
             fail!(at, "a kernel has no results, and its parameters are in `.param` space");
         }
         let signature = if is_kernel { Default::default() } else { header.signature() };
-        let parameters = header.layout(if is_kernel { self.parameter_start } else { 0 })?;
+        let parameters = header.layout(if is_kernel { (self.parameter_start)(module.target) } else { 0 })?;
         let mut declaration =
             Declaration { name: name.into(), is_kernel, linkage, parameters, signature, attributes, body: None };
         let symbol = *symbols.entry(name).or_insert_with(|| {

@@ -116,6 +116,17 @@ fn waiting() -> Vec<Scenario> {
             ),
             move |t| x(t ^ 7) + total,
         ),
+        // Unless it is inlined, nothing in the loop itself shows that it waits for another thread.
+        scenario(
+            "lock_through_a_call",
+            ".func (.reg .b32 %held) try_lock(.reg .b32 %lock) { atom.shared.cas.b32 %held, [%lock], 0, 1; ret; }",
+            &format!(
+                "{clear} LOCK: call (%r3), try_lock, (%r1); setp.ne.u32 %p0, %r3, 0; @%p0 bra LOCK;
+                atom.shared.add.u32 %r4, [words+4], %x; membar.cta; atom.shared.exch.b32 %r3, [words], 0;
+                barrier.sync 0; ld.shared.b32 %y, [words+4];"
+            ),
+            move |_| total,
+        ),
         scenario(
             "retry_then_barrier",
             "",

@@ -18,6 +18,7 @@ use crate::tensor_map::{Origin, TensorElement, TensorMap};
 pub(crate) const CHUNK: u32 = 16;
 /// A box starts on a multiple of this in shared memory, and a swizzle permutes chunks within as much.
 const BOX_ALIGNMENT: u32 = 128;
+const MAP_ALIGNMENT: u32 = 64;
 const NAN_FILL: u32 = lanes::half::OUT_OF_BOUNDS_NAN as u32 * 0x1_0001;
 
 type Chunk = [u32; 4];
@@ -139,26 +140,29 @@ impl Copier<'_, '_> {
 
     /// The map at a generic address, which must have the instruction's rank and mode.
     pub fn tensor_map(&mut self, address: u64, rank: u32, columns: bool) -> Outcome<TensorMap> {
+        if !address.is_multiple_of(MAP_ALIGNMENT.into()) {
+            let place = (AddressSpace::Generic, address);
+            return Err(self.lane.fault(self.context, FaultKind::Misaligned, place, MAP_ALIGNMENT, AccessKind::Load));
+        }
         let mut chunks = [Chunk::default(); TensorMap::SIZE / CHUNK as usize];
         for (chunk, offset) in chunks.iter_mut().zip((0..).step_by(CHUNK as usize)) {
             *chunk = self.read((AddressSpace::Generic, address.wrapping_add(offset)))?;
         }
         let map = TensorMap::decode(&bytemuck::cast(chunks));
         let map = map.filter(|map| (map.rank, map.columns.is_some()) == (rank, columns));
-        let map = map.filter(|map| map.row_bytes().is_multiple_of(CHUNK) || map.interleave != 0);
+        let map = map.filter(|map| map.row_bytes().is_multiple_of(CHUNK));
         let mode = if columns { "im2col" } else { "tiled" };
         let illegal =
             || FaultKind::IllegalInstruction(format!("no {mode} tensor map of rank {rank} is at {address:#x}"));
         let map = map.ok_or_else(|| self.fault(illegal()))?;
-        if map.interleave != 0 || map.swizzle != 0 && map.row_bytes() != CHUNK << map.swizzle {
-            let what = "a tensor map that is interleaved, or whose box is narrower than its swizzle";
-            return Err(self.fault(FaultKind::Unsupported(what.into())));
+        if map.interleave != 0 && columns {
+            return Err(self.fault(FaultKind::Unsupported("an im2col tensor map that is interleaved".into())));
         }
         Ok(map)
     }
 
     /// Visits each chunk of a box with its shared address, its global one, and how much of it is inside the tensor.
-    /// Gives the size of the box.
+    /// Gives the bytes in the box.
     fn each_chunk(
         &mut self,
         map: &TensorMap,
@@ -166,7 +170,7 @@ impl Copier<'_, '_> {
         start: u32,
         mut visit: impl FnMut(&mut Self, u32, u64, u32) -> Outcome,
     ) -> Outcome<u32> {
-        let (element, rank) = (i64::from(map.element.bytes()), map.rank as usize);
+        let (element, rank) = (i64::from(map.unit_bytes()), map.rank as usize);
         if !start.is_multiple_of(BOX_ALIGNMENT) {
             return Err(self.lane.fault(
                 self.context,
@@ -176,7 +180,7 @@ impl Copier<'_, '_> {
                 AccessKind::Store,
             ));
         }
-        let mut next = start;
+        let (mut row_start, mut bytes) = (start, 0u32);
         for row in map.rows(origin) {
             let (mut address, mut end) = (map.address, map.sizes[0] as i64 * element);
             for ((&coordinate, size), stride) in row[1..rank].iter().zip(&map.sizes[1..]).zip(map.strides) {
@@ -187,12 +191,13 @@ impl Copier<'_, '_> {
                 let x = row[0] * element + offset;
                 // A chunk that straddles the start is misaligned, and must fault as that.
                 let inside = if x <= -i64::from(CHUNK) { 0 } else { (end - x.max(0)).clamp(0, CHUNK.into()) as u32 };
+                let next = row_start.wrapping_add(offset as u32);
                 let swizzled = next ^ (next / BOX_ALIGNMENT % (1 << map.swizzle) * CHUNK);
                 visit(self, swizzled, address.wrapping_add_signed(x), inside)?;
-                next = next.wrapping_add(CHUNK);
             }
+            (row_start, bytes) = (row_start.wrapping_add(map.row_pitch()), bytes.wrapping_add(map.row_bytes()));
         }
-        Ok(next.wrapping_sub(start))
+        Ok(bytes)
     }
 
     pub fn load_tensor(&mut self, map: &TensorMap, origin: Origin, to: Delivery) -> Outcome {

@@ -9,14 +9,11 @@ use xtask::process::in_parallel;
 use crate::compile_and_run;
 use crate::machine::Machine;
 
-/// The repository's recording, or the one that `WARPSMITH_TEST_RECORDING` names.
-fn folder() -> PathBuf {
-    let committed = Path::new(env!("CARGO_MANIFEST_DIR")).join("recording");
-    std::env::var_os("WARPSMITH_TEST_RECORDING").map_or(committed, PathBuf::from)
-}
-
+/// A file of the repository's recording, or of the one that `WARPSMITH_TEST_RECORDING` names.
 fn read(file: &str) -> Vec<u8> {
-    std::fs::read(folder().join(file)).unwrap_or_else(|error| panic!("{file}: {error}"))
+    let committed = Path::new(env!("CARGO_MANIFEST_DIR")).join("recording");
+    let folder = std::env::var_os("WARPSMITH_TEST_RECORDING").map_or(committed, PathBuf::from);
+    std::fs::read(folder.join(file)).unwrap_or_else(|error| panic!("{file}: {error}"))
 }
 
 fn text(file: &str) -> String {
@@ -30,9 +27,6 @@ fn assert_none(differences: &[String]) {
 
 #[test]
 fn a_real_gpu_found_nothing_wrong() {
-    if !folder().exists() {
-        return;
-    }
     let rehearsed = std::env::var_os("WARPSMITH_TEST_RECORDING").is_some();
     assert!(rehearsed || text(MACHINE).contains("virtual\tno"), "only a real GPU's recording may be committed");
     assert_eq!(text(DIFFERENCES), "");
@@ -40,9 +34,6 @@ fn a_real_gpu_found_nothing_wrong() {
 
 #[test]
 fn our_code_gives_the_answers_that_it_gave_on_the_gpu() {
-    if !folder().exists() {
-        return;
-    }
     let machine = Machine::new("h100");
     assert_none(&replay_answers(&text(ANSWERS), Compiler::Ours, |tests| {
         in_parallel(tests, |test| Ok(test.answer(&compile_and_run(&machine, &Default::default(), &test.kernel)?)))
@@ -51,9 +42,6 @@ fn our_code_gives_the_answers_that_it_gave_on_the_gpu() {
 
 #[test]
 fn machine_instructions_compute_what_they_did_on_the_gpu() {
-    if !folder().exists() {
-        return;
-    }
     let (machine, code, kernel, recorded) =
         (Machine::new("h100"), read(FRAME_CODE), frame::kernel(), text(INSTRUCTIONS));
     let rows: Vec<_> = recording::rows(&recorded).collect();
@@ -68,9 +56,6 @@ fn machine_instructions_compute_what_they_did_on_the_gpu() {
 
 #[test]
 fn approximations_are_close_to_those_of_the_gpu() {
-    if !folder().exists() {
-        return;
-    }
     let machine = Machine::new("h100");
     assert_none(&replay_probe(&text(PROBE), |kernel| {
         machine.run(&machine.load(&read(PROBE_CODE)).unwrap(), kernel).unwrap()
