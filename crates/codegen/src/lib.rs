@@ -82,7 +82,14 @@ pub enum Error {
 
 /// Compiles PTX text.
 pub fn compile(ptx: &[u8], options: &Options) -> Result<Output, Error> {
-    compile_module(ptx::parse(ptx)?, options)
+    compile_module(parse(ptx, Some(options.arch.number()))?, options)
+}
+
+/// Reads PTX text for an SM version, or else for that of its own `.target`.
+pub fn parse(ptx: &[u8], sm: Option<u32>) -> Result<ir::Module, ptx::Error> {
+    let start =
+        |target: ir::Target| Arch::new(sm.unwrap_or(target.sm), false).map(|arch| arch.driver_constants().parameters);
+    ptx::parse_for(ptx, &|target| start(target).unwrap_or_default())
 }
 
 /// Optimises and compiles a module of portable IR.

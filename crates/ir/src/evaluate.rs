@@ -50,9 +50,10 @@ pub(crate) fn evaluate(op: Op, ty: Type, operands: &[u64]) -> Option<u64> {
         Op::FAbs(format) => a & !sign_bits(format),
         Op::IntToFloat { from, to, rounding } => convert::int_to_float(a, from, to, rounding),
         Op::FloatToInt { from, to, rounding, ftz } => convert::float_to_int(flush(a, from, ftz), from, to, rounding),
-        Op::FloatToFloat { from: FloatFormat::F64, mode: FloatMode { format: FloatFormat::F32, rounding, ftz: true, .. } } => {
-            convert::double_to_flushed_single(a, rounding).into()
-        }
+        Op::FloatToFloat {
+            from: FloatFormat::F64,
+            mode: FloatMode { format: FloatFormat::F32, rounding, ftz: true, .. },
+        } => convert::double_to_flushed_single(a, rounding).into(),
         Op::FloatToFloat { from, mode: FloatMode { format, rounding, ftz, .. } } => {
             flush(convert::float_to_float(flush(a, from, ftz), from, format, rounding), format, ftz)
         }
@@ -104,7 +105,9 @@ fn arithmetic(op: Op, operands: [u64; 3]) -> Option<u64> {
     }
     let operands = operands.map(|bits| flush(bits, format, ftz));
     match format {
-        FloatFormat::F32 if ftz => Some(f32::ftz(in_format!(f32, mul_ftz, fma_ftz, operands.map(|bits| bits as u32))).into()),
+        FloatFormat::F32 if ftz => {
+            Some(f32::ftz(in_format!(f32, mul_ftz, fma_ftz, operands.map(|bits| bits as u32))).into())
+        }
         FloatFormat::F32 => Some(in_format!(f32, mul, fma, operands.map(|bits| bits as u32)).into()),
         FloatFormat::F64 => Some(in_format!(f64, mul, fma, operands)),
         _ => None,

@@ -90,7 +90,11 @@ pub fn float_to_float(x: u64, from: FloatFormat, to: FloatFormat, rounding: Roun
             let nan = (x >> 32 & u64::from(single::SIGN) | 0x7fc0_0000 | x >> 29 & 0x7f_ffff) as u32;
             // An f16 has three exponent bits fewer, and the other formats are the top of an f32.
             let nan = if to == FloatFormat::F16 { nan & single::SIGN | nan << 3 & !single::SIGN } else { nan };
-            if double::is_nan(x) { (nan >> (32 - to.bits())).into() } else { narrow_double(f64::from_bits(x), to, rounding) }
+            if double::is_nan(x) {
+                (nan >> (32 - to.bits())).into()
+            } else {
+                narrow_double(f64::from_bits(x), to, rounding)
+            }
         }
         (_, F64) => {
             let x = widen(x as u32, from);
@@ -105,7 +109,8 @@ pub fn float_to_float(x: u64, from: FloatFormat, to: FloatFormat, rounding: Roun
 /// An f64 as an f32 with `.ftz`.
 #[inline(always)]
 pub fn double_to_flushed_single(x: u64, rounding: Rounding) -> u32 {
-    let [result, doubled] = [x, (f64::from_bits(x) * 2.0).to_bits()].map(|x| float_to_float(x, FloatFormat::F64, FloatFormat::F32, rounding));
+    let [result, doubled] = [x, (f64::from_bits(x) * 2.0).to_bits()]
+        .map(|x| float_to_float(x, FloatFormat::F64, FloatFormat::F32, rounding));
     single::flush_result(result as u32, doubled as u32)
 }
 

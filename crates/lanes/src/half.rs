@@ -80,6 +80,7 @@ pub fn ftz(format: FloatFormat, x: u16) -> u16 {
 }
 
 /// Whether `.ftz` flushes the f16 result of `a * b + c`, by the rule of [`single::flush_result`].
+#[inline(always)]
 pub fn is_tiny(a: u16, b: u16, c: u16) -> bool {
     let [a, b, c] = [a, b, c].map(|x| f64::from(host(FloatFormat::F16, x)));
     // Halfway from the least normal number to the one below it at full precision. A tie rounds up.

@@ -34,7 +34,8 @@ struct Parser<'a> {
 
 pub(crate) fn parse(text: &str, is_library: bool, parameter_start: &dyn Fn(Target) -> u32) -> Result<Module> {
     let (cursor, globals) = (Cursor::new(text), Globals::default());
-    let mut parser = Parser { cursor, globals, bodies: Vec::new(), defined: FxHashSet::default(), is_library, parameter_start };
+    let mut parser =
+        Parser { cursor, globals, bodies: Vec::new(), defined: FxHashSet::default(), is_library, parameter_start };
     parser.preamble()?;
     while !parser.cursor.at_end() {
         parser.directive()?;

@@ -142,6 +142,10 @@ impl Operand {
         self.with_flags(Operand::REUSED)
     }
 
+    pub const fn without_signs(self) -> Operand {
+        Operand { flags: self.flags & !(Operand::NEGATED | Operand::ABSOLUTE), ..self }
+    }
+
     pub const fn swizzled(self, swizzle: Swizzle) -> Operand {
         Operand { swizzle, ..self }
     }

@@ -105,7 +105,11 @@ pub fn compare_printed(recorded: &str, printed: &str) -> Result<(), String> {
             }
         }
     }
-    if far.len() * 100 > texels { Err(format!("{} of {texels} texels are far off: {}", far.len(), far[0])) } else { Ok(()) }
+    if far.len() * 100 > texels {
+        Err(format!("{} of {texels} texels are far off: {}", far.len(), far[0]))
+    } else {
+        Ok(())
+    }
 }
 
 /// The cubin that runs the instruction of a row of [`INSTRUCTIONS`].

@@ -52,7 +52,12 @@ pub fn pack(warpsmith: &Path, groups: &[String], pack: &Path) -> Result<()> {
     folders.iter().try_for_each(fs::create_dir_all)?;
     pack_kernels(warpsmith, pack)?;
     let mut sources = inputs::workloads(&groups.iter().map(String::as_str).collect::<Vec<_>>())?;
-    sources.extend(TEST_PROGRAMS.iter().chain(&recording::PRINTING_PROGRAMS).map(|name| root().join(format!("crates/warpsmith/tests/vendor/programs/{name}.cu"))));
+    sources.extend(
+        TEST_PROGRAMS
+            .iter()
+            .chain(&recording::PRINTING_PROGRAMS)
+            .map(|name| root().join(format!("crates/warpsmith/tests/vendor/programs/{name}.cu"))),
+    );
     process::in_parallel(&sources, |source| pack_workload(warpsmith, source, pack))
         .into_iter()
         .collect::<Result<()>>()?;

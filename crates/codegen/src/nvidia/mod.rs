@@ -17,7 +17,7 @@ use ir::{FunctionId, SecondaryMap};
 use sass::Target;
 
 use crate::allocate::{self, File};
-use crate::machine::{Class, Clobbers, Function, RegisterSet};
+use crate::machine::{Class, Clobbers, Function, RegisterSet, Traits};
 use crate::passes::liveness::{Lifetimes, LiveIn};
 use crate::passes::{constants, converge, dead_code, layout, predicate, schedule, sink, stack};
 use crate::{Error, Options};
@@ -46,6 +46,8 @@ struct Callee {
     clobbers: Clobbers,
     /// Threads that call it together return together.
     returns_together: bool,
+    /// A loop may call it to wait for another thread.
+    polls: bool,
 }
 
 /// What selection found that a function needs.
@@ -114,6 +116,11 @@ impl Context<'_> {
             arch,
         })?;
 
+        let polls = function
+            .blocks
+            .iter()
+            .flat_map(|block| &block.insts)
+            .any(|&id| function.inst(id).traits.has(Traits::POLLS));
         let clobbers = abi::clobbers_of(arch, used, convergence.barriers);
         let named = used[Class::General as usize]
             | abi::always_named(arch, !is_kernel || !needs.is_leaf())
@@ -124,7 +131,7 @@ impl Context<'_> {
             needs,
             frame: frame.size,
             spills,
-            as_callee: Callee { clobbers, returns_together: convergence.ends_together },
+            as_callee: Callee { clobbers, returns_together: convergence.ends_together, polls },
         })
     }
 

@@ -108,7 +108,8 @@ impl Lowering<'_> {
             compute!(self, [; first, both_nan] = |a0, a1, b0, b1| {
                 let (a, b) = (join(a0, a1), join(b0, b1));
                 let chosen = if maximum { lanes::f64::max(a, b) } else { lanes::f64::min(a, b) };
-                ([], [chosen == a, lanes::f64::is_nan(a) & lanes::f64::is_nan(b)])
+                let both_nan = lanes::f64::is_nan(a) & lanes::f64::is_nan(b);
+                ([], [(chosen == a) & !both_nan & !(maximum & (a == b)), both_nan])
             });
             let inputs = [first, condition(combine), both_nan];
             return self.two_predicates([p, q], inputs, [combination(i, A), combination(i, C)]);

@@ -3,7 +3,7 @@
 use lanes::FloatFormat::{self, BF16, F16, F32, F64};
 use lanes::IntFormat::{self, S32, U32};
 use lanes::Rounding::{Nearest, Zero};
-use lanes::convert::{float_to_float, float_to_int, int_to_float, narrow, widen};
+use lanes::convert::{double_to_flushed_single, float_to_float, float_to_int, int_to_float, narrow, widen};
 use sass::{Flag, FloatType, Instruction, IntType, Op, Operand, OperandKind, PackMode, Part};
 
 use super::{Lowered, Lowering, Refused, join, rounding, split};
@@ -52,9 +52,17 @@ impl Lowering<'_> {
 
     pub(super) fn float_to_float(&mut self, i: &Instruction) {
         let (from, to, rounding) = (float_format(i.modifiers.source()), float_format(i.get()), rounding(i));
-        let ([a0, a1], [d, high]) =
-            (self.any_float_source(i, i.operands[1], from), self.any_result(i.operands[0], to.bits()));
+        // On the way to f64 a sign change comes last, since it spares a NaN.
+        let (operand, signs_last) = (i.operands[1], to == F64 && from != F64);
+        let bare = if signs_last { operand.without_signs() } else { operand };
+        let ([a0, a1], [d, high]) = (self.any_float_source(i, bare, from), self.any_result(i.operands[0], to.bits()));
         match (from, to, rounding) {
+            (F64, F32, Nearest) if i.has(Flag::FlushToZero) => {
+                compute!(self, d = |a0, a1| double_to_flushed_single(join(a0, a1), Nearest))
+            }
+            (F64, F32, _) if i.has(Flag::FlushToZero) => {
+                compute!(self, rare d = |a0, a1| double_to_flushed_single(join(a0, a1), rounding))
+            }
             (F32, F64, _) => {
                 compute!(self, [d, high;] = |a0| (split(float_to_float(a0.into(), F32, F64, Nearest)), []))
             }
@@ -64,7 +72,11 @@ impl Lowering<'_> {
                 compute!(self, rare [d, high;] = |a0, a1| (split(float_to_float(join(a0, a1), from, to, rounding)), []))
             }
         }
-        if to == F32 && i.has(Flag::FlushToZero) {
+        if bare != operand {
+            let [_, signed] = self.signed_double([d.into(), high.into()], operand);
+            self.copy(high, signed);
+        }
+        if to == F32 && from != F64 && i.has(Flag::FlushToZero) {
             self.flush(d);
         }
     }
@@ -81,7 +93,12 @@ impl Lowering<'_> {
             (F64, S32, Zero) => compute!(self, d = |a0, a1| float_to_int(join(a0, a1), F64, S32, Zero) as u32),
             (F64, S32, Nearest) => compute!(self, d = |a0, a1| float_to_int(join(a0, a1), F64, S32, Nearest) as u32),
             _ => {
-                compute!(self, rare [d, high;] = |a0, a1| (split(to.extend(float_to_int(join(a0, a1), from, to, rounding))), []))
+                compute!(self, rare [d, high;] = |a0, a1| {
+                    // What a NaN gives is not extended.
+                    let is_nan = from == F64 && lanes::f64::is_nan(join(a0, a1));
+                    let number = float_to_int(join(a0, a1), from, to, rounding);
+                    (split(if is_nan { number & u64::MAX >> (64 - to.bits()) } else { number }), [])
+                })
             }
         }
         Ok(())

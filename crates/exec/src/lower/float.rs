@@ -58,10 +58,13 @@ impl Lowering<'_> {
                 compute!(self, d = |a, b| flushed::<FLUSH>(single::add(input!(a, 0), input!(b, 1), NEAREST)))
             }
             Op::FloatMul => {
-                compute!(self, d = |a, b| {
-                    let (a, b) = (input!(a, 0), input!(b, 1));
-                    if FLUSH { single::mul_ftz(a, b, NEAREST) } else { single::mul(a, b, NEAREST) }
-                })
+                compute!(
+                    self,
+                    d = |a, b| {
+                        let (a, b) = (input!(a, 0), input!(b, 1));
+                        if FLUSH { single::mul_ftz(a, b, NEAREST) } else { single::mul(a, b, NEAREST) }
+                    }
+                )
             }
             _ => compute!(
                 self,

@@ -98,6 +98,7 @@ impl Lowering<'_> {
             compute!(self, rare d = |a, b| pairwise([a, b], |[a, b]| if is_beyond(a) || is_beyond(b) { 0 } else { !0 }));
             Source::from(d)
         });
+        let kept = if flushes(i) && i.op != Op::HalfAdd { Some(self.unless_tiny(i, [a, b, c])) } else { kept };
         if i.has(Flag::ZeroTimesAnything) {
             let (x, y) = (self.temporary(), self.temporary());
             let zeroed = |a, b| pairwise([a, b], |[a, b]| if a << 1 == 0 || b << 1 == 0 { 0 } else { a });
@@ -141,7 +142,7 @@ impl Lowering<'_> {
         }
         if let Some(kept) = kept {
             let a = d.into();
-            compute!(self, rare d = |a, kept| a & kept);
+            compute!(self, d = |a, kept| a & kept);
         }
         let (a, flush, saturate, relu) = (d.into(), flushes(i), i.has(Flag::Saturate), i.has(Flag::Relu));
         if flush || saturate || relu {
@@ -151,6 +152,20 @@ impl Lowering<'_> {
                 if relu { half::relu(format, x) } else { x }
             }));
         }
+    }
+
+    /// A mask that leaves only the sign of each product that `.ftz` flushes.
+    fn unless_tiny(&mut self, i: &Instruction, [a, b, c]: [Source; 3]) -> Source {
+        let (d, c) = (self.temporary(), if i.op == Op::HalfMul { self.immediate(0) } else { c });
+        compute!(
+            self,
+            d = |a, b, c| pairwise(
+                [a, b, c],
+                #[inline(always)]
+                |[a, b, c]| if half::is_tiny(a, b, c) { half::SIGN } else { !0 }
+            )
+        );
+        d.into()
     }
 
     /// The low lanes, in single precision. Adding `-RZ` this way is the usual conversion to f32.
@@ -178,7 +193,7 @@ impl Lowering<'_> {
     pub(super) fn min_max_halves(&mut self, i: &Instruction) {
         let [d, a, b, minimum, ..] = i.operands;
         let [x, y] = [a, b].map(|operand| {
-            let bare = Operand::new(operand.kind, operand.value).swizzled(operand.swizzle);
+            let bare = operand.without_signs();
             self.pair_source(i, if operand.is_absolute() { bare } else { operand })
         });
         let (d, [a, b], minimum) =

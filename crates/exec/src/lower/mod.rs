@@ -468,7 +468,20 @@ impl<'a> Lowering<'a> {
         if operand.kind == OperandKind::Immediate {
             (low, high) = (high, low);
         }
-        let (keep, flip) = float::sign_masks(operand, lanes::f32::SIGN);
-        [low, self.masked(high, keep, flip)]
+        self.signed_double([low, high], operand)
+    }
+
+    /// A double with an operand's `|x|` and `-x` applied.
+    fn signed_double(&mut self, [low, high]: [Source; 2], operand: Operand) -> [Source; 2] {
+        let masks = float::sign_masks(operand, lanes::f32::SIGN);
+        if masks == (!0, 0) {
+            return [low, high];
+        }
+        if let (Some(low_word), Some(high_word)) = (self.known(low), self.known(high)) {
+            return [low, self.immediate(lanes::f64::signed_high_word(low_word, high_word, masks))];
+        }
+        let d = self.temporary();
+        compute!(self, d = |low, high| lanes::f64::signed_high_word(low, high, masks));
+        [low, d.into()]
     }
 }

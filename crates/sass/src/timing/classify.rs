@@ -110,9 +110,9 @@ impl Timing {
                 self.tensor(instruction, arch)
             }
             // `WARPGROUP.DEPBAR` waits for these, not a counter.
-            GroupFloatMatrixMulAdd | GroupIntMatrixMulAdd | GroupBitMatrixMulAdd => {
-                self.fixed(Pipe::Tensor, Class::Unit, 4, 128)
-            }
+            GroupFloatMatrixMulAdd | GroupIntMatrixMulAdd | GroupBitMatrixMulAdd => self
+                .fixed(Pipe::Tensor, Class::Unit, 4, 128)
+                .stalling(if instruction.has(Flag::EndsGroup) { super::GROUP_WAIT_DELAY } else { 1 }),
             Vote => self.fixed(Pipe::Alu, Class::Vote, 2, 4),
             ReadSpecialPair if instruction.has(Flag::Narrow) => self.fixed(Pipe::Alu, Class::Alu, 2, 4),
             ReadSpecialPair => self.fixed(Pipe::Alu, Class::Pair, 2, 6),
@@ -158,8 +158,10 @@ impl Timing {
             | EndCollective | Yield | Sleep => control.stalling(5),
             ConvergenceSetup => control,
             WaitCounter => self.stalling(4),
-            ClusterArrive | ClusterWait | GroupArrive | GroupWait | ReleaseDependents | AwaitPrerequisites
-            | SetSharedSize | ProfilerEvent | Nop => self,
+            GroupArrive => self.stalling(6),
+            GroupWait => self.stalling(2),
+            ClusterArrive | ClusterWait | ReleaseDependents | AwaitPrerequisites | SetSharedSize | ProfilerEvent
+            | Nop => self,
             Move | MoveInQuad | Select | Permute | PredicatesToRegister | RegisterToPredicates | IntAdd3 | ShiftAdd
             | IntCompare | IntMinMax | IntAddMinMax | IntMinMax3 | IntAbs | AbsDifference | AbsDifference4 | Logic3
             | PredicateLogic3 | FunnelShift | BitMask | ExtendBits | FloatMinMax | FloatCompare | FloatSet

@@ -20,6 +20,8 @@ use crate::{Access, RegisterFile};
 
 /// A counter is not seen to be raised until this many cycles after its instruction issues.
 pub const COUNTER_DELAY: u8 = 2;
+/// The same from a warpgroup's product to its wait. After only one cycle, an H100 reads the sums before they are there.
+pub(crate) const GROUP_WAIT_DELAY: u8 = 3;
 
 /// No two instructions need more cycles between them than this.
 pub const MAX_DISTANCE: u32 = 26;

@@ -1,7 +1,8 @@
 //! The rules that need only an instruction and the one before it.
 
 use super::{Fault, Step};
-use crate::{Access, COUNTER_DELAY, Instruction, RegisterFile};
+use crate::timing::GROUP_WAIT_DELAY;
+use crate::{Access, COUNTER_DELAY, Flag, Instruction, Op, RegisterFile};
 
 pub fn check(code: &[Instruction], step: &Step, report: &mut impl FnMut(u32, Fault)) {
     let instruction = step.instruction;
@@ -21,6 +22,10 @@ pub fn check(code: &[Instruction], step: &Step, report: &mut impl FnMut(u32, Fau
         if let Some(counter) = raised.find(|counter| instruction.control.wait_mask >> counter & 1 == 1) {
             report(earlier, Fault::EarlyWait { counter });
         }
+    }
+    let is_near = (1..GROUP_WAIT_DELAY).contains(&before.control.stall);
+    if instruction.op == Op::GroupWait && before.has(Flag::EndsGroup) && is_near {
+        report(earlier, Fault::EarlyGroupWait);
     }
     // The cache has an entry for each place among the sources, which only the same op is sure to share.
     for &read in step.reads.iter().filter(|read| before.op == instruction.op && read.file == RegisterFile::Gpr) {

@@ -33,6 +33,8 @@ pub enum Fault {
     NoWait { dependence: Dependence, register: Access },
     /// The wait comes before the counter is seen to be raised.
     EarlyWait { counter: u8 },
+    /// The same for the wait for a warpgroup's product.
+    EarlyGroupWait,
     /// Control passes to code that cannot know of the earlier instruction.
     Escapes { register: Access },
     /// The operand cache holds what the register was before the earlier instruction wrote it.
@@ -72,6 +74,7 @@ impl fmt::Display for Fault {
             Fault::Misaligned { register, alignment } => {
                 write!(f, "needs a multiple of {alignment} in place of {register}")
             }
+            Fault::EarlyGroupWait => f.write_str("waits for a product before that is seen to have started"),
             Fault::EarlyWait { counter } => write!(f, "waits on counter {counter} in the cycle after it is raised"),
             Fault::Escapes { register } => write!(f, "leaves the function without waiting for the write of {register}"),
         }

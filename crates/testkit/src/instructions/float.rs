@@ -27,9 +27,13 @@ impl Limits {
     }
 
     /// An operation whose result doubles with its first operand, and its third if it has one.
-    fn flushing<const N: usize>(self, meaning: impl Fn(Type, [u64; N]) -> u64 + Copy) -> impl Fn(Type, [u64; N]) -> u64 + Copy {
+    fn flushing<const N: usize>(
+        self,
+        meaning: impl Fn(Type, [u64; N]) -> u64 + Copy,
+    ) -> impl Fn(Type, [u64; N]) -> u64 + Copy {
         move |ty, operands| {
-            let doubled = || std::array::from_fn(|at| if at == 1 { operands[at] } else { reference::twice(ty, operands[at]) });
+            let doubled =
+                || std::array::from_fn(|at| if at == 1 { operands[at] } else { reference::twice(ty, operands[at]) });
             let result = meaning(ty, operands);
             if self.ftz { reference::flush_result(ty, result, meaning(ty, doubled())) } else { result }
         }

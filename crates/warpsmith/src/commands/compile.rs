@@ -128,7 +128,8 @@ fn compile(flags: &Flags, input: &Path, text: impl AsRef<[u8]>, log: &mut String
     let parse_arch = |name: &str| name.parse().map_err(|error| Lacking(format!("{error}")));
     let named_arch = flags.gpu_name.as_deref().map(parse_arch).transpose()?;
 
-    let mut module = ptx::parse(text.as_ref()).map_err(|error| locate(error, input, text.as_ref()))?;
+    let mut module = codegen::parse(text.as_ref(), named_arch.map(codegen::Arch::number))
+        .map_err(|error| locate(error, input, text.as_ref()))?;
     drop(text);
     for kernel in module.functions.values_mut().filter(|function| function.is_kernel) {
         let bounds = &mut kernel.attributes;
