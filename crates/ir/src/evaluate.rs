@@ -50,10 +50,6 @@ pub(crate) fn evaluate(op: Op, ty: Type, operands: &[u64]) -> Option<u64> {
         Op::FAbs(format) => a & !sign_bits(format),
         Op::IntToFloat { from, to, rounding } => convert::int_to_float(a, from, to, rounding),
         Op::FloatToInt { from, to, rounding, ftz } => convert::float_to_int(flush(a, from, ftz), from, to, rounding),
-        Op::FloatToFloat {
-            from: FloatFormat::F64,
-            mode: FloatMode { format: FloatFormat::F32, rounding, ftz: true, .. },
-        } => convert::double_to_flushed_single(a, rounding).into(),
         Op::FloatToFloat { from, mode: FloatMode { format, rounding, ftz, .. } } => {
             flush(convert::float_to_float(flush(a, from, ftz), from, format, rounding), format, ftz)
         }

@@ -106,14 +106,6 @@ pub fn float_to_float(x: u64, from: FloatFormat, to: FloatFormat, rounding: Roun
     }
 }
 
-/// An f64 as an f32 with `.ftz`.
-#[inline(always)]
-pub fn double_to_flushed_single(x: u64, rounding: Rounding) -> u32 {
-    let [result, doubled] = [x, (f64::from_bits(x) * 2.0).to_bits()]
-        .map(|x| float_to_float(x, FloatFormat::F64, FloatFormat::F32, rounding));
-    single::flush_result(result as u32, doubled as u32)
-}
-
 /// Saturates. NaN gives zero, or only the top bit where the source or the target has 64 bits.
 #[inline(always)]
 pub fn float_to_int(x: u64, from: FloatFormat, to: IntFormat, rounding: Rounding) -> u64 {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use crate::kernel::{BLOCK, Kernel};
-use crate::suite::{self, Test};
+use crate::suite::{self, Subject, Test};
 use crate::{Rng, Type, frame, operands};
 
 /// The GPU that the check is for.
@@ -62,10 +62,12 @@ pub fn replay_answers(
     compiler: Compiler,
     run: impl FnOnce(&[Test]) -> Vec<Result<u64, String>>,
 ) -> Vec<String> {
-    let recorded: HashMap<_, _> = rows(recorded).map(|row| ((row[0], row[1]), row[2 + compiler as usize])).collect();
+    let recorded: HashMap<_, _> = rows(recorded).map(|row| ((row[0], row[1]), [row[2], row[3]])).collect();
     let (tests, mut compared, mut differences) = (tests(), 0, Vec::new());
-    for (Test { kernel, .. }, answer) in tests.iter().zip(run(&tests)) {
+    for (Test { kernel, subject }, answer) in tests.iter().zip(run(&tests)) {
         let Some(&recorded) = recorded.get(&(&*kernel.name, &*identity(kernel))) else { continue };
+        // A form has no other reference than ptxas's code.
+        let recorded = recorded[if matches!(subject, Subject::Form) { Compiler::Ptxas } else { compiler } as usize];
         let answer = answer.map_or_else(|error| error, |answer| format!("{answer:016x}"));
         if recorded != answer {
             differences.push(format!("{}: its code gave {recorded} on the GPU, not {answer}", kernel.name));

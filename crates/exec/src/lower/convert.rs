@@ -3,7 +3,7 @@
 use lanes::FloatFormat::{self, BF16, F16, F32, F64};
 use lanes::IntFormat::{self, S32, U32};
 use lanes::Rounding::{Nearest, Zero};
-use lanes::convert::{double_to_flushed_single, float_to_float, float_to_int, int_to_float, narrow, widen};
+use lanes::convert::{float_to_float, float_to_int, int_to_float, narrow, widen};
 use sass::{Flag, FloatType, Instruction, IntType, Op, Operand, OperandKind, PackMode, Part};
 
 use super::{Lowered, Lowering, Refused, join, rounding, split};
@@ -57,12 +57,6 @@ impl Lowering<'_> {
         let bare = if signs_last { operand.without_signs() } else { operand };
         let ([a0, a1], [d, high]) = (self.any_float_source(i, bare, from), self.any_result(i.operands[0], to.bits()));
         match (from, to, rounding) {
-            (F64, F32, Nearest) if i.has(Flag::FlushToZero) => {
-                compute!(self, d = |a0, a1| double_to_flushed_single(join(a0, a1), Nearest))
-            }
-            (F64, F32, _) if i.has(Flag::FlushToZero) => {
-                compute!(self, rare d = |a0, a1| double_to_flushed_single(join(a0, a1), rounding))
-            }
             (F32, F64, _) => {
                 compute!(self, [d, high;] = |a0| (split(float_to_float(a0.into(), F32, F64, Nearest)), []))
             }
@@ -76,7 +70,7 @@ impl Lowering<'_> {
             let [_, signed] = self.signed_double([d.into(), high.into()], operand);
             self.copy(high, signed);
         }
-        if to == F32 && from != F64 && i.has(Flag::FlushToZero) {
+        if to == F32 && i.has(Flag::FlushToZero) {
             self.flush(d);
         }
     }

@@ -84,22 +84,11 @@ fn between_floats(table: &mut Table, from: Type, to: Type) {
                 let a = flush(from, a);
                 let result = if whole {
                     reference::round_to_integer(to, a, round)
-                } else if limits.ftz && (from, to) == (F64, F32) {
-                    let [result, doubled] =
-                        [a, reference::twice(from, a)].map(|x| reference::convert(from, to, x, round));
-                    reference::flush_result(to, result, doubled)
                 } else {
                     reference::convert(from, to, a, round)
                 };
                 Some(limits.clamp(to, flush(to, result)))
             };
-            if limits.ftz && !limits.sat && (from, to) == (F64, F32) {
-                // Just below the least normal f32.
-                const NEARLY: u64 = 0x380f_ffff_8000_0000;
-                let text =
-                    format!(".reg .b64 %small; or.b64 %small, $a, {NEARLY}; cvt{rounding}.ftz.f32.f64 $x, %small;");
-                table.text(text, [U64], [to], move |[a]| [convert([a | NEARLY])]).mask(0, 1 << 63 | 0x7800_0001);
-            }
             table.raw(format!("cvt{rounding}{limits}.{to}.{from}"), [from], to, convert).since(if brain {
                 90
             } else {

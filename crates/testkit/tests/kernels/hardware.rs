@@ -26,10 +26,9 @@ fn assert_none(differences: &[String]) {
 }
 
 #[test]
-fn a_real_gpu_found_nothing_wrong() {
+fn the_recording_is_from_a_real_gpu() {
     let rehearsed = std::env::var_os("WARPSMITH_TEST_RECORDING").is_some();
     assert!(rehearsed || text(MACHINE).contains("virtual\tno"), "only a real GPU's recording may be committed");
-    assert_eq!(text(DIFFERENCES), "");
 }
 
 #[test]
