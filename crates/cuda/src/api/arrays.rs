@@ -41,7 +41,7 @@ pub struct Entry {
 }
 
 /// `cudaChannelFormatDesc`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Channels {
     bits: [u32; 4],
@@ -49,7 +49,7 @@ pub struct Channels {
 }
 
 /// A `CUarray_format` and a number of channels.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Format {
     format: u32,

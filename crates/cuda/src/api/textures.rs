@@ -1,6 +1,6 @@
 //! Texture and surface objects.
 
-use device::{Addressing, Error, Resource, Result, Sampling, Status, Texel};
+use device::{Addressing, ChannelKind, Error, Resource, Result, Sampling, Status, Texel};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -12,16 +12,20 @@ use crate::entry_points::Registry;
 use crate::handles::Handle;
 
 const ARRAY: u32 = 0;
+const MIPMAP: u32 = 1;
+const LINEAR: u32 = 2;
+const PITCHED: u32 = 3;
 const ADDRESSING: [Addressing; 4] = [Addressing::Wrap, Addressing::Clamp, Addressing::Mirror, Addressing::Border];
 
-/// The descriptions that objects were made from, as their API spelt them, by context id and handle.
+/// What objects were made from, by context id and handle.
 static DESCRIPTIONS: Mutex<FxHashMap<(u64, u64), Description>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct Description {
-    api: Api,
-    /// Of the resource, and of the sampling.
-    parts: [Vec<u8>; 2],
+    /// Arrays have their own type of element.
+    resource: ResourceDescription<Option<Texel>>,
+    /// A surface has none.
+    sampling: Option<RuntimeSampling>,
 }
 
 /// `cudaResourceDesc` with `Channels`, and the start of `CUDA_RESOURCE_DESC` with `Format`.
@@ -36,8 +40,6 @@ struct ResourceDescription<T> {
     height: u64,
     pitch: u64,
 }
-
-const DRIVER_RESOURCE_SIZE: usize = 144;
 
 /// `cudaTextureDesc`.
 #[derive(Clone, Copy)]
@@ -79,28 +81,39 @@ pub fn register(registry: &mut Registry) {
     registry.add("cudaCreateTextureObject cuTexObjectCreate", create_texture);
     registry.add("cudaCreateSurfaceObject cuSurfObjectCreate", create_surface);
     registry.add("cudaDestroyTextureObject cudaDestroySurfaceObject cuTexObjectDestroy cuSurfObjectDestroy", destroy);
-    registry.add("cudaGetTextureObjectResourceDesc cuTexObjectGetResourceDesc", describe::<0>);
-    registry.add("cudaGetSurfaceObjectResourceDesc cuSurfObjectGetResourceDesc", describe::<0>);
-    registry.add("cudaGetTextureObjectTextureDesc cuTexObjectGetTextureDesc", describe::<1>);
+    registry.add("cudaGetTextureObjectResourceDesc cuTexObjectGetResourceDesc", describe_resource);
+    registry.add("cudaGetSurfaceObjectResourceDesc cuSurfObjectGetResourceDesc", describe_resource);
+    registry.add("cudaGetTextureObjectTextureDesc cuTexObjectGetTextureDesc", describe_sampling);
 }
 
 impl<T> ResourceDescription<T> {
-    fn resolve(self, texel: fn(T) -> Result<Texel>) -> Result<Resource> {
-        let ResourceDescription { handle_or_address: address, width, height, pitch, .. } = self;
-        Ok(match self.kind {
-            ARRAY => Resource::Arrays(vec![arrays::array(address)?]),
-            1 => Resource::Arrays(arrays::levels(address)?),
-            2 => Resource::Linear { address, texel: texel(self.texel)?, bytes: width },
-            3 => Resource::Pitched { address, texel: texel(self.texel)?, width, height, pitch },
-            _ => return unknown("there is no such kind of resource"),
-        })
+    fn with<U>(self, texel: U) -> ResourceDescription<U> {
+        let ResourceDescription { kind, handle_or_address, width, height, pitch, .. } = self;
+        ResourceDescription { kind, handle_or_address, texel, width, height, pitch }
     }
 }
 
-fn resource(call: Call, description: In<u8>) -> Result<Resource> {
-    match call.api {
-        Api::Runtime => description.cast::<ResourceDescription<Channels>>().get()?.resolve(Channels::texel),
-        Api::Driver => description.cast::<ResourceDescription<Format>>().get()?.resolve(Format::texel),
+impl ResourceDescription<Option<Texel>> {
+    fn read(call: Call, given: In<u8>) -> Result<Self> {
+        fn read_as<T: Copy>(given: In<u8>, texel: fn(T) -> Result<Texel>) -> Result<ResourceDescription<Option<Texel>>> {
+            let given: ResourceDescription<T> = given.cast().get()?;
+            Ok(given.with(matches!(given.kind, LINEAR | PITCHED).then(|| texel(given.texel)).transpose()?))
+        }
+        match call.api {
+            Api::Runtime => read_as(given, Channels::texel),
+            Api::Driver => read_as(given, Format::texel),
+        }
+    }
+
+    fn resolve(self) -> Result<Resource> {
+        let ResourceDescription { handle_or_address: address, width, height, pitch, .. } = self;
+        Ok(match (self.kind, self.texel) {
+            (ARRAY, _) => Resource::Arrays(vec![arrays::array(address)?]),
+            (MIPMAP, _) => Resource::Arrays(arrays::levels(address)?),
+            (LINEAR, Some(texel)) => Resource::Linear { address, texel, bytes: width },
+            (PITCHED, Some(texel)) => Resource::Pitched { address, texel, width, height, pitch },
+            _ => return unknown("there is no such kind of resource"),
+        })
     }
 }
 
@@ -120,11 +133,20 @@ fn in_runtime_terms(given: DriverSampling, resource: &Resource) -> RuntimeSampli
     }
 }
 
-fn sampling(call: Call, description: In<u8>, resource: &Resource) -> Result<Sampling> {
-    let given: RuntimeSampling = match call.api {
-        Api::Runtime => description.cast().get()?,
-        Api::Driver => in_runtime_terms(description.cast().get()?, resource),
-    };
+fn in_driver_terms(given: RuntimeSampling, resource: &Resource) -> DriverSampling {
+    let RuntimeSampling { addressing, linear, levels, border, .. } = given;
+    let is_integer = resource.texel().is_some_and(|texel| texel.kind() != ChannelKind::Float);
+    let switches = [
+        (u32::from(is_integer && given.normalized_values == 0), 1),
+        (given.normalized_coordinates, 2),
+        (given.srgb, 0x10),
+        (given.exact_trilinear, 0x20),
+    ];
+    let flags = switches.into_iter().filter(|&(set, _)| set != 0).map(|(_, flag)| flag).sum();
+    DriverSampling { addressing, linear, flags, levels, border, reserved: [0; _] }
+}
+
+fn sampling(given: RuntimeSampling) -> Result<Sampling> {
     let known = given.addressing.iter().all(|&mode| mode < 4) && (given.linear | given.normalized_values) <= 1;
     Status::InvalidValue.unless(known, "there is no such address, filter or read mode")?;
     if given.seamless_cubemap != 0 {
@@ -143,30 +165,31 @@ fn sampling(call: Call, description: In<u8>, resource: &Resource) -> Result<Samp
     })
 }
 
-fn create(call: Call, out: Out<u64>, resource: Resource, sampling: Sampling, given: [In<u8>; 2]) -> Result<()> {
-    let context = call.context()?;
-    let runtime_sizes = [size_of::<ResourceDescription<Channels>>(), size_of::<RuntimeSampling>()];
-    let sizes = call.pick(runtime_sizes, [DRIVER_RESOURCE_SIZE, size_of::<DriverSampling>()]);
-    let parts = [0, 1].map(|part| given[part].slice(sizes[part]).unwrap_or_default().to_vec());
+fn create(call: Call, out: Out<u64>, description: Description) -> Result<()> {
+    let (context, sampling) = (call.context()?, description.sampling.map(sampling).transpose()?);
     out.create(|| {
-        let handle = context.create_texture(resource, sampling)?;
-        DESCRIPTIONS.lock().insert((context.id(), handle), Description { api: call.api, parts });
+        let handle = context.create_texture(description.resource.resolve()?, sampling.unwrap_or_default())?;
+        DESCRIPTIONS.lock().insert((context.id(), handle), description);
         Ok(handle)
     })
 }
 
 fn create_texture(call: Call, out: Out<u64>, memory: In<u8>, reading: In<u8>, view: In<u8>) -> Result<()> {
-    let resource = resource(call, memory)?;
+    let resource = ResourceDescription::read(call, memory)?;
     if !view.is_null() {
         return Err(Error::unsupported("a texture with a resource view"));
     }
-    let sampling = sampling(call, reading, &resource)?;
-    create(call, out, resource, sampling, [memory, reading])
+    let sampling = match call.api {
+        Api::Runtime => reading.cast().get()?,
+        Api::Driver => in_runtime_terms(reading.cast().get()?, &resource.resolve()?),
+    };
+    create(call, out, Description { resource, sampling: Some(sampling) })
 }
 
 fn create_surface(call: Call, out: Out<u64>, memory: In<u8>) -> Result<()> {
-    Status::InvalidValue.unless(memory.cast::<u32>().get()? == ARRAY, "a surface is made of an array")?;
-    create(call, out, resource(call, memory)?, Sampling::default(), [memory, In::ABSENT])
+    let resource = ResourceDescription::read(call, memory)?;
+    Status::InvalidValue.unless(resource.kind == ARRAY, "a surface is made of an array")?;
+    create(call, out, Description { resource, sampling: None })
 }
 
 /// On a GPU, launches that are already on their way tend to get away with using the object, and programs rely on it.
@@ -179,11 +202,25 @@ fn destroy(call: Call, handle: Handle) -> Result<()> {
     context.drain().and_then(|()| context.destroy_texture(handle))
 }
 
-fn describe<const PART: usize>(call: Call, out: Out<u8>, handle: Handle) -> Result<()> {
+fn description(call: Call, handle: Handle) -> Result<Description> {
     let key = (call.context()?.id(), handle);
-    match DESCRIPTIONS.lock().get(&key).filter(|description| !description.parts[PART].is_empty()) {
-        Some(description) if description.api == call.api => out.set_all(description.parts[PART].iter().copied()),
-        Some(_) => Err(Error::unsupported("describing a texture object in the API that did not make it")),
-        None => unknown("there is no such texture or surface object"),
+    DESCRIPTIONS.lock().get(&key).copied().map_or(unknown("there is no such texture or surface object"), Ok)
+}
+
+fn describe_resource(call: Call, out: Out<u8>, handle: Handle) -> Result<()> {
+    let resource = description(call, handle)?.resource;
+    match call.api {
+        Api::Runtime => out.cast().set(resource.with(resource.texel.map(Channels::from).unwrap_or_default())),
+        Api::Driver => out.cast().set(resource.with(resource.texel.map(Format::from).unwrap_or_default())),
+    }
+}
+
+fn describe_sampling(call: Call, out: Out<u8>, handle: Handle) -> Result<()> {
+    let Description { resource, sampling: Some(sampling) } = description(call, handle)? else {
+        return unknown("that is a surface object");
+    };
+    match call.api {
+        Api::Runtime => out.cast().set(sampling),
+        Api::Driver => out.cast().set(in_driver_terms(sampling, &resource.resolve()?)),
     }
 }

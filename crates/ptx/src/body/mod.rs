@@ -204,7 +204,7 @@ impl<'a> Lowering<'a, '_> {
         match self.cursor.dotted().ok_or_else(|| self.cursor.expected("a directive"))? {
             "loc" => self.location(),
             "reg" => self.declarations(|this, declarator| this.declare_registers(&declarator)),
-            "param" => self.declarations(|this, declarator| this.declare_parameter(&declarator).map(drop)),
+            "param" => self.declarations(|this, declarator| this.declare_parameters(&declarator)),
             "local" => self.declarations(|this, declarator| {
                 let slot = this.add_slot(&declarator)?;
                 this.scopes.declare(declarator.name, declarator.at, Meaning::Local(slot))

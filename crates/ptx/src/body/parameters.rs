@@ -42,6 +42,28 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub(super) fn declare_parameter(&mut self, declarator: &Declarator<'a>) -> Result<Meaning> {
+        let meaning = self.add_parameter(declarator)?;
+        self.scopes.declare(declarator.name, declarator.at, meaning).map(|()| meaning)
+    }
+
+    /// Declares one, or a numbered family such as `%P<2>`.
+    pub(super) fn declare_parameters(&mut self, declarator: &Declarator<'a>) -> Result<()> {
+        const LARGEST_FAMILY: u32 = 256;
+        if !self.cursor.eat(b'<') {
+            return self.declare_parameter(declarator).map(drop);
+        }
+        let count = self.cursor.count()?;
+        if count > LARGEST_FAMILY {
+            fail!(declarator.at, "a family of `.param` variables has at most {LARGEST_FAMILY} members");
+        }
+        for number in 0..count {
+            let meaning = self.add_parameter(declarator)?;
+            self.scopes.declare(format!("{}{number}", declarator.name), declarator.at, meaning)?;
+        }
+        self.cursor.expect(b'>')
+    }
+
+    fn add_parameter(&mut self, declarator: &Declarator<'a>) -> Result<Meaning> {
         let Declarator { name, at, size, .. } = *declarator;
         if size > MAX_PARAMETER_BYTES {
             fail!(at, "`{name}` is larger than the limit of {MAX_PARAMETER_BYTES} bytes");
@@ -51,15 +73,14 @@ impl<'a> Lowering<'a, '_> {
             fail!(at, "this function's `.param` variables add up to more than the limit of 16 MiB");
         }
         let (size, words) = (size as u32, size.div_ceil(4) as u32);
-        let meaning = if self.in_memory.parameters.contains(&at) {
+        Ok(if self.in_memory.parameters.contains(&at) {
             let slot = self.add_slot(declarator)?;
             let data = &mut self.b.function.slots[slot];
             (data.size, data.alignment) = (words * 4, data.alignment.max(4));
             Meaning::Local(slot)
         } else {
             Meaning::Words { first: self.ssa.declare(Type::B32, words), size, declared_at: at as u32 }
-        };
-        self.scopes.declare(name, at, meaning).map(|()| meaning)
+        })
     }
 
     /// Ends the block as `ret` does.

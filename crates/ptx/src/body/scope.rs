@@ -1,5 +1,7 @@
 //! The names declared inside a function, in nested scopes.
 
+use std::borrow::Cow;
+
 use ir::ssa::{Register, SsaBuilder};
 use ir::{Slot, Symbol};
 use rustc_hash::FxHashMap;
@@ -59,7 +61,7 @@ struct Family {
 }
 
 struct Binding<'a, T> {
-    name: &'a str,
+    name: Cow<'a, str>,
     meaning: T,
     depth: usize,
     hides: Option<usize>,
@@ -68,7 +70,7 @@ struct Binding<'a, T> {
 /// A stack of bindings, indexed by name.
 struct Table<'a, T> {
     bindings: Vec<Binding<'a, T>>,
-    newest: FxHashMap<&'a str, usize>,
+    newest: FxHashMap<Cow<'a, str>, usize>,
 }
 
 impl<'a, T> Table<'a, T> {
@@ -76,8 +78,8 @@ impl<'a, T> Table<'a, T> {
         Self { bindings: Vec::new(), newest: FxHashMap::default() }
     }
 
-    fn push(&mut self, name: &'a str, meaning: T, depth: usize) {
-        let hides = self.newest.insert(name, self.bindings.len());
+    fn push(&mut self, name: Cow<'a, str>, meaning: T, depth: usize) {
+        let hides = self.newest.insert(name.clone(), self.bindings.len());
         self.bindings.push(Binding { name, meaning, depth, hides });
     }
 
@@ -90,7 +92,7 @@ impl<'a, T> Table<'a, T> {
         while let Some(binding) = self.bindings.pop_if(|binding| binding.depth == depth) {
             match binding.hides {
                 Some(hidden) => self.newest.insert(binding.name, hidden),
-                None => self.newest.remove(binding.name),
+                None => self.newest.remove(&binding.name),
             };
         }
     }
@@ -142,8 +144,9 @@ impl<'a> Scopes<'a> {
         self.depth -= 1;
     }
 
-    pub fn declare(&mut self, name: &'a str, at: usize, meaning: Meaning) -> Result<()> {
-        if name != "_" && self.names.get(name).is_some_and(|earlier| earlier.depth == self.depth) {
+    pub fn declare(&mut self, name: impl Into<Cow<'a, str>>, at: usize, meaning: Meaning) -> Result<()> {
+        let name = name.into();
+        if name != "_" && self.names.get(&name).is_some_and(|earlier| earlier.depth == self.depth) {
             fail!(at, "`{name}` is declared twice");
         }
         self.names.push(name, meaning, self.depth);
@@ -154,7 +157,7 @@ impl<'a> Scopes<'a> {
         let left = self.row_budget.checked_sub(count as usize * element.lanes as usize);
         let row = left.map(|_| Registers::declare(element, count, ssa));
         self.row_budget = left.unwrap_or(self.row_budget);
-        self.families.push(prefix, (Family { count, element, row }, self.family_count), self.depth);
+        self.families.push(prefix.into(), (Family { count, element, row }, self.family_count), self.depth);
         self.family_count += 1;
         self.recent.fill((0, 0));
     }
