@@ -14,17 +14,18 @@
 #define OK(call) REQUIRE((call) == cudaSuccess)
 
 __global__ void nothing() {}
-__global__ void touch(char* data, size_t stride) { data[threadIdx.x * stride] = 1; }
+__global__ void touch(char* data, size_t stride) { data[(blockIdx.x * blockDim.x + threadIdx.x) * stride] = 1; }
 
-// The least of a few tries, because other processes disturb single ones.
+// The median of many runs, because other processes disturb single ones.
 template <class Work> double seconds(int repeats, Work work) {
-    double least = 1e9;
-    for (int attempt = 0; attempt < 15; ++attempt) {
+    std::vector<double> times(repeats);
+    for (double& time : times) {
         const auto start = std::chrono::steady_clock::now();
-        for (int i = 0; i < repeats; ++i) work();
-        least = std::min(least, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+        work();
+        time = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
-    return least / repeats;
+    std::sort(times.begin(), times.end());
+    return times[repeats / 2];
 }
 
 double resident_megabytes() {
@@ -42,9 +43,9 @@ void large_device() {
     char *all, *more;
     OK(cudaMemGetInfo(&available, &total));
     OK(cudaMalloc(&all, available - (1 << 20)));
-    touch<<<1, 32>>>(all, available / 32);
+    touch<<<100, 100>>>(all, available / 10001);
     OK(cudaDeviceSynchronize());
-    figure("GB allocated, and touched in 32 places", available / 1e9);
+    figure("GB allocated, and touched in 10,000 places", available / 1e9);
     figure("resident MB then", resident_megabytes());
     REQUIRE(cudaMalloc(&more, 2 << 20) == cudaErrorMemoryAllocation);
     OK(cudaFree(all));
@@ -68,7 +69,7 @@ void copies(const char* size_name, size_t size) {
     char *first, *second, name[80];
     OK(cudaMalloc(&first, size));
     OK(cudaMalloc(&second, size));
-    const int repeats = (64 << 20) / size;
+    const int repeats = (1 << 30) / size;
     const double plain = seconds(repeats, [&] {
         std::memcpy(to.data(), from.data(), size);
         asm volatile("" : : "r"(to.data()) : "memory");
@@ -87,7 +88,7 @@ void copies(const char* size_name, size_t size) {
 }
 
 int main() {
-    figure("microseconds for an empty launch with its synchronise", 1e6 * seconds(2000, [] {
+    figure("microseconds for an empty launch with its synchronise", 1e6 * seconds(20000, [] {
         nothing<<<1, 1>>>();
         OK(cudaDeviceSynchronize());
     }));

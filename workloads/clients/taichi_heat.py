@@ -1,5 +1,7 @@
 """Heat diffusion, a reduction and a sparse field in Taichi, on the GPU, against NumPy."""
 
+# mypy: allow-untyped-decorators, allow-untyped-defs, allow-untyped-calls
+
 import numpy as np
 import taichi as ti
 

@@ -1,5 +1,7 @@
 """tinygrad on the device that DEV names, against plain Python. `pytest -n` spreads these over processes."""
 
+# mypy: allow-untyped-decorators
+
 from tinygrad import Device, Tensor, TinyJit, nn
 from tinygrad.helpers import Context
 
@@ -11,7 +13,7 @@ def test_the_device_is_cuda() -> None:
 def test_a_matrix_product() -> None:
     a = [[float((i * 7 + j) % 11) for j in range(24)] for i in range(16)]
     b = [[float((i + j * 3) % 13) for j in range(8)] for i in range(24)]
-    expected = [[sum(x * y for x, y in zip(row, column)) for column in zip(*b)] for row in a]
+    expected = [[sum(x * y for x, y in zip(row, column, strict=True)) for column in zip(*b, strict=True)] for row in a]
     assert (Tensor(a) @ Tensor(b)).tolist() == expected
 
 

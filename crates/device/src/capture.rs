@@ -22,6 +22,7 @@ struct Session {
     context: u64,
     origin: u64,
     spoilt: AtomicBool,
+    ended: AtomicBool,
 }
 
 /// The nodes that a capturing stream's next work depends on.
@@ -43,6 +44,13 @@ pub struct CaptureInfo {
 impl Frontier {
     fn check(&self) -> Result<()> {
         Status::CaptureInvalidated.unless(!self.session.spoilt.load(Relaxed), "an earlier error spoilt the capture")
+    }
+
+    /// The error for using an event that was recorded here as if it had been recorded for real.
+    pub fn refuse_event(&self) -> Error {
+        self.session.spoilt.store(true, Relaxed);
+        let status = if self.session.ended.load(Relaxed) { Status::InvalidValue } else { Status::CapturedEvent };
+        status.because("the event was last recorded in a capture")
     }
 
     fn extend(&mut self, nodes: &[Node]) {
@@ -84,6 +92,7 @@ impl Stream {
             context: self.context().id(),
             origin: self.id(),
             spoilt: false.into(),
+            ended: false.into(),
         });
         let frontier = Frontier { session, nodes: after.into() };
         captures.insert(self.id(), Member { frontier, blocking: self.is_blocking() });
@@ -95,7 +104,11 @@ impl Stream {
         let mut captures = self.context().0.captures.lock();
         let own = captures.get(&self.id()).ok_or(Status::IllegalState.because("the stream is not capturing"))?;
         let own = own.frontier.clone();
-        Status::CaptureUnmatched.unless(own.session.origin == self.id(), "the capture began in another stream")?;
+        if own.session.origin != self.id() {
+            own.session.spoilt.store(true, Relaxed);
+            return Err(Status::CaptureUnmatched.because("the capture began in another stream"));
+        }
+        own.session.ended.store(true, Relaxed);
         let members = captures.extract_if(|_, member| Arc::ptr_eq(&member.frontier.session, &own.session));
         let ends: Vec<Node> = members.flat_map(|(_, member)| member.frontier.nodes).collect();
         own.check()?;
@@ -139,8 +152,7 @@ impl Stream {
             return Err(Error::unsupported("a capture that spans contexts or devices"));
         }
         let mut captures = self.context().0.captures.lock();
-        let origin = captures.get(&other.session.origin);
-        let is_open = origin.is_some_and(|origin| Arc::ptr_eq(&origin.frontier.session, &other.session));
+        let is_open = !other.session.ended.load(Relaxed);
         Status::InvalidValue.unless(is_open, "the event was recorded in a capture that has ended")?;
         Status::CaptureImplicit.unless(self.id() != DEFAULT_STREAM, "the default stream cannot join a capture")?;
         let joining = || Member { frontier: other.clone(), blocking: self.is_blocking() };
@@ -159,7 +171,8 @@ impl Stream {
         self.context().forbid_during_capture(|stream| stream == self.id())
     }
 
-    pub(crate) fn spoil_capture(&self, error: Error) -> Error {
+    /// Spoils the stream's capture, if there is one, and gives the error back.
+    pub fn spoil_capture(&self, error: Error) -> Error {
         spoil(&self.context().0.captures.lock(), |stream, _| stream == self.id());
         error
     }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use profile::Profile;
 
 use crate::capture::Captures;
 use crate::queue::Queue;
@@ -24,9 +25,15 @@ pub enum Limit {
     FetchGranularity,
     /// A hint for the L2 cache.
     PersistingL2,
+    /// For launches from kernels, which are refused.
+    PendingLaunches,
 }
 
-const DEFAULT_LIMITS: [u64; 5] = [1024, 1 << 20, 8 << 20, 64, 0];
+/// As an H100 has them, scaled by the profile.
+fn default_limits(profile: &Profile) -> [u64; 6] {
+    let persisting = if profile.arch.sm >= 80 { u64::from(profile.memory.l2) * 3 / 16 } else { 0 };
+    [1024, u64::from(profile.core.count) << 16, 8 << 20, 64, persisting, 2048]
+}
 
 /// The state of one user of a device. After a kernel faults, every use of its context gives that fault.
 #[derive(Clone)]
@@ -40,7 +47,7 @@ pub(crate) struct Shared {
     pub textures: Textures,
     pub captures: Mutex<Captures>,
     pub launches: AtomicU64,
-    limits: [AtomicU64; 5],
+    limits: [AtomicU64; 6],
     failure: OnceLock<Error>,
     destroyed: AtomicBool,
 }
@@ -56,7 +63,7 @@ impl Device {
             textures: Textures::default(),
             captures: Mutex::default(),
             launches: AtomicU64::new(0),
-            limits: DEFAULT_LIMITS.map(AtomicU64::new),
+            limits: default_limits(self.profile()).map(AtomicU64::new),
             failure: OnceLock::new(),
             destroyed: AtomicBool::new(false),
         }))
@@ -131,7 +138,7 @@ impl Context {
         let profile = self.device().profile();
         let (most, granule) = match limit {
             Limit::Stack => (profile.launch.local.into(), 16),
-            Limit::PrintfBuffer | Limit::Heap => (profile.memory.size, 1),
+            Limit::PrintfBuffer | Limit::Heap | Limit::PendingLaunches => (profile.memory.size, 1),
             Limit::FetchGranularity => (128, 32),
             Limit::PersistingL2 => (profile.memory.l2.into(), 1),
         };

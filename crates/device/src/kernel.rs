@@ -6,6 +6,9 @@ use profile::{BlockNeeds, Profile};
 use crate::module::constant_size;
 use crate::{Module, Result, Shape, Status};
 
+/// What the occupancy calls give on an H100.
+const CLUSTERED_BLOCKS_PER_CORE: u32 = 8;
+
 #[derive(Clone)]
 pub struct Kernel {
     pub(crate) module: Module,
@@ -110,9 +113,9 @@ impl Kernel {
         self.settings().max_dynamic_shared.unwrap_or(usual)
     }
 
-    /// How many blocks are resident at once on one multiprocessor; 0 if such a block cannot be launched.
+    /// How many blocks are resident at once on one multiprocessor, whatever its launch bounds say.
     pub fn blocks_per_core(&self, threads: u32, dynamic_shared: u64) -> u32 {
-        if dynamic_shared > self.max_dynamic_shared().into() || threads > self.declared_threads() {
+        if dynamic_shared > self.max_dynamic_shared().into() {
             return 0;
         }
         let Function { registers, shared_size, .. } = *self.function();
@@ -130,7 +133,8 @@ impl Kernel {
         let blocks = shape.cluster.or(self.required_cluster()).map_or(0, volume);
         let possible = (1..=self.max_cluster_blocks()).contains(&blocks);
         Status::InvalidClusterSize.unless(possible, "the cluster's shape is missing or too large")?;
-        Ok(self.resident_blocks(volume(shape.block), shape.dynamic_shared) / blocks)
+        let per_core = self.blocks_per_core(volume(shape.block), shape.dynamic_shared).min(CLUSTERED_BLOCKS_PER_CORE);
+        Ok(per_core * self.profile().core.count / blocks)
     }
 
     /// The most blocks per cluster with which a launch of such blocks would run.
@@ -147,14 +151,13 @@ impl Kernel {
         resident.max().filter(|&(threads, _)| threads > 0).map(|(_, size)| size)
     }
 
-    /// The most dynamic shared memory per block with which `blocks` blocks still share a multiprocessor.
-    pub fn dynamic_shared_for(&self, blocks: u32, threads: u32) -> u64 {
-        let (mut fits, mut too_much) = (0, u64::from(self.max_dynamic_shared()) + 1);
-        while too_much - fits > 1 {
-            let middle = fits.midpoint(too_much);
-            *if self.blocks_per_core(threads, middle) >= blocks { &mut fits } else { &mut too_much } = middle;
-        }
-        fits
+    /// Each block's share of dynamic shared memory if `blocks` share a multiprocessor. As on an H100, what the system
+    /// reserves for a block is not taken off.
+    pub fn dynamic_shared_for(&self, blocks: u32, threads: u32) -> Result<u64> {
+        Status::InvalidValue.unless(blocks <= self.blocks_per_core(threads, 0), "that many blocks do not fit")?;
+        let core = &self.profile().core;
+        let share = core.shared / blocks.max(1) / core.shared_granule * core.shared_granule;
+        Ok(share.saturating_sub(self.function().shared_size).min(self.max_dynamic_shared()).into())
     }
 
     /// Lays out one slice of bytes for each parameter.

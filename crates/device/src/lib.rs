@@ -69,4 +69,4 @@ pub use texture::{
     TEXTURE_PITCH_ALIGNMENT, Texel,
 };
 pub use transfer::{Fill, Place, Transfer};
-pub use work::Work;
+pub use work::{Work, is_in_host_function};

@@ -28,6 +28,10 @@ fn invalid(error: exec::MemoryError) -> Error {
 }
 
 impl Physical {
+    pub fn size(&self) -> u64 {
+        self.0.0.size()
+    }
+
     /// What another process needs for [`Device::import_physical`], if it was created exportable.
     pub fn export(&self) -> Result<File> {
         let file = self.0.0.file().ok_or(Status::InvalidValue.because("the memory was not created for export"))?;

@@ -202,7 +202,8 @@ impl Module {
 
     pub fn variable(&self, name: &str) -> Result<Variable> {
         let Some(&Symbol::Variable(index)) = self.0.names.get(name) else {
-            return Err(Status::NotFound.because(format!("the module has no variable `{name}`")));
+            let status = if self.0.names.contains_key(name) { Status::InvalidValue } else { Status::NotFound };
+            return Err(status.because(format!("the module has no variable `{name}`")));
         };
         let object::Variable { size, space, .. } = self.0.image.cubin.variables[index];
         Ok(Variable { address: self.0.addresses[index], size, managed: space == Space::Managed })

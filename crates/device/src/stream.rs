@@ -199,11 +199,16 @@ impl Event {
         Ok(Event { shared: Some(Arc::new(Counters::open(token)?)), ..Event::default() })
     }
 
+    /// Fails, and spoils that capture, if its latest record was captured.
+    pub fn check_not_captured(&self) -> Result<()> {
+        self.queued().map(drop)
+    }
+
     fn queued(&self) -> Result<Option<(Context, Ticket, Stamp)>> {
         let mark = self.mark.lock().clone();
         match mark {
             Some(Mark::Queued { context, ticket, stamp }) => Ok(Some((context, ticket, stamp))),
-            Some(Mark::Captured(_)) => Err(Status::CapturedEvent.because("the event was last recorded in a capture")),
+            Some(Mark::Captured(frontier)) => Err(frontier.refuse_event()),
             None => Ok(None),
         }
     }

@@ -227,7 +227,10 @@ impl Stream {
     /// Copies as `cudaMemcpy` does, or as `cudaMemcpyAsync` does.
     pub fn copy(&self, mut transfer: Transfer, asynchronous: bool) -> Result<()> {
         let Transfer { target, source, extent } = &transfer;
-        if extent.contains(&0) || asynchronous && self.capture_info().is_some() {
+        if extent.contains(&0) {
+            return self.context().check();
+        }
+        if asynchronous && self.capture_info().is_some() {
             return self.submit(Work::Copy(transfer));
         }
         let bytes = extent.iter().fold(1, |bytes: u64, &size| bytes.saturating_mul(size));
@@ -245,6 +248,9 @@ impl Stream {
 
     /// Fills as `cudaMemset` does, or as `cudaMemsetAsync` does.
     pub fn fill(&self, fill: Fill, asynchronous: bool) -> Result<()> {
+        if fill.extent.contains(&0) {
+            return self.context().check();
+        }
         let waits = !asynchronous && fill.target.kind().is_some_and(|kind| kind != MemoryKind::Device);
         if waits { self.submit_and_wait(Work::Fill(fill)) } else { self.submit(Work::Fill(fill)) }
     }

@@ -1,5 +1,6 @@
 //! The things that a stream or a graph node can do.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use crate::{Buffer, Conditional, Context, Event, Fill, Graph, Launch, Result, Schedule, Signal, Transfer};
@@ -30,6 +31,19 @@ pub enum Work {
     Conditional(Conditional<Graph>),
 }
 
+thread_local!(static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) });
+
+/// Whether a stream is running a host function on this thread. If that waited for the stream, it would never end.
+pub fn is_in_host_function() -> bool {
+    IN_HOST_FUNCTION.get()
+}
+
+fn as_host_function(function: impl FnOnce()) {
+    let outer = IN_HOST_FUNCTION.replace(true);
+    function();
+    IN_HOST_FUNCTION.set(outer);
+}
+
 impl Work {
     /// Does the work, once all that it depends on is done.
     pub(crate) fn perform(&self, context: &Context, stream: u64) -> Result<()> {
@@ -49,7 +63,7 @@ impl Work {
         match (self, context.check()) {
             (Work::Host(function), status) => {
                 context.0.services.flush(context);
-                function(status);
+                as_host_function(|| function(status));
             }
             (_, Err(_)) => {}
             (Work::Launch(launch), _) => launch.perform(context, stream)?,
@@ -57,7 +71,7 @@ impl Work {
             (Work::Fill(fill), _) => fill.perform(context.device()),
             (&Work::Call(function, argument), _) => {
                 context.0.services.flush(context);
-                function(argument);
+                as_host_function(|| function(argument));
             }
             (Work::Signals(signals), _) => signals.iter().try_for_each(|signal| signal.perform(context))?,
             (Work::Graph(schedule), _) => schedule.steps().try_for_each(|work| work.perform(context, stream))?,

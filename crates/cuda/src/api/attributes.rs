@@ -67,7 +67,7 @@ fn rows(profile: &Profile, board: Board) -> Vec<Row> {
         Int(66, 32768), Int(67, 32768), Int(68, 2046),               // maxSurfaceCubemap, Layered
         Size(30, 512), Int(31, 1), Int(32, 0),                       // surfaceAlignment, concurrentKernels, ECC
         Int(33, board.bus()), Int(34, 0), Int(50, 0), Int(35, 0),    // PCI bus, device, domain; tccDriver
-        Int(40, 2), Int(41, 1),                                      // asyncEngineCount, unifiedAddressing
+        Int(40, 2 + since(90)), Int(41, 1),                          // asyncEngineCount, unifiedAddressing
         Int(36, memory.clock_mhz * 1000), Int(37, memory.bus_bits), Int(38, memory.l2),
         Int(108, memory.l2 / 8 * 5 * since(80)),                     // persistingL2CacheMaxSize
         Int(39, core.threads),
@@ -90,8 +90,8 @@ fn rows(profile: &Profile, board: Board) -> Vec<Row> {
         Extra(127, since(90)),                                       // tensor maps
         Extra(102, 1), Extra(103, 1),                                // virtual memory, shared by file descriptor
         Extra(122, 1), Extra(123, 1),                                // stream memory operations
-        Extra(126, 1),                                               // memory synchronisation domains
-        Extra(131, u32::MAX), Extra(134, u32::MAX),                  // no NUMA ids
+        Extra(126, 1 + 3 * since(90)),                               // memory synchronisation domains
+        Extra(131, u32::MAX),                                        // no NUMA id
     ]
 }
 

@@ -65,16 +65,22 @@ fn check_mode(mode: u32) -> Result<()> {
     Status::InvalidValue.unless(mode <= RELAXED, "there is no such capture mode")
 }
 
+/// For a call that waits or allocates: a graph would not replay it, and a host function must not make it.
+pub fn check_unsafe_call(context: &device::Context) -> Result<()> {
+    Status::NotPermitted.unless(!device::is_in_host_function(), "a host function cannot call CUDA")?;
+    let (own_mode, captures) = (MODE.get(), CAPTURES.lock());
+    let forbids = |capture: &Capture| {
+        let in_this_thread = capture.thread == this_thread() && capture.mode != RELAXED;
+        own_mode != RELAXED && in_this_thread || own_mode == GLOBAL && capture.mode == GLOBAL
+    };
+    context.forbid_during_capture(|stream| captures.get(&stream).is_some_and(forbids))
+}
+
 impl Call {
-    /// The context, for a call such as `cudaMalloc` that a graph would not replay.
+    /// The context, for a call such as `cudaMalloc`.
     pub fn context_outside_capture(self) -> Result<Arc<Context>> {
-        let (context, own_mode, captures) = (self.context()?, MODE.get(), CAPTURES.lock());
-        let forbids = |capture: &Capture| {
-            let in_this_thread = capture.thread == this_thread() && capture.mode != RELAXED;
-            own_mode != RELAXED && in_this_thread || own_mode == GLOBAL && capture.mode == GLOBAL
-        };
-        context.forbid_during_capture(|stream| captures.get(&stream).is_some_and(forbids))?;
-        Ok(context)
+        let context = self.context()?;
+        check_unsafe_call(&context).map(|()| context)
     }
 }
 
@@ -105,11 +111,12 @@ fn begin_in_graph(
 fn end(call: Call, stream: Handle, out: Out<Handle>) -> Result<()> {
     let stream = call.stream(stream)?;
     out.offer(0);
-    let mut captures = CAPTURES.lock();
-    let allowed = captures.get(&stream.id()).is_none_or(|it| it.mode == RELAXED || it.thread == this_thread());
-    Status::CaptureWrongThread.unless(allowed, "the capture began in another thread")?;
-    let own_graph = captures.remove(&stream.id()).and_then(|capture| capture.own_graph);
-    let graph = stream.end_capture().inspect_err(|_| drop(own_graph.map(graphs::forget)))?;
+    let capture = CAPTURES.lock().remove(&stream.id());
+    let allowed = capture.is_none_or(|it| it.mode == RELAXED || it.thread == this_thread());
+    // From the wrong thread it ends too, but gives no graph.
+    let ended = stream.end_capture();
+    let graph = Status::CaptureWrongThread.unless(allowed, "the capture began in another thread").and(ended);
+    let graph = graph.inspect_err(|_| drop(capture.and_then(|capture| capture.own_graph).map(graphs::forget)))?;
     out.offer(graphs::graph_handle(&graph));
     Ok(())
 }

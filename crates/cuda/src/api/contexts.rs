@@ -2,9 +2,9 @@
 
 use device::{Error, Limit, Result, Status};
 
-use super::{arrays, check_flags, events, ipc, peers, streams, unknown};
+use super::{arrays, capture, check_flags, events, ipc, peers, streams, unknown};
 use crate::abi::{In, Out};
-use crate::call::{CONTEXTS, CURRENT, Call, Context, LAST_ERROR, Primary, hold_primary, set_current};
+use crate::call::{CONTEXTS, CURRENT, Call, Context, Primary, hold_primary, set_current};
 use crate::entry_points::Registry;
 use crate::handles::{Handle, PRIMARY_CONTEXTS, ThreadStack, new_handle};
 use crate::library::Library;
@@ -21,9 +21,7 @@ pub fn register(registry: &mut Registry) {
     registry.add("cuDevicePrimaryCtxReset cuDevicePrimaryCtxReset_v2", reset_primary);
     registry.add("cuDevicePrimaryCtxSetFlags cuDevicePrimaryCtxSetFlags_v2", set_primary_flags);
     registry.add("cuDevicePrimaryCtxGetState", primary_state);
-    registry.add("cudaDeviceReset cudaThreadExit", |call| {
-        reset_primary(call, current_ordinal(call)?).map(|()| LAST_ERROR.set(0))
-    });
+    registry.add("cudaDeviceReset cudaThreadExit", |call| reset_primary(call, current_ordinal(call)?));
     registry.add("cudaInitDevice", init_device);
     registry.add("cudaSetDeviceFlags", |call, flags| set_primary_flags(call, current_ordinal(call)?, flags));
     registry.add("cudaGetDeviceFlags", device_flags);
@@ -82,7 +80,7 @@ fn tear_down(handle: Handle) -> Result<()> {
     peers::leave(&context);
     streams::STREAMS.retain(|stream| stream.context().id() != context.id());
     arrays::ARRAYS.retain(|entry| entry.context != context.id());
-    events::EVENTS.retain(|entry| entry.context != context.id());
+    events::EVENTS.retain(|entry| entry.context.id() != context.id());
     Ok(())
 }
 
@@ -256,7 +254,8 @@ fn set_flags(call: Call, flags: u32) -> Result<()> {
 }
 
 fn synchronize(call: Call, handle: Handle) -> Result<()> {
-    named(call, handle)?.synchronize()
+    let context = named(call, handle)?;
+    capture::check_unsafe_call(&context).and_then(|()| context.synchronize())
 }
 
 fn limit(number: u32) -> Result<Limit> {
@@ -264,15 +263,22 @@ fn limit(number: u32) -> Result<Limit> {
         0 => Ok(Limit::Stack),
         1 => Ok(Limit::PrintfBuffer),
         2 => Ok(Limit::Heap),
+        4 => Ok(Limit::PendingLaunches),
         5 => Ok(Limit::FetchGranularity),
         6 => Ok(Limit::PersistingL2),
-        3 | 4 | 7..=9 => Err(Status::UnsupportedLimit.because("the device has no such limit")),
+        3 | 7..=9 => Err(Status::UnsupportedLimit.because("the device has no such limit")),
         _ => unknown("there is no such limit"),
     }
 }
 
 fn get_limit(call: Call, out: Out<u64>, number: u32) -> Result<()> {
-    out.set(call.context()?.limit(limit(number)?))
+    let context = call.context()?;
+    out.set(match number {
+        // These two can only be read: the most shared memory of a block, and whether it runs in a graphics queue.
+        7 => context.device().profile().launch.shared_opt_in.into(),
+        8 => 0,
+        _ => context.limit(limit(number)?),
+    })
 }
 
 fn set_limit(call: Call, number: u32, value: u64) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The runtime's copies, and what the driver's copies and the fills share with them.
 
-use device::{Device, MemoryKind, Place, Result, Status, Stream, Transfer};
+use device::{Device, MemoryKind, Place, Result, Status, Stream, Transfer, Work};
 
 use super::{arrays, peers, registration};
 use crate::abi::In;
@@ -179,6 +179,12 @@ impl Request {
         Transfer::new(call.device()?, self.target, self.source, self.extent)
     }
 
+    /// A graph has no place for an empty copy.
+    pub fn node(self, call: Call) -> Result<Work> {
+        Status::InvalidValue.unless(!self.extent.contains(&0), "the copy is empty")?;
+        self.check(call).map(Work::Copy)
+    }
+
     pub fn submit(self, call: Call, when: impl When) -> Result<()> {
         let (stream, asynchronous) = when.resolve(call)?;
         let (device, several) = (stream.context().device(), call.devices()?.len() > 1);
@@ -201,8 +207,9 @@ fn symbol_place(call: Call, symbol: u64, offset: u64, bytes: u64) -> Result<Plac
 }
 
 /// Unlike a linear copy, one with a pitch must fit in it even if it has one row.
-pub fn with_pitch(place: Place, pitch: u64, width: u64) -> Result<Place> {
-    Status::InvalidPitch.unless(width <= pitch, "a row is wider than its pitch").map(|()| place.pitched(pitch, 0))
+fn with_pitch(place: Place, pitch: u64, width: u64, rows: u64) -> Result<Place> {
+    let status = if rows > 1 { Status::InvalidPitch } else { Status::InvalidValue };
+    status.unless(width <= pitch, "a row is wider than its pitch").map(|()| place.pitched(pitch, 0))
 }
 
 /// Whether a place is the device's and not the host's.
@@ -261,8 +268,8 @@ fn copy_2d<W: When>(
     direction: Direction,
     when: W,
 ) -> Result<()> {
-    let target = with_pitch(direction.end(TARGET, to)?, to_pitch, width)?;
-    let source = with_pitch(direction.end(SOURCE, from)?, from_pitch, width)?;
+    let target = with_pitch(direction.end(TARGET, to)?, to_pitch, width, rows)?;
+    let source = with_pitch(direction.end(SOURCE, from)?, from_pitch, width, rows)?;
     Request { target, source, extent: [width, rows, 1] }.submit(call, when)
 }
 
@@ -362,7 +369,7 @@ fn to_array_2d<W: When>(
 ) -> Result<()> {
     let extent = [width, rows, 1];
     let target = direction.device_end(TARGET, arrays::array(array)?.region([x, y, 0], extent)?)?;
-    Request { target, source: with_pitch(direction.end(SOURCE, from)?, pitch, width)?, extent }.submit(call, when)
+    Request { target, source: with_pitch(direction.end(SOURCE, from)?, pitch, width, rows)?, extent }.submit(call, when)
 }
 
 #[rustfmt::skip]
@@ -372,7 +379,7 @@ fn from_array_2d<W: When>(
 ) -> Result<()> {
     let extent = [width, rows, 1];
     let source = direction.device_end(SOURCE, arrays::array(array)?.region([x, y, 0], extent)?)?;
-    Request { target: with_pitch(direction.end(TARGET, to)?, pitch, width)?, source, extent }.submit(call, when)
+    Request { target: with_pitch(direction.end(TARGET, to)?, pitch, width, rows)?, source, extent }.submit(call, when)
 }
 
 #[rustfmt::skip]

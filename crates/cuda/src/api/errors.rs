@@ -3,11 +3,11 @@
 use std::ffi::{CStr, CString, c_char};
 use std::sync::LazyLock;
 
-use device::{Result, Status};
+use device::Status;
 use rustc_hash::FxHashMap;
 
 use crate::abi::Out;
-use crate::call::{Api, Call, Context, LAST_ERROR};
+use crate::call::{Api, Call, LAST_ERROR};
 use crate::entry_points::Registry;
 use crate::process;
 
@@ -47,14 +47,9 @@ extern "C" fn driver_text<const DESCRIPTION: bool>(code: i32, out: Out<*const c_
     if written.is_ok() && text.is_some() { 0 } else { Status::InvalidValue as i32 }
 }
 
-/// A kernel's fault cannot be cleared.
-fn lasting_error() -> Result<()> {
-    process::check_not_forked()?;
-    Context::current().map_or(Ok(()), |context| context.check())
-}
-
+/// A kernel's fault is cleared like any other error, and the next call that uses the context brings it back.
 extern "C" fn peek_at_last_error() -> i32 {
-    lasting_error().map_or_else(|error| Call::RUNTIME.code(error.status), |()| LAST_ERROR.get())
+    process::check_not_forked().map_or_else(|error| Call::RUNTIME.code(error.status), |()| LAST_ERROR.get())
 }
 
 extern "C" fn take_last_error() -> i32 {

@@ -1,8 +1,8 @@
 //! Events.
 
-use device::{Event, Result, Status, Work};
+use device::{Event, Result, Status, Stream, Work};
 
-use super::{check_flags, streams};
+use super::{capture, check_flags, streams};
 use crate::abi::Out;
 use crate::call::{Call, Context};
 use crate::entry_points::Registry;
@@ -18,20 +18,21 @@ pub static EVENTS: Table<Entry> = Table::new(Status::InvalidHandle);
 #[derive(Clone)]
 pub struct Entry {
     pub event: Event,
-    /// The id of the context that it was created in.
-    pub context: u64,
+    pub context: device::Context,
     timed: bool,
 }
 
 pub fn register(registry: &mut Registry) {
     registry.add("cudaEventCreate", |call, out| create(call, out, 0));
     registry.add("cudaEventCreateWithFlags cuEventCreate", create);
-    registry.add("cudaEventDestroy cuEventDestroy cuEventDestroy_v2", |_: Call, event| EVENTS.remove(event).map(drop));
+    registry.add("cudaEventDestroy cuEventDestroy cuEventDestroy_v2", |_: Call, event| {
+        EVENTS.remove(event)?.context.check()
+    });
     registry.add("cudaEventRecord cuEventRecord", |call, event, stream| record(call, event, stream, 0));
     registry.add("cudaEventRecordWithFlags cuEventRecordWithFlags", record);
     registry.add("cudaStreamWaitEvent cuStreamWaitEvent", wait);
-    registry.add("cudaEventSynchronize cuEventSynchronize", |_: Call, event| EVENTS.get(event)?.event.synchronize());
-    registry.add("cudaEventQuery cuEventQuery", |_: Call, event| streams::ready(EVENTS.get(event)?.event.is_done()?));
+    registry.add("cudaEventSynchronize cuEventSynchronize", |_: Call, event| awaited(event)?.synchronize());
+    registry.add("cudaEventQuery cuEventQuery", |_: Call, event| streams::ready(awaited(event)?.is_done()?));
     registry.add("cudaEventElapsedTime cudaEventElapsedTime_v2 cuEventElapsedTime cuEventElapsedTime_v2", elapsed);
 }
 
@@ -42,20 +43,31 @@ fn create(call: Call, out: Out<Handle>, flags: u32) -> Result<()> {
 }
 
 pub fn add(context: &Context, event: Event, timed: bool) -> Handle {
-    EVENTS.add(Entry { event, context: context.id(), timed })
+    EVENTS.add(Entry { event, context: (**context).clone(), timed })
+}
+
+fn awaited(handle: Handle) -> Result<Event> {
+    let Entry { event, context, .. } = EVENTS.get(handle)?;
+    context.check().and_then(|()| event.check_not_captured()).and_then(|()| capture::check_unsafe_call(&context))?;
+    Ok(event)
+}
+
+fn add_node(stream: &Stream, work: Work) -> Result<()> {
+    Status::IllegalState.unless(stream.capture_info().is_some(), "that flag is only for a capturing stream")?;
+    stream.submit(work)
 }
 
 pub fn record(call: Call, event: Handle, stream: Handle, flags: u32) -> Result<()> {
     check_flags(flags, EXTERNAL)?;
     let (stream, Entry { event, context, .. }) = (call.stream(stream)?, EVENTS.get(event)?);
-    Status::InvalidHandle.unless(context == stream.context().id(), "the event belongs to another context")?;
-    if flags == EXTERNAL { stream.submit(Work::Record(event)) } else { stream.record(&event) }
+    Status::InvalidHandle.unless(context.id() == stream.context().id(), "the event belongs to another context")?;
+    if flags == EXTERNAL { add_node(&stream, Work::Record(event)) } else { stream.record(&event) }
 }
 
 fn wait(call: Call, stream: Handle, event: Handle, flags: u32) -> Result<()> {
     check_flags(flags, EXTERNAL)?;
     let (stream, event) = (call.stream(stream)?, EVENTS.get(event)?.event);
-    if flags == EXTERNAL { stream.submit(Work::Wait(event)) } else { stream.wait(&event) }
+    if flags == EXTERNAL { add_node(&stream, Work::Wait(event)) } else { stream.wait(&event) }
 }
 
 fn elapsed(_: Call, milliseconds: Out<f32>, start: Handle, end: Handle) -> Result<()> {

@@ -8,7 +8,7 @@ use super::contexts::{check_cache_config, set_bank_size};
 use super::launches::Configuration;
 use super::{check_flags, unknown};
 use crate::abi::{In, Out};
-use crate::call::Call;
+use crate::call::{Call, Context, hold_primary};
 use crate::entry_points::Registry;
 use crate::handles::Handle;
 use crate::library::{FUNCTIONS, kernel};
@@ -19,10 +19,19 @@ const NO_CACHING_OVERRIDE: u32 = 1;
 
 pub fn register(registry: &mut Registry) {
     registry.add("cudaFuncGetAttributes", attributes);
-    registry.add("cuFuncGetAttribute cuKernelGetAttribute", get_attribute);
-    registry.add("cudaFuncSetAttribute cudaKernelSetAttributeForDevice cuFuncSetAttribute", set_attribute);
-    registry.add("cuKernelSetAttribute", |call, attribute, value, function| {
-        set_attribute(call, function, attribute, value)
+    registry.add("cuFuncGetAttribute", get_attribute);
+    // The devices are all alike.
+    registry.add("cuKernelGetAttribute", |call: Call, out, attribute, function, ordinal| {
+        call.device_at(ordinal).and_then(|_| get_attribute(call, out, attribute, function))
+    });
+    registry.add("cudaFuncSetAttribute cuFuncSetAttribute", |call, function, attribute, value| {
+        set_attribute(&kernel(call, function)?, attribute, value)
+    });
+    registry.add("cudaKernelSetAttributeForDevice", |call, function, attribute, value, ordinal| {
+        set_attribute(&kernel_on(call, function, ordinal)?, attribute, value)
+    });
+    registry.add("cuKernelSetAttribute", |call, attribute, value, function, ordinal| {
+        set_attribute(&kernel_on(call, function, ordinal)?, attribute, value)
     });
     registry.add("cudaFuncSetCacheConfig cuFuncSetCacheConfig cuKernelSetCacheConfig", set_cache_config);
     registry.add("cudaFuncSetSharedMemConfig cuFuncSetSharedMemConfig", set_shared_config);
@@ -92,8 +101,14 @@ fn get_attribute(call: Call, out: Out<u32>, attribute: u32, function: Handle) ->
     value.map_or(unknown("there is no such function attribute"), |value| out.set(value))
 }
 
-fn set_attribute(call: Call, function: Handle, attribute: u32, value: i32) -> Result<()> {
-    let kernel = kernel(call, function)?;
+/// The kernel in the current context if that is on this device, and else in the device's primary context.
+fn kernel_on(call: Call, function: Handle, ordinal: i32) -> Result<Kernel> {
+    let (device, function) = (call.device_at(ordinal)?, FUNCTIONS.get(function)?);
+    let current = Context::current().filter(|context| context.device().ordinal() == device.ordinal());
+    function.kernel(&current.unwrap_or_else(|| hold_primary(device)))
+}
+
+fn set_attribute(kernel: &Kernel, attribute: u32, value: i32) -> Result<()> {
     match (attribute, u32::try_from(value)) {
         (8, Ok(bytes)) => kernel.configure(|settings| settings.max_dynamic_shared = Some(bytes)),
         (9, percent) if value >= -1 => kernel.configure(|settings| settings.carveout = percent.ok()),
@@ -152,7 +167,7 @@ fn best_block_size(
 }
 
 fn available_shared(call: Call, out: Out<u64>, function: Handle, blocks: i32, threads: i32) -> Result<()> {
-    out.set(kernel(call, function)?.dynamic_shared_for(positive(blocks)?, positive(threads)?))
+    out.set(kernel(call, function)?.dynamic_shared_for(positive(blocks)?, positive(threads)?)?)
 }
 
 fn active_clusters(call: Call, out: Out<u32>, function: Handle, configuration: In<Configuration>) -> Result<()> {

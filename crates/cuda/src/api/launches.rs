@@ -25,6 +25,11 @@ pub fn register(registry: &mut Registry) {
     registry.add("__cudaPopCallConfiguration", pop_configuration);
     registry.add("cudaLaunchKernel __cudaLaunchKernel", runtime_launch::<false>);
     registry.add("cudaLaunchCooperativeKernel", runtime_launch::<true>);
+    registry.add("cudaLaunchKernel_v13", launch_in_13::<false>);
+    registry.add("cudaLaunchCooperativeKernel_v13", launch_in_13::<true>);
+    registry.add("cudaLaunchKernelExC_v13", |call, how: In<Configuration>, f, arguments| {
+        as_in_13(call, how.get()?.stream, extended_launch(call, how, f, arguments, In::ABSENT))
+    });
     registry.add("cuLaunchKernel", driver_launch::<false>);
     registry.add("cuLaunchCooperativeKernel", |call, f, gx, gy, gz, bx, by, bz, shared, stream, arguments| {
         driver_launch::<true>(call, f, gx, gy, gz, bx, by, bz, shared, stream, arguments, In::ABSENT)
@@ -62,10 +67,8 @@ fn parameters(kernel: &Kernel, arguments: Arguments, extra: In<In<u8>>) -> Resul
             _ => return unknown("there is no such entry of `extra`"),
         }
     }
-    // A structure of the arguments may be padded at its end.
     let wanted = function.parameter_size() as usize;
-    Status::LaunchOutOfResources
-        .unless(size <= wanted.next_multiple_of(16), "a kernel was given too many arguments")?;
+    Status::LaunchOutOfResources.unless(size <= wanted, "a kernel was given too many arguments")?;
     let mut bytes = buffer.slice(size)?.to_vec();
     bytes.resize(wanted, 0);
     Ok(bytes)
@@ -109,6 +112,23 @@ fn runtime_launch<const COOPERATIVE: bool>(
 ) -> Result<()> {
     let shape = Shape { dynamic_shared, cooperative: COOPERATIVE, ..Shape::new(grid.0, block.0) };
     launch(call, function, shape, stream, arguments, In::ABSENT)
+}
+
+#[rustfmt::skip]
+fn launch_in_13<const COOPERATIVE: bool>(
+    call: Call, function: Handle, grid: Dim3, block: Dim3, arguments: Arguments, shared: u64, stream: Handle,
+) -> Result<()> {
+    as_in_13(call, stream, runtime_launch::<COOPERATIVE>(call, function, grid, block, arguments, shared, stream))
+}
+
+/// CUDA 13's runtime leaves it to the driver to find an impossible shape. So the code differs, and a capture is spoilt.
+fn as_in_13(call: Call, stream: Handle, outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Err(Error { status: Status::InvalidConfiguration, message }) => {
+            Err(call.stream(stream)?.spoil_capture(Status::InvalidValue.because(message)))
+        }
+        outcome => outcome,
+    }
 }
 
 #[rustfmt::skip]

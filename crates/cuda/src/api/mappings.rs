@@ -135,19 +135,20 @@ fn import(call: Call, out: Out<Handle>, descriptor: i32, handle_types: u32) -> R
 
 fn map(_: Call, address: u64, size: u64, offset: u64, handle: Handle, flags: u64) -> Result<()> {
     let entry = ALLOCATIONS.get(handle)?;
-    no_flags(flags | offset)?;
+    no_flags(flags)?;
+    let fits = offset == 0 && size <= entry.physical.size();
+    Status::NotSupportedByGpu.unless(fits, "a mapping starts where its memory does, and ends within it")?;
     let buffer = entry.physical.map(address, size, "cuMemMap")?;
     MAPPINGS.lock().insert(address, Mapping { buffer, size, handle, entry });
     Ok(())
 }
 
-/// The addresses of the mappings in a range, which must not cut one, and the bytes that they cover.
-fn mappings_in(address: u64, size: u64) -> Result<(Vec<u64>, u64)> {
+/// The addresses of the mappings in a range, which must not cut one.
+fn mappings_in(address: u64, size: u64) -> Result<Vec<u64>> {
     let (mappings, end) = (MAPPINGS.lock(), address.saturating_add(size));
     let cuts = |edge| mappings.range(..edge).next_back().is_some_and(|(start, mapping)| start + mapping.size > edge);
     Status::InvalidValue.unless(size > 0 && !cuts(address) && !cuts(end), "the range is not of whole mappings")?;
-    let inside = || mappings.range(address..end);
-    Ok((inside().map(|(&start, _)| start).collect(), inside().map(|(_, mapping)| mapping.size).sum()))
+    Ok(mappings.range(address..end).map(|(&start, _)| start).collect())
 }
 
 /// Work that was submitted earlier may have ended on a GPU by now, so it runs first.
@@ -157,7 +158,7 @@ fn drain(device: &Device, address: u64) {
 
 fn unmap(call: Call, address: u64, size: u64) -> Result<()> {
     let device = call.device()?;
-    for start in mappings_in(address, size)?.0 {
+    for start in mappings_in(address, size)? {
         drain(device, start);
         MAPPINGS.lock().remove(&start);
     }
@@ -165,8 +166,8 @@ fn unmap(call: Call, address: u64, size: u64) -> Result<()> {
 }
 
 fn set_access(call: Call, address: u64, size: u64, accesses: In<Access>, count: usize) -> Result<()> {
-    let (starts, covered) = mappings_in(address, size)?;
-    Status::InvalidValue.unless(covered == size && count > 0, "part of the range is not mapped")?;
+    let starts = mappings_in(address, size)?;
+    Status::InvalidValue.unless(!starts.is_empty() && count > 0, "nothing is mapped there, or no access is given")?;
     let accesses: Vec<_> = accesses.slice(count)?.iter().map(|access| access.resolve(call)).collect::<Result<_>>()?;
     for (device, protection) in accesses {
         for &start in &starts {

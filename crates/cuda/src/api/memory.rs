@@ -3,7 +3,7 @@
 use device::{Error, MemoryKind, Result, Status};
 
 use super::copies::{Extent, PitchedPointer};
-use super::{check_flags, peers, unknown};
+use super::{check_flags, peers, pointers, unknown};
 use crate::abi::Out;
 use crate::call::{Api, Call};
 use crate::entry_points::Registry;
@@ -99,6 +99,8 @@ fn register_host(call: Call, start: Out<u8>, size: u64, flags: u32) -> Result<()
         return Err(Error::unsupported("registering I/O or read-only memory"));
     }
     Status::InvalidValue.unless(!start.is_null() && size > 0, "the range is empty")?;
+    let is_own = context.device().memory_at(start.address()).is_none_or(|info| info.kind == MemoryKind::Registered);
+    Status::InvalidValue.unless(is_own, "CUDA allocated that memory")?;
     let label = call.pick("cudaHostRegister", "cuMemHostRegister");
     // SAFETY: CUDA requires the range to stay valid until it is unregistered.
     unsafe { context.register(start.address() as *mut u8, size, label) }?;
@@ -107,6 +109,9 @@ fn register_host(call: Call, start: Out<u8>, size: u64, flags: u32) -> Result<()
 }
 
 fn free(call: Call, address: u64, kinds: &[MemoryKind]) -> Result<()> {
+    if address == 0 && call.api == Api::Driver {
+        return call.devices().map(drop);
+    }
     let context = call.context_outside_capture()?;
     if address == 0 {
         return Ok(());
@@ -125,7 +130,7 @@ fn unregister_host(call: Call, address: u64) -> Result<()> {
 
 fn host_memory_flags(call: Call, address: u64) -> Result<u32> {
     match call.context()?.device().memory_at(address) {
-        Some(info) if info.kind != MemoryKind::Device => Ok(info.flags),
+        Some(info) if info.kind != MemoryKind::Device => Ok(info.flags & !pointers::SYNCHRONOUS),
         _ => unknown("the address is not in page-locked memory"),
     }
 }

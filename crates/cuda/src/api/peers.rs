@@ -48,8 +48,7 @@ fn enable(call: Call, peer: Arc<Context>, flags: u32) -> Result<()> {
     let (pair, mut pairs) = ([call.context()?, peer], PAIRS.lock());
     check_flags(flags, 0)?;
     let [own, peer] = devices(&pair);
-    call.pick(Status::InvalidDevice, Status::PeerAccessUnsupported)
-        .unless(own.ordinal() != peer.ordinal(), "a device is not its own peer")?;
+    Status::PeerAccessUnsupported.unless(own.ordinal() != peer.ordinal(), "a device is not its own peer")?;
     let is_new = !pairs.iter().any(|known| (0..2).all(|end| known[end].id() == pair[end].id()));
     Status::PeerAccessAlreadyEnabled.unless(is_new, "peer access is enabled already")?;
     own.set_peer_access(peer, true);

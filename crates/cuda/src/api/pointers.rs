@@ -11,6 +11,8 @@ use crate::handles::{Handle, PRIMARY_CONTEXTS};
 const CPU: i32 = -1;
 const NO_DEVICE: i32 = -2;
 const SYNC_MEMOPS: u32 = 6;
+/// That attribute's bit in an allocation's flags.
+pub const SYNCHRONOUS: u32 = 1 << 31;
 
 pub fn register(registry: &mut Registry) {
     registry.add("cudaPointerGetAttributes", runtime_attributes);
@@ -78,7 +80,7 @@ fn write_attribute(
         3 => wide(&|_| address),
         4 => wide(&|info| if info.kind == MemoryKind::Device { 0 } else { address }),
         5 => Err(Error::unsupported("CU_POINTER_ATTRIBUTE_P2P_TOKENS")),
-        SYNC_MEMOPS => int(&|info| if info.kind == MemoryKind::Device { info.flags } else { 1 }),
+        SYNC_MEMOPS => int(&|info| u32::from(info.kind == MemoryKind::Managed || info.flags & SYNCHRONOUS != 0)),
         7 | 20 => wide(&|info| info.id),
         8 => int(&|info| u32::from(info.kind == MemoryKind::Managed)),
         9 => out.cast().set(info.map_or(NO_DEVICE, |info| info.device.into())),
@@ -109,9 +111,8 @@ fn attributes(call: Call, count: u32, wanted: In<u32>, outs: In<Out<u64>>, addre
 
 fn set_attribute(call: Call, value: In<u32>, attribute: u32, address: u64) -> Result<()> {
     Status::InvalidValue.unless(attribute == SYNC_MEMOPS, "that attribute cannot be set")?;
-    if allocation(call, address)?.kind == MemoryKind::Device {
-        call.device()?.set_memory_flags(address, u32::from(value.get()? != 0));
-    }
+    let others = allocation(call, address)?.flags & !SYNCHRONOUS;
+    call.device()?.set_memory_flags(address, if value.get()? == 0 { others } else { others | SYNCHRONOUS });
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use device::{Device, Error, MOST_DEVICES, Pool, Result, Status};
+use device::{Device, Error, MOST_DEVICES, MemoryKind, Pool, Result, Status};
 
 use super::pointers::{Access, MemoryLocation};
 use super::unknown;
@@ -13,6 +13,8 @@ use crate::entry_points::Registry;
 use crate::handles::{DEFAULT_POOLS, Handle, Table};
 
 const PINNED: u32 = 1;
+/// An H100's pools take memory in multiples of this.
+const RESERVED_GRANULE: u64 = 32 << 20;
 
 static POOLS: Table<Entry> = Table::new(Status::InvalidValue);
 static DEVICES: [OnceLock<DevicePools>; MOST_DEVICES as usize] = [const { OnceLock::new() }; _];
@@ -94,7 +96,8 @@ pub fn handle_of(pool: &Arc<Pool>) -> Handle {
 /// The device of a pool with this location and type of allocation.
 fn home(call: Call, location: MemoryLocation, kind: u32) -> Result<&'static Device> {
     Status::InvalidValue.unless(matches!(kind, 1 | 2), "there is no such type of allocation")?;
-    let device = location.device(call)?.filter(|_| kind == PINNED);
+    let device =
+        location.device(call).map_err(|error| Status::InvalidValue.because(error.message))?.filter(|_| kind == PINNED);
     device.ok_or_else(|| Error::unsupported("a pool of host or managed memory"))
 }
 
@@ -109,7 +112,15 @@ fn allocate(call: Call, out: Out<u64>, size: u64, pool: Handle, stream: Handle) 
 
 fn free(call: Call, address: u64, stream: Handle) -> Result<()> {
     let stream = call.stream(stream)?;
-    if address == 0 { Ok(()) } else { stream.free(address) }
+    let Some(info) = stream.context().device().memory_at(address) else {
+        return Status::InvalidValue.unless(address == 0, "nothing is allocated there");
+    };
+    Status::NotSupportedByGpu.unless(info.kind != MemoryKind::Managed, "managed memory is not freed in a stream")?;
+    let graphs = graph_pool(call.device_at(info.device.into())?);
+    let of_graph = info.pool.is_some_and(|pool| Arc::ptr_eq(&pool, graphs));
+    Status::InvalidValue
+        .unless(of_graph || stream.capture_info().is_none(), "a graph only frees what a graph allocated")?;
+    stream.free(address)
 }
 
 fn set_current(device: &Device, pool: Handle) -> Result<()> {
@@ -160,8 +171,10 @@ fn attribute(_: Call, pool: Handle, attribute: u32, out: Out<u64>) -> Result<()>
     match attribute {
         switch @ 1..=3 => out.cast().set(hints[switch as usize - 1] as i32),
         4 => out.set(hints[3]),
-        5 | 7 => out.set(pool.used()),
-        6 | 8 => out.set(pool.peak()),
+        5 => out.set(pool.used().next_multiple_of(RESERVED_GRANULE)),
+        6 => out.set(pool.peak().next_multiple_of(RESERVED_GRANULE)),
+        7 => out.set(pool.used()),
+        8 => out.set(pool.peak()),
         _ => unknown("there is no such pool attribute"),
     }
 }

@@ -6,7 +6,7 @@ use device::{Result, Status, Stream, Work};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{check_flags, unknown};
+use super::{capture, check_flags, unknown};
 use crate::abi::{In, Out};
 use crate::call::{Call, Context};
 use crate::entry_points::Registry;
@@ -31,8 +31,9 @@ pub fn register(registry: &mut Registry) {
     registry.add("cudaStreamCreateWithFlags cuStreamCreate", |call, out, flags| create(call, out, flags, 0));
     registry.add("cudaStreamCreateWithPriority cuStreamCreateWithPriority", create);
     registry.add("cudaStreamDestroy cuStreamDestroy cuStreamDestroy_v2", destroy);
-    registry.add("cudaStreamSynchronize cuStreamSynchronize", |call: Call, stream| call.stream(stream)?.synchronize());
-    registry.add("cudaStreamQuery cuStreamQuery", |call: Call, stream| ready(call.stream(stream)?.is_done()?));
+    registry
+        .add("cudaStreamSynchronize cuStreamSynchronize", |call: Call, stream| awaited(call, stream)?.synchronize());
+    registry.add("cudaStreamQuery cuStreamQuery", |call: Call, stream| ready(awaited(call, stream)?.is_done()?));
     registry.add("cudaStreamGetFlags cuStreamGetFlags", flags);
     registry.add("cudaStreamGetPriority cuStreamGetPriority", priority);
     registry.add("cudaStreamGetId cuStreamGetId", |call: Call, stream, out: Out<u64>| {
@@ -60,6 +61,15 @@ impl Call {
             }
         }
     }
+}
+
+fn awaited(call: Call, handle: Handle) -> Result<Stream> {
+    let stream = call.stream(handle)?;
+    // That the default stream would wait for a capture is the more telling error.
+    if !(is_legacy(&stream) && stream.context().has_blocking_capture()) {
+        capture::check_unsafe_call(stream.context())?;
+    }
+    Ok(stream)
 }
 
 pub fn is_legacy(stream: &Stream) -> bool {

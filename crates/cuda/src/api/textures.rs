@@ -95,7 +95,10 @@ impl<T> ResourceDescription<T> {
 
 impl ResourceDescription<Option<Texel>> {
     fn read(call: Call, given: In<u8>) -> Result<Self> {
-        fn read_as<T: Copy>(given: In<u8>, texel: fn(T) -> Result<Texel>) -> Result<ResourceDescription<Option<Texel>>> {
+        fn read_as<T: Copy>(
+            given: In<u8>,
+            texel: fn(T) -> Result<Texel>,
+        ) -> Result<ResourceDescription<Option<Texel>>> {
             let given: ResourceDescription<T> = given.cast().get()?;
             Ok(given.with(matches!(given.kind, LINEAR | PITCHED).then(|| texel(given.texel)).transpose()?))
         }
@@ -183,6 +186,9 @@ fn create_texture(call: Call, out: Out<u64>, memory: In<u8>, reading: In<u8>, vi
         Api::Runtime => reading.cast().get()?,
         Api::Driver => in_runtime_terms(reading.cast().get()?, &resource.resolve()?),
     };
+    let is_wide = resource.resolve()?.texel().is_some_and(|texel| texel.bits() == 32);
+    Status::InvalidNormSetting
+        .unless(!is_wide || sampling.normalized_values != 1, "32-bit values are not normalised")?;
     create(call, out, Description { resource, sampling: Some(sampling) })
 }
 

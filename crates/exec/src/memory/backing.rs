@@ -2,7 +2,8 @@
 
 use std::alloc::{self, Layout};
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Smaller allocations come from the heap, which spares them a system call.
@@ -59,9 +60,33 @@ impl Drop for Mapping {
     }
 }
 
+/// Bytes that may get huge pages. Those are faster, but one touched byte commits 2 MB, so they are rationed.
+struct HugePages(usize);
+
+static HUGE_BYTES_LEFT: LazyLock<AtomicUsize> = LazyLock::new(|| {
+    // SAFETY: these calls have no preconditions.
+    let host = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
+    AtomicUsize::new(host.max(0) as usize / 8)
+});
+
+impl HugePages {
+    fn claim(size: usize) -> Option<Self> {
+        HUGE_BYTES_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(size)).ok().map(|_| Self(size))
+    }
+}
+
+impl Drop for HugePages {
+    fn drop(&mut self) {
+        HUGE_BYTES_LEFT.fetch_add(self.0, Relaxed);
+    }
+}
+
 enum Owner {
     Heap(Layout),
-    Pages(Mapping),
+    Pages {
+        mapping: Mapping,
+        _huge: Option<HugePages>,
+    },
     /// This many bytes of a reserved range's twin.
     Window(Arc<Mapping>, usize),
     Caller,
@@ -88,12 +113,11 @@ impl Backing {
         }
         let mapping = Mapping::zeroed(size.checked_add(HUGE_PAGE)?)?;
         let start = mapping.start().map_addr(|address| address.next_multiple_of(HUGE_PAGE));
-        #[cfg(target_os = "linux")]
+        let huge = HugePages::claim(size);
+        let advice = if huge.is_some() { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
         // SAFETY: advice about pages inside the mapping, which changes no contents. It may be ignored.
-        unsafe {
-            libc::madvise(start.cast(), size / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE);
-        }
-        Some(Self { start, owner: Owner::Pages(mapping) })
+        unsafe { libc::madvise(start.cast(), size / HUGE_PAGE * HUGE_PAGE, advice) };
+        Some(Self { start, owner: Owner::Pages { mapping, _huge: huge } })
     }
 
     /// Shows the first `length` bytes of the shared `pages` at an offset in `twin`. Both must have room for that.
@@ -114,7 +138,7 @@ impl Backing {
     /// Gives what it can back to the system. The bytes stay valid, but their values are lost.
     pub fn discard(&self) {
         let (start, length) = match &self.owner {
-            Owner::Pages(mapping) => (mapping.start(), mapping.len()),
+            Owner::Pages { mapping, .. } => (mapping.start(), mapping.len()),
             Owner::Window(_, length) => (self.start, *length),
             Owner::Heap(_) | Owner::Caller => return,
         };

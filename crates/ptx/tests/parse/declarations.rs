@@ -146,6 +146,15 @@ fn aggregates_cross_calls_with_or_without_an_address() {
 }
 
 #[test]
+fn call_parameters_may_be_a_numbered_family() {
+    let callee = ".func (.param .b32 r) f(.param .b32 a, .param .b32 b) {
+        .reg .u32 x; ld.param.b32 x, [b]; st.param.b32 [r], x; ret; }";
+    let call = "{ .param .b32 %P<3>; st.param.b32 [%P0], 4; st.param.b32 [%P1], 5; call (%P2), f, (%P0, %P1);
+        ld.param.b32 %r0, [%P2]; } st.global.u32 [%rd0], %r0;";
+    assert_eq!(stored_constants(&(kernel(call) + callee)), [5]);
+}
+
+#[test]
 fn line_information_reaches_instructions() {
     let text = kernel(".loc 2 41 7, function_name $L__info_string0, inlined_at 1 3 4\nst.global.u32 [%rd0], 1;")
         + ".file 2 \"/src/{größe}.cu\", 0, 0\n.section .debug_str { $L__info_string0: .b8 95, 0 }";

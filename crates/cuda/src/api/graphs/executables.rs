@@ -56,6 +56,7 @@ pub fn set_work(executable: Handle, handle: Handle, work: Work) -> Result<()> {
 fn instantiate(call: Call, out: Out<Handle>, graph: Handle, flags: u64) -> Result<()> {
     call.context().and(check_flags(flags.try_into().unwrap_or(u32::MAX), 0b1111))?;
     if flags & DEVICE_LAUNCH != 0 {
+        Status::InvalidValue.unless(flags & FREE_ON_LAUNCH == 0, "a kernel cannot launch a graph that frees")?;
         return Err(Error::unsupported("launching a graph from a kernel"));
     }
     out.create(|| Ok(EXECUTABLES.add(Executable { schedule: entry(graph)?.graph.schedule()?, flags })))

@@ -245,19 +245,19 @@ fn copy(call: Call, description: In<u8>) -> Result<Work> {
         Api::Runtime => description.cast::<copies::Copy3d>().get()?.request(),
         Api::Driver => description.cast::<driver_copies::Copy3d>().get()?.request(),
     };
-    request?.check(call).map(Work::Copy)
+    request?.node(call)
 }
 
 fn linear_copy(call: Call, to: u64, from: u64, bytes: u64, direction: Direction) -> Result<Work> {
-    Request::between(to, from, bytes, direction)?.check(call).map(Work::Copy)
+    Request::between(to, from, bytes, direction)?.node(call)
 }
 
 fn to_symbol(call: Call, symbol: u64, from: u64, bytes: u64, offset: u64, direction: Direction) -> Result<Work> {
-    Request::to_symbol(call, symbol, from, bytes, offset, direction)?.check(call).map(Work::Copy)
+    Request::to_symbol(call, symbol, from, bytes, offset, direction)?.node(call)
 }
 
 fn from_symbol(call: Call, to: u64, symbol: u64, bytes: u64, offset: u64, direction: Direction) -> Result<Work> {
-    Request::from_symbol(call, to, symbol, bytes, offset, direction)?.check(call).map(Work::Copy)
+    Request::from_symbol(call, to, symbol, bytes, offset, direction)?.node(call)
 }
 
 /// `cudaMemsetParams` and `CUDA_MEMSET_NODE_PARAMS`.
