@@ -2,10 +2,16 @@
 
 use std::sync::Arc;
 
-use object::{Cubin, Entry, EntryKind, Fatbin, Format, LinkError};
+use object::{Cubin, Entry, EntryKind, Fatbin, Format, Function, LinkError};
 use report::Code;
 
 use crate::{Device, Error, Result, Status};
+
+/// These use no symbol and no stack, so they fit into code that is linked already.
+const GRID_PTX: &[u8] = include_bytes!("grid_groups.ptx");
+const GRID_FUNCTIONS: [&str; 2] = ["cudaCGGetIntrinsicHandle", "cudaCGSynchronize"];
+/// What every kernel that makes calls has.
+const FEWEST_REGISTERS: u32 = 24;
 
 /// Machine code that this GPU can run. It can be loaded any number of times.
 #[derive(Clone)]
@@ -85,12 +91,24 @@ impl Linker {
         if let [(_, only)] = &mut pieces[..]
             && !only.relocatable
         {
-            return Ok(Image::new(std::mem::take(only), self.code));
+            return self.image(std::mem::take(only));
         }
         let specific = pieces.iter().any(|(_, cubin)| cubin.arch.specific);
         let mut linker = object::Linker::new(object::Arch { sm: self.device.profile().arch.sm, specific });
         let linked = pieces.into_iter().try_for_each(|(name, cubin)| linker.add(&name, cubin));
-        Ok(Image::new(linked.and_then(|()| linker.finish()).map_err(link_error)?, self.code))
+        self.image(linked.and_then(|()| linker.finish()).map_err(link_error)?)
+    }
+
+    /// NVIDIA's libcudadevrt has the grid's barrier as calls into private parts of its driver, so ours takes its place.
+    fn image(&self, mut cubin: Cubin) -> Result<Image> {
+        let is_replaced = |function: &Function| GRID_FUNCTIONS.contains(&function.name.as_str());
+        if cubin.functions.iter().any(is_replaced) {
+            let ours = self.device.linker(Some(FEWEST_REGISTERS)).compile(GRID_PTX, true)?.functions;
+            for theirs in cubin.functions.iter_mut().filter(|function| is_replaced(function)) {
+                *theirs = ours.iter().find(|own| own.name == theirs.name).expect("the text defines it").clone();
+            }
+        }
+        Ok(Image::new(cubin, self.code))
     }
 
     fn read_fatbin(&mut self, fatbin: &Fatbin, relocatable: bool) -> Result<Cubin> {
