@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
     if (argc != 3) return fprintf(stderr, "usage: %s saxpy|reduction|stencil ELEMENTS\n", argv[0]), 2;
     const int n = atoi(argv[2]);
     float *x = (float*)malloc(n * sizeof(float)), *y = (float*)calloc(n, sizeof(float)), sum = 0;
-    for (int i = 0; i < n; ++i) sum += x[i] = (i * 2654435761u >> 20) % 3;
+    for (int i = 0; i < n; ++i) sum += x[i] = (i * 2654435761u >> 20) % 3 - 1.0f;
     int wrong = 0;
     if (!strcmp(argv[1], "saxpy")) {
         for (int i = 0; i < n; ++i) y[i] = i % 7;

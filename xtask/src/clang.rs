@@ -16,8 +16,54 @@ const PACKAGES: [(&str, &str); 5] = [
     ("liboffload-22-dev", "/usr/lib/llvm-22/lib/libomptarget.so"),
 ];
 
+/// The last of Debian's clangs that comes with LLVM's own device runtime.
+const PEER_PACKAGES: [(&str, &str); 2] =
+    [("clang-19", "/usr/bin/clang-19"), ("clang-tools-19", "/usr/lib/llvm-19/bin/clang-linker-wrapper")];
+/// These cannot be installed beside LLVM 22's, so they are only unpacked.
+const PEER_RUNTIME: [&str; 2] = ["libomp-19-dev", "libomp5-19"];
+
+fn apt(arguments: &[&str]) -> Command {
+    let mut apt = Command::new("apt-get");
+    // Syncing each file to the disk would take most of the time.
+    apt.args(["--yes", "--quiet", "-oDpkg::Options::=--force-unsafe-io"]).args(arguments);
+    apt.env("DEBIAN_FRONTEND", "noninteractive");
+    apt
+}
+
+fn install_missing(packages: &[(&str, &str)]) -> Result<()> {
+    let missing: Vec<_> =
+        packages.iter().filter(|(_, file)| !Path::new(file).exists()).map(|(name, _)| *name).collect();
+    if !missing.is_empty() {
+        process::output(&mut apt(&["update"]))
+            .and_then(|_| process::output(apt(&["install", "--no-install-recommends"]).args(&missing)))
+            .with_context(|| format!("cannot install {}: install them as root", missing.join(", ")))?;
+    }
+    Ok(())
+}
+
 pub fn install() -> Result<()> {
-    crate::debian::install(&PACKAGES)
+    install_missing(&PACKAGES)
+}
+
+/// clang-19, set up to offload to `arch` with LLVM's runtime and NVIDIA's tools.
+pub fn peer(arch: &str) -> Result<Command> {
+    install_missing(&PEER_PACKAGES)?;
+    let unpacked = toolkit::cached("libomp-19", |folder| {
+        process::output(apt(&["download"]).args(PEER_RUNTIME).current_dir(folder))?;
+        for package in files_ending(folder, ".deb")? {
+            process::output(Command::new("dpkg").arg("--extract").arg(&package).arg(folder))?;
+        }
+        Ok(())
+    })?;
+    let libraries = unpacked.join("usr/lib/llvm-19/lib");
+    let mut command = Command::new("clang-19");
+    // LLVM's runtime is fast only with link-time optimisation.
+    command.args(["-fopenmp", "-foffload-lto", &format!("--offload-arch={arch}")]);
+    command.env("PATH", toolkit::search_path()?).env("LIBRARY_PATH", &libraries);
+    command
+        .arg(format!("--cuda-path={}", toolkit::folder().display()))
+        .arg(format!("-Wl,-rpath,{}", libraries.display()));
+    Ok(command)
 }
 
 /// A source in workloads/openmp/.

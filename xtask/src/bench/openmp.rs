@@ -8,9 +8,7 @@ use xtask::{clang, process, toolkit};
 use super::table::Table;
 
 const KERNELS: [&str; 3] = ["saxpy", "reduction", "stencil"];
-const ELEMENTS: [u32; 2] = [1 << 20, 1 << 23];
-/// The last of Debian's clangs that comes with LLVM's own device runtime.
-const PEER: &str = "clang-19";
+const ELEMENTS: [u32; 3] = [1 << 20, 1 << 22, 1 << 24];
 
 /// The cycles of all the launches that a program makes for one kernel.
 fn simulate(binary: &Path, program: &Path, kernel: &str, elements: u32) -> Result<f64> {
@@ -24,27 +22,15 @@ fn simulate(binary: &Path, program: &Path, kernel: &str, elements: u32) -> Resul
 
 pub fn cycles(binary: &Path) -> Result<()> {
     clang::install()?;
-    let (folder, source) = (tempfile::tempdir()?, clang::source("kernels.c"));
-    let mut programs =
-        vec![toolkit::build(&clang::source("kernels.cu"), "sm_90", &[])?.program, folder.path().join("ours")];
-    process::output(clang::offload(binary, "clang-22", "sm_90").arg("-O2").arg(&source).arg("-o").arg(&programs[1]))?;
-    let mut headings = vec!["kernel, elements", "CUDA (nvcc, ptxas)", "OpenMP (clang-22, warpsmith)", "over CUDA"];
-
-    // LLVM's runtime is fast only with link-time optimisation.
-    let mut peer = std::process::Command::new(PEER);
-    peer.env("PATH", toolkit::search_path()?).args(["-O2", "-fopenmp", "--offload-arch=sm_90", "-foffload-lto"]);
-    peer.arg(format!("--cuda-path={}", toolkit::folder().display()))
-        .arg(&source)
-        .arg("-o")
-        .arg(folder.path().join(PEER));
-    match process::output(&mut peer) {
-        Ok(_) => {
-            programs.push(folder.path().join(PEER));
-            headings.extend(["OpenMP (clang-19, LLVM's runtime, ptxas)", "over CUDA"]);
-        }
-        Err(error) => eprintln!("LLVM's runtime is left out. It needs Debian's {PEER} and libomp-19-dev: {error:#}"),
+    let folder = tempfile::tempdir()?;
+    let cuda = toolkit::build(&clang::source("kernels.cu"), "sm_90", &[])?.program;
+    let programs = [cuda, folder.path().join("ours"), folder.path().join("llvm")];
+    let compilers = [clang::offload(binary, "clang-22", "sm_90"), clang::peer("sm_90")?];
+    for (mut compiler, program) in compilers.into_iter().zip(&programs[1..]) {
+        process::output(compiler.arg("-O2").arg(clang::source("kernels.c")).arg("-o").arg(program))?;
     }
-
+    let headings =
+        ["kernel, elements", "CUDA with ptxas", "clang-22 with ours", "over CUDA", "clang-19 with LLVM's", "over CUDA"];
     let mut table = Table::new("OpenMP beside CUDA, in simulated cycles of an H100", &headings);
     for (kernel, elements) in KERNELS.into_iter().flat_map(|kernel| ELEMENTS.map(|elements| (kernel, elements))) {
         let cycles: Result<Vec<_>> =
