@@ -5,7 +5,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::root;
+use crate::inputs::files_ending;
+use crate::{debian, process, root, toolkit};
 
 /// Each package, and a file that shows it to be installed.
 const PACKAGES: [(&str, &str); 5] = [
@@ -22,34 +23,15 @@ const PEER_PACKAGES: [(&str, &str); 2] =
 /// These cannot be installed beside LLVM 22's, so they are only unpacked.
 const PEER_RUNTIME: [&str; 2] = ["libomp-19-dev", "libomp5-19"];
 
-fn apt(arguments: &[&str]) -> Command {
-    let mut apt = Command::new("apt-get");
-    // Syncing each file to the disk would take most of the time.
-    apt.args(["--yes", "--quiet", "-oDpkg::Options::=--force-unsafe-io"]).args(arguments);
-    apt.env("DEBIAN_FRONTEND", "noninteractive");
-    apt
-}
-
-fn install_missing(packages: &[(&str, &str)]) -> Result<()> {
-    let missing: Vec<_> =
-        packages.iter().filter(|(_, file)| !Path::new(file).exists()).map(|(name, _)| *name).collect();
-    if !missing.is_empty() {
-        process::output(&mut apt(&["update"]))
-            .and_then(|_| process::output(apt(&["install", "--no-install-recommends"]).args(&missing)))
-            .with_context(|| format!("cannot install {}: install them as root", missing.join(", ")))?;
-    }
-    Ok(())
-}
-
 pub fn install() -> Result<()> {
-    install_missing(&PACKAGES)
+    debian::install(&PACKAGES)
 }
 
 /// clang-19, set up to offload to `arch` with LLVM's runtime and NVIDIA's tools.
 pub fn peer(arch: &str) -> Result<Command> {
-    install_missing(&PEER_PACKAGES)?;
+    debian::install(&PEER_PACKAGES)?;
     let unpacked = toolkit::cached("libomp-19", |folder| {
-        process::output(apt(&["download"]).args(PEER_RUNTIME).current_dir(folder))?;
+        process::output(Command::new("apt-get").arg("download").args(PEER_RUNTIME).current_dir(folder))?;
         for package in files_ending(folder, ".deb")? {
             process::output(Command::new("dpkg").arg("--extract").arg(&package).arg(folder))?;
         }

@@ -2,6 +2,7 @@
 
 mod analyses;
 mod interpreter;
+mod pointers;
 mod programs;
 
 use crate::{Op, Options, optimise};

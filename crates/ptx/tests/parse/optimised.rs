@@ -112,3 +112,14 @@ fn recursive_functions_stay_calls_and_unused_ones_go() {
     let kept: Vec<_> = module.functions.values().filter(|data| data.body.is_some()).map(|data| &data.name).collect();
     assert_eq!(kept, ["k", "a"]);
 }
+
+#[test]
+fn a_call_through_a_known_pointer_is_inlined() {
+    let text = format!(
+        "{}.func (.reg .b32 r) seven() {{ mov.b32 r, 7; ret; }}
+        .func (.reg .b32 r) apply(.reg .b64 f) {{ p: .callprototype (.reg .b32 _) _ (); call (r), f, (), p; ret; }}
+        .entry k() {{ .reg .b32 r; .reg .b64 f; mov.u64 f, seven; call (r), apply, (f); st.global.b32 [0], r; }}",
+        crate::HEAD
+    );
+    assert_eq!(crate::stored_constants(&text), [7]);
+}
