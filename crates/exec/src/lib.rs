@@ -33,7 +33,7 @@ pub use program::{Flow, Program, ProgramError, Section};
 pub use scheduler::Executor;
 pub use simd::SimdLevel;
 pub use stepping::{
-    BulkCopy, JumpsFirst, Moment, Next, Stepped, SteppedCluster, SteppedLaunch, Stepper, Tracer, WarpAccess,
+    BulkCopy, JumpsFirst, Moment, Next, Stepped, SteppedCluster, SteppedLaunch, Stepper, Tracer, Verdict, WarpAccess,
 };
 pub use tensor_map::{Columns, TensorElement, TensorMap};
 pub use texture::{Channels, Geometry, Level, Sample, Texture};

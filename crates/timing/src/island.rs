@@ -4,12 +4,12 @@
 
 use std::ops::Range;
 
-use exec::{Stepped, SteppedCluster, SteppedLaunch, Stepper};
+use exec::{Stepped, SteppedCluster, SteppedLaunch, Stepper, Verdict};
 use profile::Profile;
 use rustc_hash::FxHashMap;
 
 use crate::memory::Shapes;
-use crate::sm::Sm;
+use crate::sm::{Sm, Stuck};
 use crate::statistics::Tally;
 use crate::{Code, Cycle, Error, Options, Policies, UNKNOWN};
 
@@ -36,6 +36,12 @@ pub(crate) struct Scratch<'a> {
     pub shapes: Shapes,
     /// The storage of clusters that have finished, which is likely to be in the host's caches.
     pub spares: Vec<SteppedCluster<'a>>,
+}
+
+impl Scratch<'_> {
+    pub fn new(code: &Code<'_>) -> Self {
+        Scratch { tally: Tally::new(code), shapes: Shapes::default(), spares: Vec::new() }
+    }
 }
 
 /// What must be done to global memory between epochs.
@@ -112,9 +118,10 @@ pub(crate) struct Island<'a> {
     pub sms: Vec<Sm<'a>>,
     pub clusters: Clusters<'a>,
     pub arrivals: Vec<Arrival>,
-    /// Nothing happens here before this cycle.
-    pub next_event: Cycle,
-    /// The end of the last epoch in which it ran.
+    /// Nothing happens here before this cycle, unless its epoch has failed.
+    pub next_event: Outcome<Cycle>,
+    /// The epoch that it has been given, and the end of the one before.
+    epoch: Range<Cycle>,
     reached: Cycle,
 }
 
@@ -130,11 +137,34 @@ impl<'a> Island<'a> {
             landings: FxHashMap::default(),
             wakeups: 0,
         };
-        Island { sms, clusters, arrivals: Vec::new(), next_event: UNKNOWN, reached: 0 }
+        Island { sms, clusters, arrivals: Vec::new(), next_event: Ok(UNKNOWN), epoch: 0..0, reached: 0 }
     }
 
-    /// Runs one epoch.
-    pub fn run(&mut self, setup: &'a Setup<'a>, scratch: &mut Scratch<'a>, epoch: Range<Cycle>) -> Outcome {
+    /// Sets the epoch to run, and says how many warps it will have.
+    pub fn give(&mut self, setup: &Setup<'_>, epoch: &Range<Cycle>) -> usize {
+        self.reached = std::mem::replace(&mut self.epoch, epoch.clone()).end;
+        self.sms.len() * (self.sms[0].resident_warps() + self.arrivals.len() * setup.launch.warps_per_block())
+    }
+
+    pub fn run(&mut self, setup: &'a Setup<'a>, scratch: &mut Scratch<'a>) {
+        self.next_event = self.run_epoch(setup, scratch, self.epoch.clone());
+    }
+
+    /// Where each resident warp is, and what it waits for.
+    pub fn warps<'s>(&'s self, setup: &'s Setup<'a>) -> impl Iterator<Item = Stuck> {
+        self.sms.iter().flat_map(|sm| sm.stuck_warps(setup, &self.clusters))
+    }
+
+    /// Whether its clusters spin, as far as the stepper's vigil shows.
+    pub fn verdict(&mut self) -> Verdict {
+        let Clusters { stepper, running, unfinished, .. } = &mut self.clusters;
+        let resident = running.iter().zip(unfinished).filter(|(_, (blocks, _))| *blocks > 0);
+        let verdicts =
+            resident.map(|(cluster, _)| cluster.as_ref().map_or(Verdict::Lives, |cluster| stepper.verdict(cluster)));
+        verdicts.max().unwrap_or(Verdict::Spins)
+    }
+
+    fn run_epoch(&mut self, setup: &'a Setup<'a>, scratch: &mut Scratch<'a>, epoch: Range<Cycle>) -> Outcome<Cycle> {
         let context = &mut Context { setup, clusters: &mut self.clusters, scratch };
         // A copy that one SM started may be what a warp of another waits for.
         self.sms.iter_mut().for_each(|sm| sm.land_flights(context));
@@ -157,9 +187,6 @@ impl<'a> Island<'a> {
                 sm.run(context, now)?;
             }
         }
-        self.reached = epoch.end;
-        let events = self.sms.iter().map(|sm| sm.next_event(context.clusters));
-        self.next_event = events.min().unwrap_or(UNKNOWN);
-        Ok(())
+        Ok(self.sms.iter().map(|sm| sm.next_event(context.clusters)).min().unwrap_or(UNKNOWN))
     }
 }

@@ -5,7 +5,9 @@
 //! issues, or for what leaves the SM, at the end of that epoch.
 
 mod code;
+mod crew;
 pub mod dependencies;
+mod dispatcher;
 mod driver;
 mod fetch;
 mod island;
@@ -18,9 +20,10 @@ pub mod schedulers;
 mod sm;
 mod statistics;
 mod trace;
+mod watchdog;
 mod wheel;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use profile::Profile;
 
@@ -91,7 +94,6 @@ pub struct Simulator {
     options: Options,
     pub policies: Policies,
     threads: usize,
-    pool: OnceLock<Option<rayon::ThreadPool>>,
     memory: MemorySystem,
     cores: Vec<CoreMemory>,
     /// The addresses and lengths that copies have written since the last launch.
@@ -117,7 +119,6 @@ impl Simulator {
             options,
             policies: Policies::of(profile),
             threads: threads.max(1),
-            pool: OnceLock::new(),
             memory: MemorySystem::new(profile),
             cores: Vec::new(),
             copies: Vec::new(),

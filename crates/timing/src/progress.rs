@@ -4,7 +4,6 @@ use std::io::{IsTerminal, Write, stderr};
 use std::time::{Duration, Instant};
 
 const FIRST_DELAY: Duration = Duration::from_secs(1);
-const INTERVAL: Duration = Duration::from_millis(200);
 const WIDTH: usize = 20;
 const NAME_WIDTH: usize = 20;
 /// Returns to the start of the line, and erases it.
@@ -12,21 +11,20 @@ const CLEAR: &str = "\r\x1b[K";
 
 pub(crate) struct Bar<'a> {
     name: &'a str,
-    next: Instant,
+    first: Instant,
     drawn: bool,
 }
 
 impl<'a> Bar<'a> {
     pub fn at_terminal(name: &'a str) -> Option<Self> {
-        stderr().is_terminal().then(|| Bar { name, next: Instant::now() + FIRST_DELAY, drawn: false })
+        stderr().is_terminal().then(|| Bar { name, first: Instant::now() + FIRST_DELAY, drawn: false })
     }
 
     pub fn update(&mut self, finished: u64, total: u64, cycles: u64) {
-        let now = Instant::now();
-        if now < self.next {
+        if Instant::now() < self.first {
             return;
         }
-        (self.next, self.drawn) = (now + INTERVAL, true);
+        self.drawn = true;
         let share = finished as f64 / total as f64;
         let (name, bar, percent) = (self.name, "#".repeat((share * WIDTH as f64) as usize), 100.0 * share);
         let line = format!("{CLEAR}warpsmith: {name:.NAME_WIDTH$} [{bar:-<WIDTH$}] {percent:.0}%, cycle {cycles}");

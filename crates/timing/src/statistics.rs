@@ -57,7 +57,7 @@ pub(crate) struct SmTotals {
 
 pub(crate) fn gather(
     code: &Code<'_>,
-    tallies: &[&Tally],
+    tallies: &[Tally],
     sms: impl Iterator<Item = SmTotals>,
     per_instruction: bool,
 ) -> Timing {

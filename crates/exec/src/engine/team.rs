@@ -168,10 +168,13 @@ impl Team {
             (registers, paths, stacks, tallies, barrier_counts, barrier_truths, polled, parked).hash(&mut hasher);
             (gang.cluster_arrivals, gang.parked_for_cluster).hash(&mut hasher);
         }
-        // SAFETY: the whole of the team's own buffer.
-        let shared: &[Row] = unsafe { std::slice::from_raw_parts(self.shared_start.cast(), self.shared.len()) };
-        (&self.blocks, shared).hash(&mut hasher);
+        (&self.blocks, self.shared_memory()).hash(&mut hasher);
         hasher.finish()
+    }
+
+    pub fn shared_memory(&self) -> &[Row] {
+        // SAFETY: the whole of the team's own buffer.
+        unsafe { std::slice::from_raw_parts(self.shared_start.cast(), self.shared.len()) }
     }
 
     /// A fault at the first thread that can run.

@@ -9,11 +9,13 @@
 
 mod plan;
 mod trace;
+mod vigil;
 pub(crate) mod writes;
 
 use std::ops::Range;
 
 pub use trace::{Tracer, WarpAccess};
+pub use vigil::Verdict;
 
 use self::plan::{Pace, Plan};
 use self::writes::Writes;
@@ -166,11 +168,17 @@ pub struct Stepper<'a> {
     launch: &'a SteppedLaunch<'a>,
     worker: Worker,
     woke: bool,
+    vigil: Option<Box<vigil::Vigil>>,
 }
 
 impl<'a> Stepper<'a> {
     pub fn new(launch: &'a SteppedLaunch<'a>) -> Self {
-        Self { launch, worker: Worker { simulated: Some(Box::default()), ..Worker::default() }, woke: false }
+        Self {
+            launch,
+            worker: Worker { simulated: Some(Box::default()), ..Worker::default() },
+            woke: false,
+            vigil: None,
+        }
     }
 
     fn simulated(&mut self) -> &mut Simulated {
@@ -199,6 +207,9 @@ impl<'a> Stepper<'a> {
         if self.simulated().writes.is_empty() {
             self.worker.translations.refresh(self.launch.grid.launch.memory);
         }
+        if self.vigil.is_some() {
+            self.observe(cluster, gang, warps, false);
+        }
         self.run(cluster, gang, trace::Extent::Ahead { warps, budget }, Some(tracer))
     }
 
@@ -214,6 +225,9 @@ impl<'a> Stepper<'a> {
         simulated.moment = moment;
         simulated.bulk.chunks.clear();
         simulated.bulk.barriers.clear();
+        if self.vigil.is_some() {
+            self.observe(cluster, warp / WARPS, 1 << (warp % WARPS), true);
+        }
         let gang = &cluster.team.gangs[warp / WARPS];
         let stepped = plan::when(self.launch, gang, warp % WARPS);
         let extent = trace::Extent::One { warp: warp % WARPS, runs: stepped == Stepped::Done };
@@ -223,8 +237,10 @@ impl<'a> Stepper<'a> {
     /// Runs an instruction that was postponed, on global memory itself.
     pub fn run_alone(&mut self, cluster: &mut SteppedCluster<'a>, warp: usize) -> Result<(), Box<Fault>> {
         let simulated = self.worker.simulated.take();
+        self.worker.wrote = false;
         let outcome = self.run(cluster, warp / WARPS, trace::Extent::One { warp: warp % WARPS, runs: true }, None);
         self.worker.simulated = simulated;
+        self.vigil.iter_mut().for_each(|vigil| vigil.is_disturbed |= self.worker.wrote);
         outcome
     }
 
@@ -272,6 +288,7 @@ impl<'a> Stepper<'a> {
     /// Makes some of them in global memory. Each is committed once, in order, and before any stepper runs again.
     pub fn commit(&mut self, writes: Range<u32>) {
         let _mode = DefaultFloatMode::enter();
+        self.vigil.iter_mut().for_each(|vigil| vigil.is_disturbed |= !writes.is_empty());
         self.simulated().writes.commit(writes);
     }
 

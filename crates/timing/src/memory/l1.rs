@@ -71,10 +71,6 @@ impl CoreMemory {
         }
     }
 
-    pub fn index(&self) -> u32 {
-        self.index
-    }
-
     /// Empties the caches, and carves out room for the shared memory of as many blocks as can be resident.
     pub fn start_launch(&mut self, now: u64, shared_bytes: u32) {
         let mut sizes = self.costs.carve_outs.iter().map(|&kib| u64::from(kib) << 10);

@@ -32,6 +32,7 @@ impl<'a> Sm<'a> {
         if self.resident == 0 {
             self.busy.start = start.max(self.busy.end);
         }
+        self.warps.resize_with(self.blocks.len() * count, Warp::default);
         self.blocks[slot] = Block { index: launch.block_index(cluster, self.rank), unfinished: count, end: start };
         let own = (u64::MAX >> (64 - count)) << (slot * count);
         self.turn = own.ilog2() + 1;
@@ -89,6 +90,10 @@ impl<'a> Sm<'a> {
         Ok(())
     }
 
+    pub fn resident_warps(&self) -> usize {
+        self.resident.count_ones() as usize
+    }
+
     pub(super) fn name(&self, warp: usize) -> String {
         let (state, sm) = (&self.warps[warp], self.number);
         let [x, y, z] = self.blocks[state.block].index;
@@ -101,8 +106,8 @@ impl<'a> Sm<'a> {
     }
 
     /// Says where each resident warp is, and what it waits for.
-    pub fn stuck_warps(&self, setup: &Setup<'a>, clusters: &Clusters<'a>) -> Vec<Stuck> {
-        let stuck = |warp: usize| {
+    pub fn stuck_warps(&self, setup: &Setup<'a>, clusters: &Clusters<'a>) -> impl Iterator<Item = Stuck> {
+        let stuck = move |warp: usize| {
             let state = &self.warps[warp];
             let Run { index, lanes, .. } = state.head.run;
             let index = index.saturating_sub(state.head.run.is_over().into());
@@ -113,7 +118,7 @@ impl<'a> Sm<'a> {
                 _ if self.unresolved >> warp & 1 != 0 && state.hold == Hold::None => {
                     format!(" for {}", self.dependencies.get().describe(&self.issue_at(setup, warp, false)))
                 }
-                _ => String::new(),
+                _ => ", in a loop that nothing ends".into(),
             };
             Stuck {
                 pc: setup.code.program.address_of(index),
@@ -126,6 +131,6 @@ impl<'a> Sm<'a> {
                 ),
             }
         };
-        bits(self.resident).map(stuck).collect()
+        bits(self.resident).map(stuck)
     }
 }

@@ -17,6 +17,7 @@ use std::any::Any;
 use report::{Span, Stall};
 
 use self::blocks::Block;
+pub(crate) use self::blocks::Stuck;
 use self::effects::Flight;
 use crate::code::{Queue, Unit};
 use crate::dependencies::{ControlCodes, Dependencies, Wait};
@@ -211,7 +212,7 @@ impl<'a> Sm<'a> {
             number: number as u32,
             rank,
             now: setup.start,
-            warps: (0..warps).map(|_| Warp::default()).collect(),
+            warps: Vec::new(),
             blocks: vec![Block::default(); setup.blocks],
             sub_cores: (0..count).map(sub_core).collect(),
             wheel: Wheel::new(),

@@ -98,7 +98,7 @@ fn a_deadlock_names_each_warps_barrier() {
         EXIT";
     let dump = Kernel::new(64, text, &[]).run().unwrap_err().to_string();
     let lines: Vec<_> = dump.lines().collect();
-    assert!(lines[0].ends_with("deadlock: 2 warps can never go on"), "{dump}");
+    assert!(lines[0].ends_with("deadlock: 2 warps can never end"), "{dump}");
     assert!(
         lines[1].contains("warp 0 of block (0,0,0) on SM 0") && lines[1].contains("0x0` at 0x30: 1 of 2"),
         "{dump}"
@@ -107,4 +107,19 @@ fn a_deadlock_names_each_warps_barrier() {
         lines[2].contains("warp 1 of block (0,0,0) on SM 0") && lines[2].contains("0x1` at 0x20: 1 of 2"),
         "{dump}"
     );
+}
+
+#[test]
+fn warps_that_spin_for_ever_are_a_deadlock() {
+    let text = "
+        S2R R0, SR_TID.X | w0
+        ISETP.GE.AND P1, PT, R0, 0x20, PT | b0 13
+        @P1 BAR.SYNC.DEFER_BLOCKING 0x0 | 6
+        .Lspin:
+        SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [URZ+0x10], RZ | w0
+        @!P0 BRA .Lspin | b0 5
+        EXIT";
+    let dump = Kernel { blocks: 2, ..Kernel::new(64, text, &[]) }.run().unwrap_err().to_string();
+    let count = |part| dump.lines().filter(|line| line.contains(part)).count();
+    assert_eq!([count("in a loop that nothing ends"), count("block barrier 0")], [2, 2], "{dump}");
 }

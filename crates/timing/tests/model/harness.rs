@@ -47,6 +47,10 @@ impl Host for NoHost {
     fn call(&self, _: u16, _: &mut dyn Caller) -> Result<u64, FaultKind> {
         Err(FaultKind::Trap)
     }
+
+    fn is_alone(&self) -> bool {
+        true
+    }
 }
 
 pub struct Kernel {
@@ -107,7 +111,7 @@ impl Kernel {
         let mut buffer = vec![0; BUFFER_WORDS];
         let address = memory.allocate(4 * BUFFER_WORDS as u64, "buffer").unwrap().info().address;
         memory.write(address, bytemuck::cast_slice(&buffer)).unwrap();
-        let watch = Some(Watch { sm: 0, cycles: 0..u64::MAX });
+        let watch = Some(Watch { sm: 0, cycles: 0..100_000 });
         let options = Options { monitor: true, per_instruction: true, watch, ..Options::default() };
         let mut simulator = Simulator::new(&self.profile, options, self.host_threads)?;
         simulator.policies = self.policies.clone().unwrap_or(simulator.policies);
