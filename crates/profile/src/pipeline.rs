@@ -102,15 +102,21 @@ section! {
     transcendental_latency = 18, 1..=10_000;
     /// `S2R`, and the other units that answer through a counter.
     special_latency = 24, 1..=10_000;
+    /// `SHFL`, `REDUX` and `DMMA`.
+    shuffle_latency = 26, 1..=10_000;
+    reduction_latency = 38, 1..=10_000;
+    double_tensor_latency = 26, 1..=10_000;
     texture_latency = 100, 1..=10_000;
     /// From the end of a warpgroup product's time in the pipe to its result.
     group_tensor_latency = 64, 0..=10_000;
-    /// From a jump to its target's issue, and the same where the warp changes path.
+    /// From a jump or a split to the next issue, and the same from a `BSYNC` or any other change of path.
     branch_latency = 10, 1..=10_000;
-    divergence_latency = 16, 1..=10_000;
+    divergence_latency = 13, 1..=10_000;
     /// From the last arrival at a block's barrier, or a cluster's, to the next issue.
     barrier_latency = 20, 1..=10_000;
     cluster_latency = 180, 1..=10_000;
+    /// Between two warps at the SM's one barrier unit.
+    barrier_interval = 2, 0..=1000;
     /// A fence within the block.
     fence_latency = 20, 1..=10_000;
 

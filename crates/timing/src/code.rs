@@ -81,6 +81,8 @@ pub(crate) enum Effect {
     /// `LDC` at a fixed address.
     LoadConstant,
     GroupProduct,
+    /// `BSYNC`, which costs a change of path even if there is none.
+    Reconverge,
     Barrier,
     ClusterBarrier,
     BlockFence,
@@ -329,7 +331,7 @@ fn product_cycles(i: &Instruction, pipeline: &Pipeline) -> u32 {
             if op == Op::DoubleMatrixMulAdd {
                 return (m * n * k).div_ceil(pipeline.double_tensor_rate);
             }
-            ((m * i.width(2) * HALVES) >> u32::from(i.has(Flag::Sparse))).div_ceil(pipeline.tensor_rate)
+            ((m * i.width(2) * HALVES) >> u32::from(i.has(Flag::Sparse))).div_ceil(pipeline.tensor_rate).max(4)
         }
     }
 }
@@ -338,6 +340,9 @@ fn latency(i: &Instruction, timing: &sass::Timing, pipeline: &Pipeline) -> u32 {
     match (timing.pipe, i.op) {
         (Pipe::Tensor, _) if is_group_product(i.op) => pipeline.group_tensor_latency,
         _ if !timing.writes_late => timing.latency.into(),
+        (_, Op::Shuffle) => pipeline.shuffle_latency,
+        (_, Op::WarpReduce) => pipeline.reduction_latency,
+        (_, Op::DoubleMatrixMulAdd) => pipeline.double_tensor_latency,
         (Pipe::Double, _) => pipeline.double_latency,
         (Pipe::Transcendental, _) => pipeline.transcendental_latency,
         (Pipe::Texture, _) => pipeline.texture_latency,
@@ -368,6 +373,7 @@ fn effect(i: &Instruction, timing: &sass::Timing, has_access: bool) -> Effect {
         Op::LoadConstant if timing.writes_late => Effect::LoadConstant,
         op if is_group_product(op) => Effect::GroupProduct,
         Op::Barrier | Op::BarrierReduce if !i.has(BarrierMode::Arrive) => Effect::Barrier,
+        Op::ConvergenceWait => Effect::Reconverge,
         Op::ClusterWait => Effect::ClusterBarrier,
         Op::MemoryFence if matches!(i.get(), Scope::Cta | Scope::Sm) => Effect::BlockFence,
         Op::MemoryFence => Effect::DeviceFence,

@@ -9,9 +9,12 @@ use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, Scope, Thread};
 use std::time::{Duration, Instant};
 
+use exec::SteppedCluster;
+
 use crate::island::{Island, Scratch, Setup};
 
 const SPIN: Duration = Duration::from_micros(500);
+const OWN_SPARES: usize = 32;
 
 #[repr(align(128))]
 struct Place<'a> {
@@ -25,6 +28,7 @@ pub(crate) struct Crew<'a> {
     places: Vec<Place<'a>>,
     /// One for each thread, of which the first leads.
     scratches: Vec<Mutex<Option<Scratch<'a>>>>,
+    spares: Mutex<Vec<SteppedCluster<'a>>>,
     /// The islands that have not finished this epoch.
     unfinished: AtomicUsize,
     /// Counts the epochs for which help is wanted.
@@ -52,7 +56,15 @@ impl<'a> Crew<'a> {
     pub fn new(setup: &'a Setup<'a>, islands: impl Iterator<Item = Island<'a>>, threads: usize) -> Self {
         let places: Vec<_> = islands.map(|island| Place { is_due: false.into(), island: island.into() }).collect();
         let scratches = (0..threads.min(places.len())).map(|_| Mutex::new(None)).collect();
-        Crew { setup, places, scratches, unfinished: 0.into(), calls: 0.into(), is_dismissed: false.into() }
+        Crew {
+            setup,
+            places,
+            scratches,
+            spares: Mutex::default(),
+            unfinished: 0.into(),
+            calls: 0.into(),
+            is_dismissed: false.into(),
+        }
     }
 
     pub fn island(&self, index: usize) -> MutexGuard<'_, Island<'a>> {
@@ -77,8 +89,21 @@ impl<'a> Crew<'a> {
             let is_due = &self.places[index].is_due;
             if is_due.load(Acquire) && is_due.swap(false, AcqRel) {
                 let _finishing = Finishing(&self.unfinished);
-                self.island(index).run(self.setup, scratch.get_or_insert_with(|| Scratch::new(self.setup.code)));
+                let (mut island, scratch) =
+                    (self.island(index), scratch.get_or_insert_with(|| Scratch::new(self.setup.code)));
+                self.balance(&mut scratch.spares, island.arrivals.len());
+                island.run(self.setup, scratch);
             }
+        }
+    }
+
+    /// Leaves a thread with the spares that it wants and few more, so that none hoards them while another makes new ones.
+    fn balance(&self, own: &mut Vec<SteppedCluster<'a>>, wanted: usize) {
+        if !(wanted..=wanted + OWN_SPARES).contains(&own.len()) {
+            let Ok(mut common) = self.spares.lock() else { return };
+            common.append(own);
+            let first = common.len().saturating_sub(wanted.max(1));
+            own.extend(common.drain(first..));
         }
     }
 

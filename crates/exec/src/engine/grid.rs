@@ -7,7 +7,7 @@ use super::masks::{LANES, WARPS};
 use super::registers::{Row, split};
 use crate::fault::{Fault, FaultKind};
 use crate::launch::Launch;
-use crate::memory::{Allocation, Windows};
+use crate::memory::{Allocation, Arena, Windows};
 
 /// The stack pointer's first value. Local addresses have 24 bits.
 pub(crate) const STACK_TOP: u32 = 0x00ff_fc00;
@@ -45,6 +45,8 @@ pub(crate) struct Grid<'a> {
     pub shared_bytes: u32,
     /// An access below this offset faults.
     pub shared_start: u32,
+    /// For the registers of its teams.
+    pub arena: Option<Arena>,
     _bank_owners: (Vec<Row>, Vec<Arc<Allocation>>),
 }
 
@@ -117,6 +119,7 @@ impl<'a> Grid<'a> {
             blocks_per_team,
             shared_bytes,
             shared_start: 0,
+            arena: None,
             _bank_owners: (bank0, owners),
         })
     }

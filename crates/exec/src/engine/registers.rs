@@ -11,6 +11,7 @@
 use rustc_hash::FxHashMap;
 
 use super::masks::{Active, Bits, LANES, Masks, WARPS};
+use crate::memory::Arena;
 use crate::simd::{Simd, Vector};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable, Hash)]
@@ -406,10 +407,12 @@ impl std::hash::Hash for Registers {
 }
 
 impl Registers {
-    /// `layout` and `constants`, its pool for this launch, must outlive the registers.
-    pub fn new(layout: &Layout, constants: &[Row]) -> Self {
-        let mut file = vec![Row::splat(0); layout.slot_count as usize * ROWS_PER_SLOT];
-        let start = file.as_mut_ptr();
+    /// `layout`, `constants`, its pool for this launch, and the `arena` must outlive the registers.
+    pub fn new(layout: &Layout, constants: &[Row], arena: Option<&Arena>) -> Self {
+        let rows = layout.slot_count as usize * ROWS_PER_SLOT;
+        let borrowed = arena.and_then(|arena| arena.take(rows * ROW_BYTES));
+        let mut file = vec![Row::splat(0); if borrowed.is_some() { 0 } else { rows }];
+        let start = borrowed.map_or(file.as_mut_ptr(), <*mut u8>::cast);
         let pools = [layout.immediates.as_ptr(), constants.as_ptr()].map(<*const Row>::cast_mut);
         let slots = (0..layout.slot_count as usize).map(|slot| start.wrapping_add(slot * ROWS_PER_SLOT));
         let views = pools.into_iter().chain(slots).map(|row| View { base: row.cast(), select: 0 }).collect();

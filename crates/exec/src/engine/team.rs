@@ -97,7 +97,7 @@ impl Team {
                 if first + index < warps { u32::MAX >> (LANES - count) } else { 0 }
             }));
             Gang {
-                registers: Registers::new(&program.layout, &grid.constants),
+                registers: Registers::new(&program.layout, &grid.constants, grid.arena.as_ref()),
                 paths: Paths::default(),
                 seats,
                 threads,

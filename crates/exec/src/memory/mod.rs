@@ -4,6 +4,7 @@
 //! bytes live elsewhere. Host-visible allocations keep their host address. Addresses are handed out in rising order
 //! with gaps between them, so a stale or overrunning pointer finds nothing.
 
+mod arena;
 mod backing;
 mod pageable;
 mod rights;
@@ -15,6 +16,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+pub(crate) use arena::Arena;
 use backing::{Backing, Mapping};
 pub use rights::{MOST_DEVICES, Protection, Rights};
 pub use sharing::Pages;

@@ -48,7 +48,9 @@ impl<'a> SteppedLaunch<'a> {
         let program = launch.program;
         let arrives = |index| program.instruction(index).is_some_and(|i| i.op == sass::Op::ClusterArrive);
         let has_cluster_barrier = (0..program.length()).any(arrives);
-        Ok(Self { grid: Grid::new(launch, false)?, plans: plan::plans(program), jumps_first, has_cluster_barrier })
+        let mut grid = Grid::new(launch, false)?;
+        grid.arena = Some(Default::default());
+        Ok(Self { grid, plans: plan::plans(program), jumps_first, has_cluster_barrier })
     }
 
     pub fn program(&self) -> &'a Program {

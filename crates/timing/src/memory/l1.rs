@@ -136,7 +136,7 @@ impl CoreMemory {
         }
         let (banks, mut counts) = (u64::from(self.costs.tag_banks), [0u8; 8]);
         for &touch in touches {
-            let number = Touch(touch).line() / LINE;
+            let number = self.placed(touch).line() / LINE;
             counts[((number % 8 + scatter(number / 8, 8)) as u8 % banks as u8) as usize] += 1;
         }
         counts.into_iter().max().unwrap_or(1).into()

@@ -89,7 +89,7 @@ impl<'a> Sm<'a> {
             Effect::Fixed | Effect::Queued | Effect::Access(_) => {}
             Effect::Exchange => {
                 let outcome = self.memory.exchange(now);
-                (times.read, times.written) = (outcome.read, outcome.done.unwrap_or(times.written));
+                (times.read, times.written) = (outcome.read, times.written.max(outcome.done.unwrap_or(0)));
                 self.accepts = self.memory.accepts_at();
             }
             Effect::LoadConstant if decoded.constant != Decoded::NO_CONSTANT => {
@@ -101,7 +101,14 @@ impl<'a> Sm<'a> {
                 *products = now.max(*products) + Cycle::from(decoded.interval);
                 (times.read, times.written) = (*products, *products + Cycle::from(decoded.latency));
             }
-            Effect::Barrier => pause = after(profile.pipeline.barrier_latency, Stall::Barrier),
+            Effect::Reconverge => pause = after(profile.pipeline.divergence_latency, Stall::Branch),
+            Effect::Barrier if is_active => {
+                self.last_arrival = now.max(self.last_arrival + Cycle::from(profile.pipeline.barrier_interval));
+                pause = Wait {
+                    until: self.last_arrival + Cycle::from(profile.pipeline.barrier_latency),
+                    reason: Stall::Barrier,
+                };
+            }
             Effect::ClusterBarrier => pause = after(profile.pipeline.cluster_latency, Stall::Barrier),
             Effect::BlockFence => pause = after(profile.pipeline.fence_latency, Stall::Fence),
             Effect::DeviceFence if is_active => {
@@ -109,7 +116,7 @@ impl<'a> Sm<'a> {
                 (*flies, self.warps[issue.warp].hold) = (true, Hold::Epoch);
             }
             Effect::Invalidate if is_active => self.memory.invalidate_l1(),
-            Effect::DeviceFence | Effect::Invalidate => {}
+            Effect::Barrier | Effect::DeviceFence | Effect::Invalidate => {}
             Effect::Sleep => {
                 // A GPU sleeps for a millisecond at most.
                 let cycles = u64::from(stepping.sleep.min(1_000_000)) * u64::from(profile.core.clock_mhz) / 1000;

@@ -196,6 +196,9 @@ impl<'a> Sm<'a> {
         }
         let mut times = Times { issued: self.now, read, written };
         let pause = self.take_effect(context, sub_core, &issue, &mut times, stepping);
+        if is_timed {
+            self.wake(context, self.now + 1)?;
+        }
         Ok((issue.active, times.read, times.written, pause))
     }
 
@@ -228,8 +231,6 @@ impl<'a> Sm<'a> {
             clusters.commits.push((now, Commit::Step(stepped, slot, member)));
             self.warps[warp].hold = Hold::Epoch;
         }
-        // Until this warp has moved past the instruction, its gang leaves it out when it runs ahead.
-        self.wake(context, now + 1)?;
         Ok(stepping)
     }
 }

@@ -167,6 +167,8 @@ pub(crate) struct Sm<'a> {
     turn: u32,
     /// When the load/store unit takes another instruction.
     accepts: Cycle,
+    /// When the barrier unit takes the last warp that has come to it.
+    last_arrival: Cycle,
     /// The barrier openings that its parked warps have been checked against.
     wakeups: u64,
     /// Whether a warp can have a second path.
@@ -227,6 +229,7 @@ impl<'a> Sm<'a> {
             older: [0; _],
             turn: 0,
             accepts: 0,
+            last_arrival: 0,
             wakeups: 0,
             has_two_paths: setup.profile.core.co_issue || setup.policies.reconvergence.is_some(),
             flights: Vec::new(),

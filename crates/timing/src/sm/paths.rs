@@ -12,6 +12,7 @@ use crate::code::Unit;
 use crate::dependencies::Issue;
 use crate::island::{Context, Outcome, Setup};
 use crate::reconvergence::{Choice, Path};
+use crate::trace::Run;
 use crate::{Code, Cycle, UNKNOWN};
 
 /// How many words of trace a warp may make in search of a second path.
@@ -71,8 +72,9 @@ impl<'a> Sm<'a> {
             if let Some(position) = state.search(setup.code) {
                 let run = state.trace.runs[position];
                 if run.lanes != state.second.run.lanes {
-                    // Its lanes last issued from either slot.
+                    // It has just split off, and its lanes last issued from either slot.
                     state.second.free = state.second.free.or(state.head.free.until, Stall::Branch);
+                    state.second.run = Run { lanes: !0, ..Run::default() };
                 }
                 state.second.take_up(run, &state.head, setup, self.now);
                 (state.second.slot, state.second.is_timed) = (1 - state.head.slot, false);

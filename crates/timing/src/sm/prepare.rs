@@ -34,9 +34,12 @@ impl Cursor {
     #[inline]
     pub(super) fn take_up(&mut self, run: Run, other: &Cursor, setup: &Setup<'_>, now: Cycle) {
         let pipeline = &setup.profile.pipeline;
-        if run.lanes != self.run.lanes && self.line != u32::MAX {
+        if self.run.lanes == 0 {
+            self.run = run;
+        }
+        if run.lanes & !self.run.lanes != 0 {
             self.free = self.free.or(now + Cycle::from(pipeline.divergence_latency), Stall::Branch);
-        } else if run.index != self.run.index {
+        } else if (run.index, run.lanes) != (self.run.index, self.run.lanes) {
             self.free = self.free.or(now + Cycle::from(pipeline.branch_latency), Stall::Branch);
         }
         if run.lanes & other.run.lanes != 0 {
@@ -256,7 +259,7 @@ impl<'a> Sm<'a> {
                 Effect::ClusterBarrier => pipeline.cluster_latency,
                 _ => pipeline.barrier_latency,
             };
-            head.free = head.free.or(self.now + Cycle::from(latency), Stall::Barrier);
+            head.free = head.free.or(self.now.max(self.last_arrival) + Cycle::from(latency), Stall::Barrier);
             self.prepare_again(context, warp, earliest)?;
         }
         Ok(())

@@ -61,12 +61,15 @@ fn two_level_parks_a_warp_that_waits_for_a_load() {
 }
 
 #[test]
-fn a_fetch_misses_both_caches_unless_it_was_made_ahead() {
+fn a_fetch_misses_unless_it_was_made_ahead() {
     let mut kernel = Kernel::new(32, &format!("{}EXIT", "NOP\n".repeat(8)), &[]);
     (kernel.profile.pipeline.instruction_l0_miss, kernel.profile.pipeline.instruction_l1_miss) = (20, 200);
-    assert_eq!(kernel.cycles()[7..], [227, 447]);
+    assert_eq!(kernel.cycles()[7..], [27, 47]);
     kernel.profile.pipeline.instruction_prefetch = 1;
-    assert_eq!(kernel.cycles()[7..], [227, 228]);
+    assert_eq!(kernel.cycles()[7..], [27, 28]);
+    // The second line does not fit in the SM's cache.
+    kernel.profile.pipeline.instruction_l1 = 128;
+    assert_eq!(kernel.cycles()[7..], [27, 4 + 200 + 20]);
 }
 
 #[test]

@@ -93,6 +93,7 @@ impl Kernel {
             branch_latency: 5,
             divergence_latency: 6,
             barrier_latency: 20,
+            barrier_interval: 2,
             register_banks: 2,
             active_warps: 2,
             instruction_l0_miss: 0,

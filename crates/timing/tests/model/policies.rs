@@ -29,28 +29,28 @@ fn second_write(register: &str, changes: &[&str]) -> u64 {
 
 #[test]
 fn control_codes_obey_the_compiler() {
-    let expected = [(0, 0), (1, 10), (2, 23), (3, 24), (4, 30), (5, 31), (7, 36), (6, 42), (7, 46), (8, 130), (9, 131)];
+    let expected = [(0, 0), (1, 10), (2, 23), (3, 24), (4, 29), (5, 30), (7, 35), (6, 41), (7, 45), (8, 129), (9, 130)];
     assert_eq!(diamond("R2", &[]).schedule(), expected);
 }
 
 #[test]
 fn mask_issues_where_register_must_wait() {
-    let start = [(0, 0), (1, 10), (2, 11), (3, 14), (4, 20), (5, 21), (7, 26)];
+    let start = [(0, 0), (1, 10), (2, 11), (3, 14), (4, 19), (5, 20), (7, 25)];
     let mask = diamond("R2", &["core.dependencies=mask"]).schedule();
-    assert_eq!(mask, [&start[..], &[(6, 32), (7, 33), (8, 120), (9, 121)]].concat());
+    assert_eq!(mask, [&start[..], &[(6, 31), (7, 32), (8, 119), (9, 120)]].concat());
     let register = diamond("R2", &["core.dependencies=register"]).schedule();
-    assert_eq!(register, [&start[..], &[(6, 120), (7, 121), (8, 127), (9, 128)]].concat());
+    assert_eq!(register, [&start[..], &[(6, 119), (7, 120), (8, 126), (9, 127)]].concat());
 }
 
 #[test]
 fn lanes_change_slot_only_when_both_are_clean() {
-    assert_eq!(second_write("R4", &["core.dependencies=register"]), 32);
-    assert_eq!(second_write("R4", &["core.dependencies=slot"]), 120);
+    assert_eq!(second_write("R4", &["core.dependencies=register"]), 31);
+    assert_eq!(second_write("R4", &["core.dependencies=slot"]), 119);
 }
 
 #[test]
 fn two_paths_issue_in_one_cycle_under_every_policy() {
-    for (policy, cycle) in [("control-codes", 30), ("register", 20), ("mask", 20), ("slot", 20)] {
+    for (policy, cycle) in [("control-codes", 29), ("register", 19), ("mask", 19), ("slot", 19)] {
         let kernel = diamond("R2", &["core.co_issue=true", &format!("core.dependencies={policy}")]);
         assert_eq!(kernel.schedule()[4..6], [(4, cycle), (6, cycle)], "{policy}");
         // The joined warp still waits for the slow write, in whichever table that is.
@@ -95,11 +95,11 @@ fn path_order_chooses_the_side_that_goes_first() {
 #[test]
 fn interleaving_fills_one_paths_stalls_from_the_other() {
     let schedule = diamond("R2", &["core.reconvergence=interleave"]).schedule();
-    assert_eq!(schedule[4..9], [(4, 30), (5, 31), (6, 32), (7, 36), (7, 37)]);
+    assert_eq!(schedule[4..9], [(4, 29), (5, 30), (6, 31), (7, 35), (7, 36)]);
 }
 
 #[test]
 fn paths_at_the_lowest_pc_join_before_their_barrier() {
     let schedule = diamond("R2", &["core.reconvergence=lowest-pc"]).schedule();
-    assert_eq!(schedule[4..9], [(4, 30), (5, 31), (6, 32), (7, 36), (8, 130)]);
+    assert_eq!(schedule[4..9], [(4, 29), (5, 30), (6, 31), (7, 35), (8, 129)]);
 }

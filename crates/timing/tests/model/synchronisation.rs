@@ -89,3 +89,9 @@ fn the_blocks_of_a_cluster_meet_across_sms() {
     let exit = kernel.cycles()[5];
     assert!((1016 + 200..=1016 + 232).contains(&exit), "{exit}");
 }
+
+#[test]
+fn the_barrier_unit_takes_one_warp_at_a_time() {
+    let cycles = Kernel::new(128, "NOP | 9\nBAR.SYNC.DEFER_BLOCKING 0x0 | 6\nEXIT", &[]).cycles();
+    assert_eq!(cycles[4..], [[9; 4], [9 + 3 * 2 + 20; 4]].concat());
+}
