@@ -23,10 +23,13 @@ __global__ void transpose(const float* in, float* out) {
 
 __global__ void differences(const float* in, float* out) {
     __shared__ float window[12000];
-    int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
-    window[t] = in[i];
-    __syncthreads();
-    out[i] = window[t] - window[t ^ 1];
+    int t = threadIdx.x;
+    for (int i = blockIdx.x * blockDim.x + t; i < N * N; i += gridDim.x * blockDim.x) {
+        window[t] = in[i];
+        __syncthreads();
+        out[i] = window[t] - window[t ^ 1];
+        __syncthreads();
+    }
 }
 
 int main() {
@@ -39,7 +42,7 @@ int main() {
     cudaMemcpy(a, image.data(), bytes, cudaMemcpyHostToDevice);
     brighten<<<dim3(N / 32, N / 8), dim3(32, 8)>>>(a, b, 2);
     transpose<<<dim3(N / 32, N / 32), dim3(32, 8)>>>(b, a);
-    differences<<<N * N / 128, 128>>>(a, b);
+    differences<<<2048, 128>>>(a, b);
     cudaMemcpy(result.data(), b, bytes, cudaMemcpyDeviceToHost);
 
     int wrong = 0;

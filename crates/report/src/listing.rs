@@ -85,6 +85,11 @@ impl Listing {
     /// The index of the instruction at a code address, if it is in this function.
     pub fn position(&self, pc: u64) -> Option<usize> {
         let offset = pc.checked_sub(self.address)?;
+        // Most instructions have 16 bytes.
+        let likely = (offset / 16) as usize;
+        if self.instructions.get(likely).is_some_and(|instruction| u64::from(instruction.offset) == offset) {
+            return Some(likely);
+        }
         self.instructions.binary_search_by_key(&offset, |instruction| instruction.offset.into()).ok()
     }
 }

@@ -81,11 +81,13 @@ pub struct Timeline {
     pid: u32,
     /// The process and thread numbers of the tracks that have been named.
     tracks: Mutex<HashMap<Track, (u32, u32)>>,
+    /// When the last call of each host thread ended, in simulated time.
+    call_ends: Mutex<HashMap<u32, u64>>,
 }
 
 impl Timeline {
     pub fn join(file: TimelineFile) -> Timeline {
-        Timeline { file, pid: std::process::id(), tracks: Mutex::default() }
+        Timeline { file, pid: std::process::id(), tracks: Mutex::default(), call_ends: Mutex::default() }
     }
 
     pub fn path(&self) -> &Path {
@@ -102,7 +104,14 @@ impl Timeline {
 
     pub fn add<'a>(&self, slices: impl IntoIterator<Item = Slice<'a>>) -> io::Result<()> {
         let mut text = Vec::new();
-        for Slice { track, category, name, time, details } in slices {
+        for Slice { track, category, name, mut time, details } in slices {
+            if let (Track::Thread(thread), true) = (track, self.file.simulated) {
+                // Calls take no simulated time, and Perfetto would stack those of one instant, up to a limit.
+                let mut ends = self.call_ends.lock().unwrap_or_else(PoisonError::into_inner);
+                let end = ends.entry(thread).or_default();
+                time = time.start.max(*end)..time.end.max(time.start.max(*end) + 1);
+                *end = time.end;
+            }
             let (pid, tid) = self.numbers(track, &mut text)?;
             let [start, length] = [time.start, time.end.saturating_sub(time.start)].map(|time| time as f64 / 1000.0);
             write!(

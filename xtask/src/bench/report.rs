@@ -25,9 +25,9 @@ pub fn costs(binary: &Path) -> Result<()> {
         command
     };
     // The two take turns, so that other work on the machine disturbs both alike.
-    let overhead = |program: &Path, arguments: &[&str]| {
+    let overhead = |program: &Path, arguments: &[&str], repeats| {
         let mut least = [f64::MAX; 2];
-        for _ in 0..REPEATS {
+        for _ in 0..repeats {
             for (seconds, options) in least.iter_mut().zip([&["--timing"][..], &["--timing", "--report", "r.html"]]) {
                 *seconds = seconds.min(cost(&mut run(options, program, arguments))?.cpu_seconds);
             }
@@ -39,7 +39,7 @@ pub fn costs(binary: &Path) -> Result<()> {
     let mut table =
         Table::new("What --report adds to a timed run", &["program", "CPU seconds without", "with / without"]);
     for source in inputs::workloads(&["core"])? {
-        table.add(&name_of(&source), built(&source).and_then(|program| overhead(&program, &["4"])));
+        table.add(&name_of(&source), built(&source).and_then(|program| overhead(&program, &["4"], REPEATS)));
     }
     table.finish_with_means()?;
 
@@ -47,7 +47,7 @@ pub fn costs(binary: &Path) -> Result<()> {
     let mut table = Table::new("A report of 10,000 launches", &headings);
     let many = built(&root().join("workloads/micro/many_launches.cu"))?;
     for kind in ["repeated", "distinct"] {
-        let row = overhead(&many, &[LAUNCHES, kind]).and_then(|mut row: Vec<f64>| {
+        let row = overhead(&many, &[LAUNCHES, kind], 1).and_then(|mut row: Vec<f64>| {
             let page = folder.path().join("r.html");
             // From the start of the navigation until the page is laid out.
             let opened =

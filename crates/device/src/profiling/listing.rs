@@ -108,8 +108,8 @@ pub(super) fn access(op: Op) -> Option<Access> {
         Op::CopyAsync => Access::AsyncCopy,
         Op::LoadLocal => Access::LocalLoad,
         Op::StoreLocal => Access::LocalStore,
-        Op::LoadShared | Op::LoadMatrix => Access::SharedLoad,
-        Op::StoreShared | Op::StoreMatrix => Access::SharedStore,
+        Op::LoadShared | Op::LoadMatrix | Op::LoadLocked => Access::SharedLoad,
+        Op::StoreShared | Op::StoreMatrix | Op::StoreUnlocked => Access::SharedStore,
         Op::AtomicShared => Access::SharedAtomic,
         _ => return None,
     })

@@ -145,9 +145,9 @@ impl<'a> Probe<'a> {
         Probe { profiler, device, launch, totals: profiler.detail.then(Totals::default), trace }
     }
 
-    /// Whether it must see each instruction of a launch that is not timed.
+    /// Whether it must see each instruction. The launches that a timed run leaves out keep their full speed.
     pub fn observes(&self) -> bool {
-        self.totals.is_some() || self.trace.is_some()
+        self.device.clock().is_none() && (self.totals.is_some() || self.trace.is_some())
     }
 
     /// Completes the record of the launch. A timed one brings its own counts.

@@ -75,7 +75,9 @@ pub(super) fn loads(profile: &Profile, launch: &Launch) -> Vec<Load> {
     let bytes = |sectors: u64| (sectors * SECTOR) as f64;
     let inward = bytes(memory.l2_reads.total()) / f64::from(links.reply_bandwidth);
     let outward = bytes(memory.l2_writes.total() + memory.l2_atomics.total()) / f64::from(links.request_bandwidth);
+    let blocks = launch.grid.into_iter().map(f64::from).product::<f64>();
     let fixed = [
+        ("block dispatch", 100.0 * blocks / f64::from(profile.pipeline.dispatch_rate) / cycles, false),
         ("instruction issue", timing.counts.issued as f64 / partition_cycles, false),
         ("shared memory", timing.counts.wavefronts as f64 / sm_cycles, false),
         ("the L1 cache", bytes(timing.counts.sectors) / L1_WIDTH as f64 / sm_cycles, true),

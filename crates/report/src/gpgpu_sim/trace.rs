@@ -241,3 +241,58 @@ fn write_line(text: &mut Vec<u8>, instruction: &TracedInstruction) -> io::Result
     }
     writeln!(text, " {immediate}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The active lanes' addresses, as Accel-Sim's reader takes them from a line.
+    fn read_addresses(line: &str) -> Vec<u64> {
+        let words: Vec<&str> = line.split(' ').collect();
+        let (lanes, base) =
+            (u32::from_str_radix(words[1], 16).unwrap(), u64::from_str_radix(&words[7][2..], 16).unwrap());
+        let active = (0..32).filter(|lane| lanes >> lane & 1 == 1);
+        let next = |(last, count): &mut (u64, usize), lane: u32| {
+            *last = match words[6] {
+                _ if *count == 0 => base,
+                "1" if lanes >> (lane - 1) & 1 == 1 => {
+                    last.wrapping_add_signed(words[8].parse::<i32>().unwrap().into())
+                }
+                "1" => 0,
+                _ => last.wrapping_add_signed(words[7 + *count].parse().unwrap()),
+            };
+            *count += 1;
+            Some(*last)
+        };
+        active.scan((0, 0), next).collect()
+    }
+
+    #[test]
+    fn long_warps_of_blocks_that_end_in_any_order_keep_their_addresses() {
+        let (path, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(9));
+        TraceFolder::create(path.path()).unwrap();
+        let folder = TraceFolder::join(path.path().into());
+        let (grid, block) = ([4, 1, 1], [40, 1, 1]);
+        let header = TraceHeader { kernel: "k", grid, block, shared_bytes: 0, registers: 8, sm: 70, stream: 0 };
+        let trace = folder.start_kernel(&header).unwrap();
+        let mut blocks: Vec<_> = (0..4).map(|x| trace.start_block([x, 0, 0], x.into())).collect();
+        let mut expected = vec![Vec::new(); 8];
+        for _ in 0..8000 {
+            let lanes = [u32::MAX, 0xff00, 0, random.u32(..)][random.usize(..4)];
+            let (stride, noise) = ([4, -8, 0, 1 << 33][random.usize(..4)], random.u64(..2) * 999);
+            let address = |lane: u32| (1u64 << 44).wrapping_add_signed(stride * i64::from(lane)) + random.u64(..=noise);
+            let addresses: Vec<u64> = (0..lanes.count_ones()).map(address).collect();
+            let (warp, memory) = (random.usize(..8), Some((4, &addresses[..])));
+            let instruction = TracedInstruction { offset: 0, lanes, operands: "0 STG 0", memory, immediate: 0 };
+            trace.add(&mut blocks[warp / 2], warp as u32 % 2, &instruction).unwrap();
+            expected[warp].push(addresses);
+        }
+        assert!(blocks.iter().all(|block| block.warps[0].pieces.len() > 1));
+        random.shuffle(&mut blocks);
+        blocks.into_iter().for_each(|block| trace.end_block(block).unwrap());
+        trace.finish().unwrap();
+        let text = fs::read_to_string(path.path().join("kernel-1.traceg")).unwrap();
+        let lines = text.lines().filter(|line| line.contains("STG"));
+        assert!(lines.map(read_addresses).eq(expected.concat()));
+    }
+}

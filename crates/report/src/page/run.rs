@@ -16,6 +16,9 @@ const ROW_BUDGET: usize = 40_000;
 /// The units that are shown for a launch.
 const LOADS: usize = 7;
 
+/// By id.
+type Listings<'a> = HashMap<u64, &'a Listing>;
+
 #[derive(Serialize)]
 pub struct Run<'a> {
     format: u32,
@@ -119,7 +122,8 @@ impl<'a> Original<'a> {
 impl<'a> Run<'a> {
     pub fn new(statistics: &'a Statistics, title: &'a str) -> Run<'a> {
         let Statistics { profile, launches, .. } = statistics;
-        let mut originals = originals(statistics);
+        let listings: Listings = statistics.listings.iter().map(|listing| (listing.id, listing)).collect();
+        let mut originals = originals(launches, &listings);
         let profiles = keep_within_budget(launches, &mut originals);
         let mut kept: HashMap<&[u64], Vec<(u64, usize)>> = HashMap::new();
         for (index, profile) in profiles.iter().enumerate() {
@@ -128,6 +132,7 @@ impl<'a> Run<'a> {
         kept.values_mut().for_each(|sizes| sizes.sort());
         // Of the launches of the same kernel that were kept, the next larger one.
         let similar = |launch: &Launch| {
+            launch.detail.as_ref().filter(|detail| detail.counts.issued > 0)?;
             let sizes = kept.get(launch.detail.as_ref()?.listings.get(..1)?)?;
             let larger = sizes.partition_point(|&(size, _)| size < launch.warp_instructions);
             sizes.get(larger).or(sizes.last()).map(|&(_, index)| (index, 1))
@@ -142,6 +147,8 @@ impl<'a> Run<'a> {
             columns
                 .profile
                 .push(original.profile.map(|index| (index, is_approximate.into())).or_else(|| similar(launch)));
+            let kernel = launch.detail.as_ref().and_then(|detail| listings.get(detail.listings.first()?));
+            columns.name.push(strings.index(kernel.map_or(&launch.kernel, |listing| &listing.name)));
             columns.add(&Subject::new(profile, launch, &original.work), original, &peaks, &mut strings);
         }
 
@@ -172,10 +179,9 @@ impl<'a> Run<'a> {
     }
 }
 
-fn originals(statistics: &Statistics) -> HashMap<u64, Original<'_>> {
-    let listings: HashMap<u64, &Listing> = statistics.listings.iter().map(|listing| (listing.id, listing)).collect();
+fn originals<'a>(launches: &'a [Launch], listings: &Listings<'a>) -> HashMap<u64, Original<'a>> {
     let mut originals = HashMap::new();
-    for (index, launch) in statistics.launches.iter().enumerate() {
+    for (index, launch) in launches.iter().enumerate() {
         let Some(detail) = launch.detail.as_ref().filter(|detail| !detail.instructions.is_empty()) else { continue };
         let used: Vec<&Listing> = detail.listings.iter().filter_map(|id| listings.get(id).copied()).collect();
         if !used.is_empty() && !originals.contains_key(&detail.signature) {
@@ -239,7 +245,6 @@ impl Columns {
         let Subject { launch, occupancy, .. } = subject;
         let ([gx, gy, gz], [bx, by, bz], limits) = (launch.grid, launch.block, occupancy.limits);
         self.symbol.push(strings.index(&launch.kernel));
-        self.name.push(strings.index(original.listings.first().map_or(&launch.kernel, |listing| &listing.name)));
         self.pid.push(launch.pid);
         self.compiled.push((launch.code == Code::Compiled).into());
         self.shape.push([gx, gy, gz, bx, by, bz, launch.registers, launch.shared_bytes]);

@@ -216,7 +216,7 @@ impl Source<'_> {
             words,
             env: program.env.clone(),
             folder: self.folder.clone(),
-            timing: plan.timing.unwrap_or(true),
+            timing: plan.timing.unwrap_or(!plan.check),
             check: plan.check,
             report: plan.reports,
             timeout: plan.timeout,
