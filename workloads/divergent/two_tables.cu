@@ -1,4 +1,5 @@
-// Walks that hop between two linked tables: each arm of an if/else makes its own dependent loads.
+// Walks that hop between two linked tables: each arm of an if/else ends in a load, whose value is used after
+// the arms have joined.
 #include "../workload.h"
 
 constexpr uint32_t kEntries = 4096;
@@ -6,14 +7,11 @@ constexpr int kBlock = 128;
 
 __host__ __device__ inline uint32_t walk(uint32_t state, const uint32_t* left, const uint16_t* right) {
 #pragma unroll 1
-    for (int step = 0; step < 16; ++step) {
-        if (state & kEntries) {
-            const uint32_t link = left[state % kEntries];
-            state = (state >> 3) + left[(link ^ step) % kEntries] * 3 + left[link / kEntries % kEntries];
-        } else {
-            const uint32_t link = right[state % kEntries];
-            state = state * 9 + (right[(link + step) % kEntries] ^ right[link / 16] << 7);
-        }
+    for (int step = 0; step < 48; ++step) {
+        uint32_t link;
+        if (state & kEntries) link = left[(state * 5 + step) % kEntries];
+        else link = right[(state >> 4 ^ state) % kEntries];
+        state = state * 9 + link;
     }
     return state;
 }

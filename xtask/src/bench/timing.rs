@@ -70,12 +70,12 @@ pub fn policies(binary: &Path) -> Result<()> {
     let programs = inputs::workloads(&["divergent"])?;
     let names: Vec<String> = programs.iter().map(|source| name_of(source)).collect();
     let headings: Vec<&str> = ["policy"].into_iter().chain(names.iter().map(String::as_str)).collect();
-    let mut table = Table::new("Cycles of workloads/divergent on 4 SMs of an H100, from our compiler", &headings);
+    let mut table = Table::new("Cycles of workloads/divergent on 16 SMs of an H100, from our compiler", &headings);
     let statistics = tempfile::NamedTempFile::new()?.into_temp_path();
     let row = |changes: &[&str]| {
         let cycles = |source: &std::path::PathBuf| {
             let options: Vec<&str> =
-                changes.iter().chain(&["core.count=4"]).flat_map(|change| ["--set", change]).collect();
+                changes.iter().chain(&["core.count=16"]).flat_map(|change| ["--set", change]).collect();
             let program = toolkit::build(source, "sm_90", &[])?.program;
             process::output(timed(binary, &options, &statistics, &program).env("CUDA_FORCE_PTX_JIT", "1"))?;
             total(&statistics, "cycles")

@@ -4,6 +4,7 @@ mod graphs;
 mod kernels;
 mod memory;
 mod streams;
+mod timing;
 
 use std::sync::{Arc, Mutex};
 

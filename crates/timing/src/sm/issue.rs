@@ -218,6 +218,7 @@ impl<'a> Sm<'a> {
         let sleep =
             if decoded.effect == Effect::Sleep { clusters.stepper.sleep_nanoseconds(cluster, member) } else { 0 };
         self.warps[warp].trace.clear();
+        self.warps[warp].search = Default::default();
         let nanoseconds = now * 1000 / u64::from(context.setup.profile.core.clock_mhz);
         let (code, Scratch { tally, shapes, .. }) = (context.setup.code, &mut *scratch);
         let first = warp.wrapping_sub(member % SteppedLaunch::GANG);
