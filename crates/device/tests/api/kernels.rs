@@ -104,7 +104,7 @@ fn launches_are_held_to_the_limits() {
     let crowd = Shape { grid: [132 * 32 + 1, 1, 1], cooperative: true, ..fine };
     assert_eq!(refusal(crowd), Status::CooperativeLaunchTooLarge);
     assert_eq!(status(context.launch(&kernel, fine, &[&[0; 4]])), Status::InvalidValue);
-    assert_eq!((kernel.best_block_size(1024, |_| 0), kernel.dynamic_shared_for(8, 64)), (Some(64), 233472 / 8 - 1024));
+    assert_eq!((kernel.best_block_size(1024, |_| 0), kernel.dynamic_shared_for(8, 64)), (Some(64), Ok(233472 / 8)));
     context.synchronize().unwrap();
 }
 

@@ -1,7 +1,6 @@
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-
-use warpsmith_device::{Advice, Fill, Location, MemoryKind, Place, Pool, Status, Transfer};
+use warpsmith_device::{
+    Advice, Fill, Location, MAPPING_GRANULE, MemoryKind, Place, Protection, Status, Transfer, Work,
+};
 
 use crate::{context, status};
 
@@ -43,19 +42,20 @@ fn pitched_fills_and_copies_touch_only_their_rows() {
 
 #[test]
 fn a_stream_ordered_allocation_waits_for_earlier_frees() {
-    let (stream, pool) = (context().create_stream(false), Arc::<Pool>::default());
+    let stream = context().create_stream(false);
+    let pool = stream.context().device().create_pool(u64::MAX);
     for _ in 0..5 {
         stream.free(stream.allocate(&pool, 50 << 30, "large").unwrap()).unwrap();
     }
     stream.synchronize().unwrap();
-    assert_eq!((pool.used.load(Ordering::Relaxed), pool.peak.load(Ordering::Relaxed)), (0, 50 << 30));
+    assert_eq!((pool.used(), pool.peak()), (0, 50 << 30));
 }
 
 #[test]
 fn advice_holds_for_a_range_only_if_it_holds_throughout() {
     let context = context();
     let (device, start) = (context.device(), context.allocate(MemoryKind::Managed, 300, "managed").unwrap());
-    let [host, gpu] = [Location::Host, Location::Device].map(Advice::PrefetchedTo);
+    let [host, gpu] = [Location::Host, Location::Device(0)].map(Advice::PrefetchedTo);
     device.advise(start, 300, host).and(device.advise(start + 100, 100, gpu)).unwrap();
     let found = |offset, size| device.advice(start + offset, size, host).unwrap();
     assert_eq!(
@@ -63,4 +63,36 @@ fn advice_holds_for_a_range_only_if_it_holds_throughout() {
         [Some(host), Some(gpu), None, Some(host)]
     );
     assert_eq!(status(device.advise(start, 301, host)), Status::InvalidValue);
+}
+
+#[test]
+fn a_copy_spans_neighbouring_mappings_of_the_same_memory() {
+    let context = context();
+    let device = context.device();
+    let (physical, start) = (
+        device.create_physical(MAPPING_GRANULE, false).unwrap(),
+        device.reserve_addresses(3 * MAPPING_GRANULE, 0).unwrap(),
+    );
+    let seam = start + MAPPING_GRANULE;
+    let mappings = [start, seam].map(|address| physical.map(address, MAPPING_GRANULE, "mapped").unwrap());
+    assert_eq!(status(context.write(start, &[1])), Status::InvalidValue);
+    mappings.iter().for_each(|mapping| device.protect(mapping, Protection::ReadWrite));
+    context.write(seam - 1, &[7, 8]).unwrap();
+    let mut first = [0];
+    context.read(start, &mut first).unwrap();
+    assert_eq!(first, [8]);
+    assert_eq!(status(context.write(seam + MAPPING_GRANULE - 1, &[7, 8])), Status::InvalidValue);
+}
+
+#[test]
+fn a_copy_made_before_an_export_reaches_the_moved_bytes() {
+    let context = context();
+    let [source, target] = [0; 2].map(|_| context.allocate(MemoryKind::Device, 2, "small").unwrap());
+    let copy = Transfer::new(context.device(), Place::device(target), Place::device(source), [1, 1, 1]).unwrap();
+    context.write(target, &[1, 2]).unwrap();
+    [source, target].into_iter().for_each(|address| _ = context.export(address, |_| {}).unwrap());
+    context.write(source, &[9]).and(context.default_stream().submit(Work::Copy(copy))).unwrap();
+    let mut bytes = [0; 2];
+    context.read(target, &mut bytes).unwrap();
+    assert_eq!(bytes, [9, 2]);
 }
