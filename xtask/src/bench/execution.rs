@@ -16,10 +16,10 @@ const CHECKED_SCALE: &str = "5";
 const REPEATS: usize = 3;
 
 /// What a workload and the statistics say about its fastest run.
-struct Run {
-    kernel_seconds: f64,
+pub struct Run {
+    pub kernel_seconds: f64,
     host_seconds: f64,
-    warp_instructions: f64,
+    pub warp_instructions: f64,
 }
 
 fn under_warpsmith(binary: &Path, compiled: bool) -> Command {
@@ -33,10 +33,10 @@ fn seconds(printed: &str, label: &'static str) -> Result<f64> {
     printed.lines().find_map(|line| line.strip_prefix(label)?.trim().parse().ok()).context(label)
 }
 
-fn run(binary: &Path, program: &Path, compiled: bool, threads: &str) -> Result<Run> {
+pub fn run(binary: &Path, gpu: &str, program: &Path, compiled: bool, threads: &str) -> Result<Run> {
     let statistics = tempfile::NamedTempFile::new()?.into_temp_path();
     let mut command = under_warpsmith(binary, compiled);
-    command.args(["--threads", threads, "--stats"]).arg(&statistics).arg("--").arg(program).arg(SCALE);
+    command.args(["--gpu", gpu, "--threads", threads, "--stats"]).arg(&statistics).arg("--").arg(program).arg(SCALE);
     let (mut kernel_seconds, mut host_seconds) = (f64::MAX, f64::MAX);
     for _ in 0..REPEATS {
         let printed = process::output(&mut command)?;
@@ -62,13 +62,13 @@ pub fn workloads(binary: &Path, group: &str) -> Result<()> {
     let mut table = Table::new(&format!("Execution of workloads/{group} at scale {SCALE}, on one thread"), &headings);
     let row = |source: &Path| {
         let program = toolkit::build(source, "sm_90", &[])?.program;
-        let (theirs, ours) = (run(binary, &program, false, "1")?, run(binary, &program, true, "1")?);
+        let (theirs, ours) = (run(binary, "h100", &program, false, "1")?, run(binary, "h100", &program, true, "1")?);
         let host_seconds = theirs.host_seconds.min(ours.host_seconds);
         Ok(vec![
             theirs.kernel_seconds / host_seconds,
             ours.kernel_seconds / host_seconds,
-            theirs.kernel_seconds / run(binary, &program, false, "2")?.kernel_seconds,
-            ours.kernel_seconds / run(binary, &program, true, "2")?.kernel_seconds,
+            theirs.kernel_seconds / run(binary, "h100", &program, false, "2")?.kernel_seconds,
+            ours.kernel_seconds / run(binary, "h100", &program, true, "2")?.kernel_seconds,
             theirs.warp_instructions / theirs.kernel_seconds / 1e6,
             ours.warp_instructions / theirs.warp_instructions,
         ])

@@ -2,6 +2,7 @@
 
 mod execution;
 mod measure;
+mod older;
 mod openmp;
 mod report;
 mod scaling;
@@ -36,6 +37,10 @@ pub enum Topic {
     Report,
     /// The simulated cycles of OpenMP kernels beside the same ones in CUDA
     Openmp,
+    /// The builder beside ptxas
+    Builder,
+    /// Compiling and running for sm_61
+    Pascal,
 }
 
 pub fn run(binary: &Path, topics: &[Topic], groups: &[String]) -> Result<()> {
@@ -48,6 +53,8 @@ pub fn run(binary: &Path, topics: &[Topic], groups: &[String]) -> Result<()> {
             Topic::Compile => translation::compile(binary, &groups)?,
             Topic::Openmp => openmp::cycles(binary)?,
             Topic::Scaling => scaling::run(binary)?,
+            Topic::Builder => older::builder()?,
+            Topic::Pascal => older::pascal(binary)?,
             Topic::Disasm => translation::disassemble(binary)?,
             Topic::Timing => timing::speed(binary)?,
             Topic::Report => report::costs(binary)?,

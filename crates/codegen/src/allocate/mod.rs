@@ -6,6 +6,7 @@
 //!
 //! The walk keeps to the smallest of the target's occupancy steps that it can, and spills only past the last.
 
+mod banks;
 mod blocks;
 #[cfg(debug_assertions)]
 pub mod check;
@@ -17,6 +18,7 @@ mod spills;
 
 use crate::machine::{BlockId, Class, Function, InstId, Place, Reg, RegisterSet};
 use crate::passes::liveness::{Lifetimes, LiveIn};
+use banks::Banks;
 use hints::Hints;
 use next_use::NextUses;
 use spills::Spills;
@@ -31,6 +33,8 @@ pub struct File {
     pub steps: Vec<RegisterSet>,
     /// Registers that cost a save and a restore, so that others go first.
     pub costly: RegisterSet,
+    /// How many banks to spread an instruction's sources over, or zero.
+    pub banks: u8,
 }
 
 impl File {
@@ -58,6 +62,7 @@ struct Allocator<'a, O> {
     live_in: &'a LiveIn,
     lifetimes: &'a Lifetimes,
     hints: Hints,
+    banks: Banks,
     spills: Spills,
     /// Built at the first eviction.
     next_uses: Option<NextUses>,
@@ -110,6 +115,7 @@ pub fn run<O>(
     let clobbered = function.clobbers.iter().map(|clobbers| clobbers.registers[file.class as usize]);
     let mut allocator = Allocator {
         hints: Hints::new(function, file.class, live_in, lifetimes),
+        banks: Banks::new(function, file.banks),
         call_clobbered: clobbered.fold(RegisterSet::EMPTY, |all, set| all | set),
         function,
         file,
@@ -223,9 +229,11 @@ impl<O> Allocator<'_, O> {
                 return Some(base);
             }
         }
+        let conflicting =
+            if width == 1 { self.banks.conflicting(reg, |other| self.register_of(other)) } else { RegisterSet::EMPTY };
         loop {
             let free = self.in_reach() - self.occupied - barred;
-            let avoided = (self.file.costly - self.used) | self.cooling[0] | self.cooling[1];
+            let avoided = (self.file.costly - self.used) | self.cooling[0] | self.cooling[1] | conflicting;
             let found = self.hints.choose(reg, width, free, avoided, self.used);
             if found.is_some() || (free - self.locked).count() as usize >= width {
                 return found;

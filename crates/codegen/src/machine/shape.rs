@@ -101,18 +101,25 @@ impl<O> Function<O> {
         subtrees
     }
 
-    /// Moves each block that only jumps backwards up to its last predecessor, so that what follows a cycle with
-    /// several entries comes after all of it.
+    /// Moves the ways out of each cycle with several entries behind it, so that what follows it comes after all of it.
     fn close_cycles_early(&self, order: &mut [ir::Block], cfg: &Cfg, loops: &Loops) {
-        let mut positions = vec![0; self.blocks.len()];
+        let (mut positions, mut reaches) = (vec![0; self.blocks.len()], vec![None; self.blocks.len()]);
         order.iter().enumerate().for_each(|(position, &block)| positions[index(block)] = position);
-        order.sort_by_cached_key(|&block| {
-            let own = positions[index(block)];
-            let jumps_back = matches!(self.blocks[index(block)].successors[..], [next] if positions[next] < own);
-            let last = cfg.predecessors(block).iter().max_by_key(|&&from| positions[index(from)]);
-            let after = last.filter(|&&from| jumps_back && loops.innermost(from) == loops.innermost(block));
-            after.map_or((own, false), |&from| (own.min(positions[index(from)]), true))
-        });
+        for &last in cfg.reverse_postorder() {
+            let [first] = self.blocks[index(last)].successors[..] else { continue };
+            let span = positions[first]..positions[index(last)] + 1;
+            if span.is_empty() || loops.is_header(ir::Block::from_u32(first as u32)) {
+                continue;
+            }
+            let mut work = vec![last];
+            while let Some(block) = work.pop() {
+                if span.contains(&positions[index(block)]) && reaches[index(block)].replace(last) != Some(last) {
+                    work.extend(cfg.predecessors(block));
+                }
+            }
+            order[span.clone()].sort_by_key(|&block| reaches[index(block)] != Some(last));
+            span.for_each(|position| positions[index(order[position])] = position);
+        }
     }
 
     fn cfg(&self) -> Cfg {

@@ -17,8 +17,6 @@ pub const RETURN_ADDRESS: u8 = 20;
 /// The pair that an indirect call jumps through: any that holds neither an argument nor the return address.
 pub const CALLED_POINTER: u8 = 2;
 const ARGUMENT_REGISTERS: std::ops::Range<u32> = 4..16;
-/// How much of the reconvergence stack needs no memory. A split takes a token beside that of its join.
-pub const TOKENS_ON_CHIP: usize = 16;
 /// A callee may overwrite B0 to B5.
 pub const SCRATCH_BARRIERS: u16 = 0x3f;
 
@@ -52,6 +50,14 @@ pub fn nameable(count: u32) -> u32 {
 /// Whether a stack of tokens keeps a warp's return addresses, and the places where its threads meet.
 pub fn has_stack(arch: Arch) -> bool {
     arch.encoding() != sass::Encoding::Volta
+}
+
+/// The memory that a warp needs for its tokens, when that many regions nest. A split takes one beside its join's.
+pub fn token_bytes(depth: usize, is_leaf: bool) -> u32 {
+    const ON_CHIP: u32 = 16;
+    const FOR_CALLEES: u32 = 64;
+    let tokens = 2 * depth as u32 + if is_leaf { 0 } else { FOR_CALLEES };
+    if tokens < ON_CHIP { 0 } else { 16 * (tokens + 1) }
 }
 
 /// The general registers that a callee must restore.
@@ -104,8 +110,12 @@ pub fn register_limit(attributes: &ir::Attributes) -> Option<u32> {
 /// The registers of each class, in the order that they are allocated. `limit` counts as a cubin does.
 pub fn files(arch: Arch, is_kernel: bool, limit: u32) -> Vec<File> {
     let limits = arch.limits();
-    let plain =
-        |class, registers| File { class, steps: vec![RegisterSet::range(registers)], costly: RegisterSet::EMPTY };
+    let plain = |class, registers| File {
+        class,
+        steps: vec![RegisterSet::range(registers)],
+        costly: RegisterSet::EMPTY,
+        banks: 0,
+    };
     let counts = OCCUPANCY_STEPS.into_iter().take_while(|&count| count < limit).chain([limit]);
     let stack_pointer = RegisterSet::range(STACK_POINTER.value..STACK_POINTER.value + 1);
     let general = File {
@@ -114,6 +124,7 @@ pub fn files(arch: Arch, is_kernel: bool, limit: u32) -> Vec<File> {
             .map(|count| RegisterSet::range(0..count.min(limits.gprs) - limits.reserved_gprs) - stack_pointer)
             .collect(),
         costly: if is_kernel { RegisterSet::EMPTY } else { preserved(arch) },
+        banks: if arch.encoding() == sass::Encoding::Maxwell { 4 } else { 0 },
     };
     let uniform = (limits.uniform_gprs > 0).then(|| plain(Class::Uniform, 4..UNIFORM_SCRATCH.value));
     [plain(Class::Predicate, 0..limits.predicates)].into_iter().chain(uniform).chain([general]).collect()

@@ -69,8 +69,8 @@ struct Needs {
     resizes: bool,
     /// The words of its own constant bank.
     literals: Vec<u32>,
-    /// Its reconvergence stack may outgrow the chip.
-    deep_stack: bool,
+    /// Memory for the part of its reconvergence stack that does not fit on the chip.
+    token_bytes: u32,
 }
 
 /// One function's code, with the symbols of the IR.
@@ -99,7 +99,9 @@ impl Context<'_> {
         constants::run(&mut function, abi::dedicated_uniforms(arch, is_kernel));
         let convergence =
             if abi::has_stack(arch) { stack::run(&mut function) } else { converge::run(&mut function, is_kernel) };
-        needs.deep_stack = abi::has_stack(arch) && (convergence.depth > abi::TOKENS_ON_CHIP / 2 || !needs.is_leaf());
+        if abi::has_stack(arch) {
+            needs.token_bytes = abi::token_bytes(convergence.depth, needs.is_leaf());
+        }
 
         let too_few = |_| Error::TooFewRegisters { function: declaration.name.clone(), limit };
         let used = self.schedule_and_allocate(&mut function, &abi::files(arch, is_kernel, most)).map_err(too_few)?;

@@ -16,9 +16,8 @@ use crate::{Error, Options, Output};
 /// `EIATTR_RESERVED_SMEM_USED`
 const RESERVED_SHARED_USED: object::Attribute = object::Attribute { id: 0x41, value: object::AttributeValue::None };
 
-/// `EIATTR_CRS_STACK_SIZE`: memory for the tokens that a warp cannot keep on the chip. This is room for 64 more.
+/// `EIATTR_CRS_STACK_SIZE`: memory for the tokens that a warp cannot keep on the chip.
 const STACK_SPILL_SIZE: u8 = 0x1e;
-const STACK_SPILL_BYTES: u32 = 0x410;
 
 /// Below this many IR instructions, starting threads costs more than it saves.
 const WORTH_THREADS: usize = 4000;
@@ -260,8 +259,10 @@ impl<'a> Gatherer<'a> {
         function.relocations.extend(assembled.own_relocations.into_iter().map(to_itself));
         let resizes = object::Attribute { id: resize::ATTRIBUTE, value: object::AttributeValue::None };
         function.attributes.extend(needs.resizes.then_some(resizes));
-        let value = object::AttributeValue::Bytes(STACK_SPILL_BYTES.to_le_bytes().into());
-        function.attributes.extend(needs.deep_stack.then_some(object::Attribute { id: STACK_SPILL_SIZE, value }));
+        let value = object::AttributeValue::Bytes(needs.token_bytes.to_le_bytes().into());
+        function
+            .attributes
+            .extend((needs.token_bytes > 0).then_some(object::Attribute { id: STACK_SPILL_SIZE, value }));
         needs.calls.sort_unstable();
         needs.calls.dedup();
         function.calls = needs.calls.into_iter().map(|callee| self.symbol(ir::Symbol::Function(callee))).collect();

@@ -16,7 +16,7 @@ pub struct Convergence {
 /// `starts_converged` is true for a kernel.
 pub fn run<O: MachineOp>(function: &mut Function<O>, starts_converged: bool) -> Convergence {
     let blocks = 0..function.blocks.len();
-    let analysis = Divergence::new(function);
+    let analysis = Divergence::new(function, false);
     let spinning: Vec<BlockId> = blocks.clone().filter(|&block| analysis.may_spin(block)).collect();
     let scatters = |&block: &BlockId| {
         function.blocks[block].insts.iter().any(|&inst| function.inst(inst).traits.has(Traits::SCATTERS))

@@ -37,6 +37,8 @@ enum Meeting {
 
 pub struct Divergence<'f, O> {
     function: &'f Function<O>,
+    /// A stack has room for any number of regions, but no other way to gather threads for a collective instruction.
+    has_stack: bool,
     values: Vec<u8>,
     /// The loop in which each register is defined.
     home_loop: Vec<Option<u32>>,
@@ -59,10 +61,11 @@ pub struct Divergence<'f, O> {
 }
 
 impl<'f, O> Divergence<'f, O> {
-    pub fn new(function: &'f Function<O>) -> Self {
+    pub fn new(function: &'f Function<O>, has_stack: bool) -> Self {
         let blocks = function.blocks.len();
         let mut analysis = Self {
             function,
+            has_stack,
             values: vec![0; function.register_count()],
             home_loop: vec![None; function.register_count()],
             divergent_loop: vec![false; function.loops.len()],
@@ -206,6 +209,8 @@ impl<'f, O> Divergence<'f, O> {
     fn add_region(&mut self, head: BlockId, join: BlockId) -> Option<Meeting> {
         let blocks = &self.function.blocks;
         let passes_on = matches!(blocks[join].successors[..], [next] if next > join && self.is_join(next));
+        let is_plain = |&inst: &InstId| !self.function.inst(inst).traits.has(Traits::COLLECTIVE | Traits::FENCE);
+        let passes_on = passes_on && (!self.has_stack || blocks[join].insts.iter().all(is_plain));
         if self.function.only_exits(join) || passes_on && blocks[join].insts.len() <= NOT_WORTH_WAITING {
             return None;
         }
@@ -233,7 +238,9 @@ impl<'f, O> Divergence<'f, O> {
             .collect();
 
         let barrier = free.trailing_zeros() as u8;
-        self.busy_barriers[head..join].iter_mut().for_each(|busy| *busy |= 1 << barrier);
+        if !self.has_stack {
+            self.busy_barriers[head..join].iter_mut().for_each(|busy| *busy |= 1 << barrier);
+        }
         let meeting = if escapes.is_empty() { Meeting::Complete } else { Meeting::Partial };
         self.regions.push(Region { head, join, barrier, escapes });
         Some(meeting)

@@ -11,7 +11,7 @@ use crate::machine::{Function, Kind};
 const KINDS: u8 = 3;
 
 pub fn run<O>(function: &mut Function<O>) -> Convergence {
-    let mut regions = Divergence::new(function).regions;
+    let mut regions = Divergence::new(function, true).regions;
     // In the order in which any path pushes them.
     regions.sort_by_key(|region| (region.head, std::cmp::Reverse(region.join)));
     let depth = loop {

@@ -40,14 +40,12 @@ pub const ROWS: &[Row] = &[
     row(ScaledAdd, |f| {
         let [a, b] =
             f.arithmetic("ISCADD", [0x5c18, 0xe0c2, 0x403], ANY_B).plus_one([49, 52, 56], [48, 51, 55], Sum::PlusOne);
-        if f.is_maxwell() && f.sources == Sources::Registers {
-            // With a carry out, `b` goes through another entry of the operand cache.
-            let sets_codes = f.rd().switch(CC[0], ".CC", Flag::SetsCodes);
-            f.ra("a", a);
-            f.carrying("b", f.gpr(B), b, if sets_codes { 124 } else { 123 })
-        } else {
-            f.rd_cc().ra("a", a).rb("b", b)
-        };
+        // ptxas sometimes sets the reuse flag of a third source, which nvdisasm does not show.
+        let has_spare_flag = f.is_maxwell() && f.sources == Sources::Registers;
+        f.when(has_spare_flag, |f| f.exact_only(|f| f.flag(124, "IDLE", Flag::FilledGap)))
+            .rd_cc()
+            .ra("a", a)
+            .rb("b", b);
         f.immediate("shift", [39, 42, 5], 5)
     }),
     row(ScaledAdd, |f| {

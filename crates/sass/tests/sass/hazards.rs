@@ -64,7 +64,7 @@ fn hazards_before_volta() {
         ("SSY 0x20; 1 / LDS R0, [R2]; 2 w0 / SYNC; 5 / MOV R1, R0; 1 ?", ["b0", ""], (1, 3)),
     ];
     maxwell.into_iter().for_each(|(program, choices, hazard)| check(Arch::SM52, program, choices, hazard));
-    check(Arch::SM35, "LDG.E R0, [R2]; 1 / ?; 1 / MOV R1, R0; 1", ["TEXDEPBAR 0x0", "TEXDEPBAR 0x1"], (0, 2));
+    check(Arch::SM35, "LDG.E.CT R0, [R2]; 1 / ?; 1 / MOV R1, R0; 1", ["TEXDEPBAR 0x0", "TEXDEPBAR 0x1"], (0, 2));
 }
 
 #[test]

@@ -63,7 +63,7 @@ impl Machine {
     pub fn suited(&self, mut tests: Vec<Test>) -> Vec<Test> {
         tests.retain(|test| {
             self.sm() >= 70
-                || !["match.", "mma.", "_arms(", "_arm(", "lock_then"].iter().any(|text| test.kernel.ptx.contains(text))
+                || !["match.", "mma.", "_arms(", "_arm(", "lock_th"].iter().any(|text| test.kernel.ptx.contains(text))
         });
         tests
     }

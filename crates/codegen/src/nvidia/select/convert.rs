@@ -59,7 +59,14 @@ impl Selector<'_> {
                 match (from, to.bits(), to.is_signed()) {
                     _ if is_byte => {
                         let clamps = PLAIN.with(int_type(to)).with(sass::Source(wider)).with(Flag::Saturate);
-                        [self.converted(Op::ConvertInt, clamps, low.into(), 8)[0], high]
+                        let mut byte = self.converted(Op::ConvertInt, clamps, low.into(), 8)[0];
+                        // A double's NaN gives the top bit of any width.
+                        if from == FloatFormat::F64 && !to.is_signed() {
+                            let is_nan =
+                                self.compare_floats(ir::FloatCompare::Nan, from, false, &[operands[0]; 2], None);
+                            byte = self.select_word(is_nan, Word::Immediate(0x80), byte);
+                        }
+                        [byte, high]
                     }
                     (FloatFormat::F64, bits @ ..32, true) => [self.sign_extend(low, bits), high],
                     (FloatFormat::F64, ..32, false) => [self.and(low, Word::Immediate(to.max() as u32)), high],

@@ -91,9 +91,20 @@ pub fn low_comparison(i: &Instruction) -> Operand {
     }
 }
 
+/// Before Maxwell, `P2R` and `R2P` find the codes from this bit of the predicates.
+const AMONG_PREDICATES: u32 = 12;
+
+/// The mask of such a move of the codes.
+pub fn among_predicates(i: &Instruction) -> Option<Operand> {
+    let mask = i.sources().get(1).filter(|_| matches!(i.op, Op::PredicatesToRegister | Op::RegisterToPredicates))?;
+    let codes = mask.value >> AMONG_PREDICATES & 0xf;
+    (mask.kind == sass::OperandKind::Immediate && codes != 0).then_some(Operand::immediate(codes))
+}
+
 fn read_by(i: &Instruction) -> Codes {
     use Code::*;
     match i.op {
+        Op::PredicatesToRegister if among_predicates(i).is_some() => Codes::of(&[Zero, Sign, Carry, Overflow]),
         _ if !i.has(Flag::ReadsCodes) => Codes::default(),
         Op::IntCompare | Op::IntSet => Codes::among(low_comparison(i)),
         Op::IntAdd3 => Codes::of(&[Carry, Overflow]),
@@ -123,7 +134,9 @@ pub fn needed(section: &Placed) -> Vec<Codes> {
                 exposed.0 |= live.0;
                 live = exposed;
             }
-            if i.has(Flag::SetsCodes) {
+            if i.op == Op::RegisterToPredicates && among_predicates(i).is_some() {
+                needed[index] = live.closed();
+            } else if i.has(Flag::SetsCodes) {
                 needed[index] = live.closed();
                 // The upper part of a wider operation is zero only if the lower was.
                 let handed_on = if i.has(Flag::ReadsCodes) { needed[index].0 & Codes::of(&[Code::Zero]).0 } else { 0 };
@@ -178,7 +191,9 @@ impl Lowering<'_> {
     /// `P2R` and `R2P` on the codes.
     pub(super) fn move_codes(&mut self, i: &Instruction) {
         let [z, s, c, o] = [Code::Zero, Code::Sign, Code::Carry, Code::Overflow].map(Code::condition);
-        let ([a, mask], shift) = (self.sources([i.sources()[0], i.sources()[1]]), 8 * i.get::<sass::Part>() as u32);
+        let own = (i.sources()[1], 8 * i.get::<sass::Part>() as u32);
+        let (mask, shift) = among_predicates(i).map_or(own, |mask| (mask, AMONG_PREDICATES));
+        let [a, mask] = self.sources([i.sources()[0], mask]);
         if i.op == Op::PredicatesToRegister {
             let d = self.result(i.operands[0]);
             return compute!(self, rare d = |a, mask; z, s, c, o| {

@@ -45,6 +45,13 @@ impl Lowering<'_> {
             Op::IntAdd3 => return self.older_add3(i),
             Op::ShortMulAdd => return self.multiply_halves(i),
             Op::IntMinMax if !i.has(WordOfMany::Only) => return self.wide_min_max(i),
+            Op::RegisterToPredicates | Op::PredicatesToRegister if codes::among_predicates(i).is_some() => {
+                self.effect(index, i)?;
+                let mut rest = *i;
+                rest.operands[i.op.definitions()] = d;
+                self.move_codes(&rest);
+                return Ok(());
+            }
             Op::RegisterToPredicates if i.has(Flag::SetsCodes) => {
                 self.move_codes(i);
                 return Ok(());
