@@ -17,7 +17,7 @@ impl Selector<'_> {
         match op {
             Ir::FloatToFloat { from, mode } => self.change_format(operands[0], from, mode),
             Ir::PackFloats { mode, finite } => {
-                let [high, low] = [0, 1].map(|index| self.float_source(operands[index], FloatFormat::F32));
+                let [high, low] = [0, 1].map(|index| self.word(operands[index]).into());
                 [self.pack_floats(high, low, mode, finite), Word::ZERO]
             }
             Ir::UnpackFloats { from, clamp } => {
@@ -129,7 +129,9 @@ impl Selector<'_> {
             (BF16, F32) => [self.shift_left(source.word, Word::Immediate(16)), Word::ZERO],
             (TF32, F32) => self.pair(value),
             (F32, F16 | BF16 | TF32) if can_pack => {
-                [self.pack_floats(Word::ZERO.into(), source, mode, false), Word::ZERO]
+                // `F2FP` takes no signs.
+                let plain = if mode.ftz { source } else { self.word(value).into() };
+                [self.pack_floats(Word::ZERO.into(), plain, mode, false), Word::ZERO]
             }
             _ => {
                 let rounding = rounded(if to.bits() > from.bits() { Rounding::Nearest } else { mode.rounding });
