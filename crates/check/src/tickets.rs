@@ -63,9 +63,9 @@ pub(crate) struct SharedTickets {
 }
 
 impl SharedTickets {
-    /// Begins a team whose tickets have this `size`.
+    /// Begins a team whose tickets have this `size`. The value before its first is no earlier team's.
     pub fn begin(&mut self, size: u32) {
-        (self.start, self.next, self.size) = (self.next.max(size), self.next.max(size), size);
+        (self.start, self.next, self.size) = (self.next + size, self.next + size, size);
         self.records.clear();
     }
 

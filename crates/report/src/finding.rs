@@ -60,10 +60,11 @@ impl Finding {
                 && (a.line.is_some() || (a.offset, &a.function) == (b.offset, &b.function))
         };
         let covers = |a: &Finding, b: &Finding| a.sites.iter().all(|a| b.sites.iter().any(|b| same_place(a, b)));
+        // Without lines, the address in the message is what shows the copies in an unrolled loop to be one.
+        let has_lines = self.sites.iter().any(|site| site.line.is_some());
         (self.kind, &self.kernel) == (other.kind, &other.kernel)
-            && (!self.sites.is_empty() || self.message == other.message)
-            && covers(self, other)
-            && covers(other, self)
+            && (!has_lines && self.message == other.message
+                || !self.sites.is_empty() && covers(self, other) && covers(other, self))
     }
 }
 

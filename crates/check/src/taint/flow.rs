@@ -113,7 +113,7 @@ impl Sources<'_> {
                 let table = i.operands[5 + usize::from(result.slot)].value;
                 each(|lane| logic(table, values.map(|row| row[lane]), bad.map(|row| row[lane])))
             }
-            Op::FunnelShift if bits(2) == [0; LANES] => self.shifted(),
+            Op::FunnelShift if bits(2) == [0; LANES] => return (self.shifted(), self.values(2).iter().any(|count| count % 8 != 0)),
             Op::ExtendBits if bits(2) == [0; LANES] => {
                 let (a, width, signed) = (bits(1), self.values(2), i.get::<IntType>().is_signed());
                 each(|lane| int::extend_low_bits(a[lane], width[lane], signed, i.has(Flag::Wrap)))
@@ -199,7 +199,7 @@ impl Sources<'_> {
         if first.is_hardwired() || second.is_hardwired() {
             return if addend.is_negated() || self.i.has(Flag::Extended) { (self.any(), true) } else { (c, false) };
         } else if addend.is_hardwired() && second.kind == OperandKind::Immediate && second.value.is_power_of_two() {
-            return (a.map(|bits| bits.wrapping_mul(second.value)), false);
+            return (a.map(|bits| bits.wrapping_mul(second.value)), second.value.ilog2() % 8 != 0);
         }
         let product = |bad: u32, factor: u32| bad.unbounded_shl(factor.trailing_zeros());
         let spoilt = |lane: usize| {

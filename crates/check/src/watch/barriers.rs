@@ -10,6 +10,7 @@ use sass::{BarrierMode, Operand, OperandKind};
 use super::{Turn, Watch};
 use crate::clock::Clock;
 use crate::findings::Thread;
+use crate::plan::Role;
 use crate::{LANES, Row, lanes_equal};
 
 const BARRIERS: usize = 16;
@@ -114,13 +115,16 @@ impl Watch<'_> {
 
     pub(super) fn arrive_in_warp(&mut self, turn: Turn<'_>) {
         let (issue, i) = (turn.issue, &turn.step.instruction);
+        let mut next = self.inspection.plan.steps[turn.index as usize + 1..].iter().take(3).map(|step| step.role);
+        let leads_to_barrier = next.find(|&role| role != Role::None) == Some(Role::Barrier);
+        let kind = if leads_to_barrier { FindingKind::Barrier } else { FindingKind::SyncMask };
         for (mask, lanes) in by_mask(issue.words(i.operands[0], 0), issue.active_lanes() & issue.truths(i.operands[1]))
         {
             let present = lanes | issue.lanes_waiting_for(mask);
             self.await_lanes(
                 turn,
                 mask & issue.live_lanes() & !(present | issue.active_lanes()),
-                FindingKind::SyncMask,
+                kind,
             );
             self.meet(turn, present);
         }

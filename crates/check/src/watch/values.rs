@@ -47,9 +47,10 @@ fn bits_of(bytes: u16) -> u32 {
     u32::from_le_bytes([0, 1, 2, 3].map(|byte| if bytes >> byte & 1 != 0 { 0xff } else { 0 }))
 }
 
-/// The bytes all of whose bits are set. One with a good bit counts as written, as when a bit-field is.
-fn bytes_of(bits: u32) -> u16 {
-    (0..4).fold(0, |bytes, byte| bytes | u16::from(bits.to_le_bytes()[byte] == 0xff) << byte)
+/// The bad bytes of a lane's register. Unless it is computed, one good bit makes a byte good, as when a bit-field is set.
+fn bytes_of(taint: &Taint, lane: usize) -> u16 {
+    let is_bad = |bits: u8| bits == 0xff || bits != 0 && taint.blame.computed;
+    (0..4).fold(0, |bytes, byte| bytes | u16::from(is_bad(taint.bits[lane].to_le_bytes()[byte])) << byte)
 }
 
 impl Watch<'_> {
@@ -176,7 +177,7 @@ impl Watch<'_> {
         let whole = (u32::MAX >> (32 - places.size)) as u16;
         for lane in Bits(places.lanes) {
             let bad =
-                |(register, taint): &(sass::Access, Taint)| bytes_of(taint.bits[lane]) << (4 * register.word) & whole;
+                |(register, taint): &(sass::Access, Taint)| bytes_of(taint, lane) << (4 * register.word) & whole;
             let all = stored.iter().fold(0, |all, word| all | bad(word));
             for word in stored.iter().filter(|word| bad(word) != 0) {
                 let blame = &word.1.blame;
