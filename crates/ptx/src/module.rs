@@ -99,6 +99,8 @@ impl<'a> Parser<'a> {
                 (_, Some(sm)) => *target = Target { sm, specific: name.ends_with(['a', 'f']), ..*target },
                 ("debug", _) => target.debug = true,
                 ("texmode_unified", _) => {}
+                // Old compilers wrote it whether or not there was anything to map.
+                ("map_f64_to_f32", _) if !self.cursor.rest().contains(".f64") => {}
                 _ => fail!(at, "the target `{name}` is not supported"),
             }
             if !self.cursor.eat(b',') {

@@ -113,7 +113,9 @@ impl Sources<'_> {
                 let table = i.operands[5 + usize::from(result.slot)].value;
                 each(|lane| logic(table, values.map(|row| row[lane]), bad.map(|row| row[lane])))
             }
-            Op::FunnelShift if bits(2) == [0; LANES] => return (self.shifted(), self.values(2).iter().any(|count| count % 8 != 0)),
+            Op::FunnelShift if bits(2) == [0; LANES] => {
+                return (self.shifted(), self.values(2).iter().any(|count| count % 8 != 0));
+            }
             Op::ExtendBits if bits(2) == [0; LANES] => {
                 let (a, width, signed) = (bits(1), self.values(2), i.get::<IntType>().is_signed());
                 each(|lane| int::extend_low_bits(a[lane], width[lane], signed, i.has(Flag::Wrap)))

@@ -121,11 +121,7 @@ impl Watch<'_> {
         for (mask, lanes) in by_mask(issue.words(i.operands[0], 0), issue.active_lanes() & issue.truths(i.operands[1]))
         {
             let present = lanes | issue.lanes_waiting_for(mask);
-            self.await_lanes(
-                turn,
-                mask & issue.live_lanes() & !(present | issue.active_lanes()),
-                kind,
-            );
+            self.await_lanes(turn, mask & issue.live_lanes() & !(present | issue.active_lanes()), kind);
             self.meet(turn, present);
         }
     }

@@ -237,11 +237,14 @@ impl Watcher for Watch<'_> {
         }
         self.shared_tickets.begin(self.ticket_size);
         self.global_tickets.begin(&self.inspection.ledger, self.ticket_size);
-        (self.shared.written_from, self.shared.surveyed, self.shared.is_whole) = (self.shared_tickets.start - 1, 0, false);
+        (self.shared.written_from, self.shared.surveyed, self.shared.is_whole) =
+            (self.shared_tickets.start - 1, 0, false);
         // The driver's part, before or after the kernel's own, is as the driver has set it up.
         let Range { start, end } = self.shared.bounds;
         let own_end = launch.reserved_shared_bytes + launch.static_shared_bytes + launch.dynamic_shared_bytes;
-        for (member, part) in (0..members).flat_map(|member| [(member, start..launch.reserved_shared_bytes), (member, own_end..end)]) {
+        for (member, part) in
+            (0..members).flat_map(|member| [(member, start..launch.reserved_shared_bytes), (member, own_end..end)])
+        {
             let bytes = member * stride + part.start as usize..member * stride + part.end as usize;
             if !bytes.is_empty() {
                 self.shared.cells.set_writes(bytes, self.shared.written_from);

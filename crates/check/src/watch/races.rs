@@ -182,6 +182,10 @@ impl<'a> Watch<'a> {
         let both_strong = step.reach.zip(request.reach).is_some_and(|(theirs, own)| {
             is_shared || theirs.min(own) == Reach::Gpu || thread.block == self.order.thread(warp).block
         });
+        // Before Volta, the lanes of a warp run each instruction together.
+        let in_step = self.inspection.launch.program.arch().sm < 70
+            && thread.in_lane(0) == self.order.thread(warp)
+            && (record.index != request.turn.index || !batch.writes);
         let is_unsettled = cell & self.flag(places.space) != 0;
         let (is_ordered, in_flight) = match step.role {
             Role::Arrive => (batch.writes, false),
@@ -189,6 +193,7 @@ impl<'a> Watch<'a> {
             _ if record.channel > 0 => {
                 (self.order.copy_precedes(thread.block, usize::from(record.channel) - 1, record.time, warp), true)
             }
+            _ if in_step => (true, false),
             _ => (self.order.precedes(thread, record.time, warp, lane), false),
         };
         if both_strong || is_ordered {

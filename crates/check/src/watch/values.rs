@@ -176,8 +176,7 @@ impl Watch<'_> {
     pub(super) fn store_flaws(&mut self, turn: Turn<'_>, places: &Places, stored: &Stored) {
         let whole = (u32::MAX >> (32 - places.size)) as u16;
         for lane in Bits(places.lanes) {
-            let bad =
-                |(register, taint): &(sass::Access, Taint)| bytes_of(taint, lane) << (4 * register.word) & whole;
+            let bad = |(register, taint): &(sass::Access, Taint)| bytes_of(taint, lane) << (4 * register.word) & whole;
             let all = stored.iter().fold(0, |all, word| all | bad(word));
             for word in stored.iter().filter(|word| bad(word) != 0) {
                 let blame = &word.1.blame;

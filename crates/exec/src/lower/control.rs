@@ -15,7 +15,7 @@ const BARRIERS: u32 = 16;
 /// `MACTIVE`.
 const ACTIVE_LANES: Operand = Operand::barrier(26);
 /// How far a collective's end can be from its start.
-const LONGEST_COLLECTIVE: usize = 8;
+const LONGEST_COLLECTIVE: usize = 24;
 
 /// Whether an instruction's result depends on the registers of other lanes.
 fn exchanges(instruction: &Instruction) -> bool {

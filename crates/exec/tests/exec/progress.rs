@@ -136,3 +136,21 @@ fn a_block_that_waits_for_its_own_shared_memory_in_vain_is_a_deadlock() {
         "{fault}"
     );
 }
+
+#[test]
+fn a_lock_whose_spin_loop_never_yields_to_its_holder_is_a_deadlock() {
+    // An H100 hangs here too: the winner waits at the BSYNC for lanes that wait for it.
+    let body = "
+        STS [RZ], RZ
+        MOV R7, 0x1
+        BSSY B0, .L1
+        .L0:
+        ATOMS.CAS R8, [RZ], R6, R7
+        ISETP.NE.AND P0, PT, R8, RZ, PT
+        @P0 BRA .L0
+        BSYNC B0
+        .L1:
+        STS [RZ], RZ
+        EXIT";
+    assert!(matches!(Kernel::new(1, 32, body).run(1).unwrap_err().kind, FaultKind::Deadlock(_)));
+}
