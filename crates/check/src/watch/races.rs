@@ -183,7 +183,7 @@ impl<'a> Watch<'a> {
             is_shared || theirs.min(own) == Reach::Gpu || thread.block == self.order.thread(warp).block
         });
         // Before Volta, the lanes of a warp run each instruction together.
-        let in_step = self.inspection.launch.program.arch().sm < 70
+        let in_step = self.inspection.launch.program.arch() < sass::Arch::SM70
             && thread.in_lane(0) == self.order.thread(warp)
             && (record.index != request.turn.index || !batch.writes);
         let is_unsettled = cell & self.flag(places.space) != 0;
