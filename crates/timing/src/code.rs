@@ -59,12 +59,14 @@ pub(crate) enum Queue {
     Constant,
     /// The units whose latency varies with the instruction, and not with memory.
     Arithmetic,
+    /// Global and local loads on Maxwell, whose code waits only for the last of several.
+    Loads,
     Copies,
     Bulk,
 }
 
 impl Queue {
-    pub const COUNT: usize = 6;
+    pub const COUNT: usize = 7;
 }
 
 /// What an instruction does when it issues, besides taking its pipe.
@@ -405,6 +407,7 @@ fn atomic_kind(i: &Instruction) -> memory::Kind {
 fn queue(i: &Instruction, timing: &sass::Timing) -> Queue {
     match timing.queue {
         _ if matches!(i.op, Op::CopyAsync | Op::CommitCopies | Op::CopyArrive) => Queue::Copies,
+        Some(sass::Queue::OrderedGlobal) if timing.writes_late && i.op.definitions() > 0 => Queue::Loads,
         Some(sass::Queue::Shared) => Queue::Shared,
         Some(sass::Queue::Constant) => Queue::Constant,
         Some(sass::Queue::Bulk) => Queue::Bulk,

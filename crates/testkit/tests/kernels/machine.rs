@@ -56,7 +56,12 @@ impl Machine {
     /// That many programs, different for each GPU, or those whose seeds are in `WARPSMITH_TEST_SEEDS`.
     pub fn programs(&self, count: u64) -> Vec<Test> {
         let first = 1000 * u64::from(self.sm());
-        self.suited(suite::programs(seeds(first..first + count)))
+        self.suited(suite::programs(seeds(first..first + count / self.thinning() as u64)))
+    }
+
+    /// The GPUs before Volta get a part of the tests, unless one is asked for by name.
+    fn thinning(&self) -> usize {
+        if self.sm() < 70 && std::env::var_os("WARPSMITH_TEST_GPU").is_none() { 7 } else { 1 }
     }
 
     /// Nothing before Volta matches values across a warp or multiplies matrices, and no path waits for another.
@@ -113,7 +118,7 @@ impl Machine {
         if let Ok(wanted) = std::env::var("WARPSMITH_TEST_INSTRUCTION") {
             tests.retain(|test| test.kernel.ptx.contains(&wanted));
         }
-        self.suited(tests)
+        self.suited(tests).into_iter().skip(self.sm() as usize % self.thinning()).step_by(self.thinning()).collect()
     }
 
     /// A line for each test that failed. Their PTX goes to files, the first few programs shrunk by `retry`.

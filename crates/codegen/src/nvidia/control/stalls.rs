@@ -86,7 +86,9 @@ pub fn run(target: &Target, lines: &mut [Line], facts: &Facts) {
                 lines[at].instruction.guard == Operand::PT,
             );
         }
-        pipe_free[timing.pipe as usize] = issue + u32::from(timing.issue_interval);
+        // Before Volta a slow unit has a queue, so the warp need not wait for it.
+        let interval = if encoding == Encoding::Volta { timing.issue_interval } else { timing.issue_interval.min(2) };
+        pipe_free[timing.pipe as usize] = issue + u32::from(interval);
         earliest = (issue + u32::from(timing.minimum_stall)).max(if jumps { all_settled } else { 0 });
         previous_issue = issue;
     }

@@ -26,7 +26,7 @@ impl Expander<'_> {
     pub(super) fn respell(&mut self, mut instruction: Instruction, mark: &mut Mark) -> Instruction {
         let [d, a, b, c, e, f, ..] = instruction.operands;
         let respelt = match instruction.op {
-            Op::Move => instruction,
+            Op::Move if a.kind == OperandKind::Immediate => return instruction.with(Flag::Alternate),
             Op::IntAdd3
                 if !self.target.has(Op::IntAdd3)
                     || f == Operand::RZ && instruction.modifiers == sass::Modifiers::NONE =>
@@ -48,8 +48,7 @@ impl Expander<'_> {
             }
             _ => return instruction,
         };
-        let is_relocated = respelt.op == Op::Move && a.kind == OperandKind::Immediate && *mark != Mark::None;
-        if is_relocated { respelt.with(Flag::Alternate) } else { self.target.fit(respelt).unwrap_or(respelt) }
+        self.target.fit(respelt).unwrap_or(respelt)
     }
 
     /// The only function without gates that comes here is a choice of the first two by the third.

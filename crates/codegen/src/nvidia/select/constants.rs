@@ -21,12 +21,14 @@ pub struct RecentConstants {
     /// Before Volta: the carry that the condition codes hold, and the latest generic address with its predicate.
     pub carry: Option<(ir::Value, Reg)>,
     pub outside: Option<([Word; 2], Word)>,
+    /// And the latest absolute value that a product has needed.
+    pub absolute: Option<(super::Source, [Word; 2])>,
 }
 
 impl RecentConstants {
     pub fn clear(&mut self) {
         self.held.clear();
-        (self.carry, self.outside) = (None, None);
+        (self.carry, self.outside, self.absolute) = (None, None, None);
     }
 
     pub fn forget_uniform(&mut self) {

@@ -134,19 +134,27 @@ impl Selector<'_> {
             Encoding::Maxwell => TextureLayout::Joined,
             _ => TextureLayout::Packed,
         };
+        // Before Volta, a handle that is a parameter can be named in its bank.
+        let named = if let (Word::Driver(offset), true) = (handle, self.is_older) {
+            Some(Operand::constant(0, offset))
+        } else {
+            None
+        };
+        let held = &[handle][..usize::from(named.is_none())];
         if self.has_uniform_handles() {
             uniform = self.uniform_tuple(&[handle, Word::ZERO]);
         } else if layout == TextureLayout::Packed && op != Op::TextureGradient {
-            let all = [&[handle], &arguments[0][..], &arguments[1]].concat();
+            let all = [held, &arguments[0][..], &arguments[1]].concat();
             arguments = <[_; 2]>::from(all.split_at(all.len().min(4))).map(Words::from_slice);
         } else {
-            arguments[usize::from(!matches!(op, Op::TextureGradient | Op::TextureInfo))].insert(0, handle);
+            arguments[usize::from(!matches!(op, Op::TextureGradient | Op::TextureInfo))].insert_from_slice(0, held);
         }
         let [a, b] = arguments.map(|words| self.held_words(&words));
         let (channels, resident) =
             (self.new_tuple(mask.count_ones() as usize), self.new_registers::<1>(Class::Predicate));
         let (low, high) = channels.split_at(channels.len().min(if self.is_older { 4 } else { 2 }));
-        let handle = if uniform.is_empty() { Operand::RZ.into() } else { Arg::Held(&uniform, Operand::URZ) };
+        let handle =
+            if uniform.is_empty() { named.unwrap_or(Operand::RZ).into() } else { Arg::Held(&uniform, Operand::URZ) };
         let test = if op == Op::TextureInfo || self.is_older { Operand::PT.into() } else { Arg::Out(&resident) };
         self.emit(
             op,

@@ -12,7 +12,10 @@ impl Selector<'_> {
     /// Leaves the sources of a product, and of what is added to it, only the signs that the instruction has room for.
     pub fn settle_signs(&mut self, format: FloatFormat, sources: &mut [Source]) {
         for source in sources.iter_mut().filter(|source| source.absolute) {
-            let size = self.float_add(FloatMode::nearest(format), minus_zero(), Source { negated: false, ..*source });
+            let absolute = Source { negated: false, ..*source };
+            let known = self.recent.absolute.filter(|&(known, _)| known == absolute).map(|(_, size)| size);
+            let size = known.unwrap_or_else(|| self.float_add(FloatMode::nearest(format), minus_zero(), absolute));
+            self.recent.absolute = Some((absolute, size));
             let size: Source = if format == FloatFormat::F64 { size.into() } else { size[0].into() };
             *source = Source { negated: source.negated, ..size };
         }
