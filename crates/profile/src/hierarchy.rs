@@ -55,8 +55,9 @@ section! {
     /// Into one port, which this many SMs share.
     reply_bandwidth = 64, 1..=4096;
     cores_per_port = 1, 1..=1024;
-    /// Reads of one line by SMs in a group of this many become one, if they are this close in time.
+    /// Reads of one line by SMs in a group of this many become one, up to a limit, if they are this close in time.
     merge_group = 16, 1..=1024;
+    merge_limit = 4, 1..=1024;
     merge_window = 0, 0..=10_000;
     /// What going to the L2's other partition and back adds.
     far_latency = 200, 0..=10_000;
@@ -106,6 +107,8 @@ section! {
     activate_ns = 28, 0..=100_000;
     /// From opening one row of a bank to opening the next.
     row_cycle_ns = 45, 0..=100_000;
+    /// The rows that a channel can open in a microsecond.
+    activation_rate = 250, 1..=100_000;
     /// Lines that are written in one go, and what turning the bus round for them and back costs.
     write_batch = 32, 1..=4096;
     turnaround_ns = 30, 0..=100_000;

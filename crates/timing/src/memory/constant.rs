@@ -16,6 +16,8 @@ pub struct Constants {
     levels: [Cache; 2],
     /// What the first use of a line costs besides, which is nothing unless the L2 has been emptied.
     cold: u64,
+    /// A bit for each bank that has been used.
+    banks: u64,
     /// Lines keep their time of arrival from the start of the launch.
     start: u64,
     /// When the next indexed load can begin.
@@ -28,12 +30,12 @@ impl Constants {
         let levels = [(costs.size, LINES[0]), (costs.second_size, LINES[1])]
             .map(|(size, line)| Cache::new(u64::from(size) / line));
         let dram = u64::from(profile.dram.latency_ns) * u64::from(profile.core.clock_mhz) / 1000;
-        Self { costs, levels, cold: if profile.l2.flush { dram } else { 0 }, start: 0, free: 0 }
+        Self { costs, levels, cold: if profile.l2.flush { dram } else { 0 }, banks: 1, start: 0, free: 0 }
     }
 
     pub fn start_launch(&mut self, now: u64) {
         self.levels.iter_mut().for_each(Cache::clear);
-        self.start = now;
+        (self.banks, self.start) = (1, now);
     }
 
     /// When the word at `address` is there.
@@ -50,7 +52,11 @@ impl Constants {
             let since_start = |time: u64| time.saturating_sub(self.start) as u32;
             let mut time = now + u64::from(self.costs.miss);
             if outer.valid == 0 {
-                time = now + u64::from(miss) + self.cold;
+                // A bank's first use has to find out where the bank is.
+                let bank = 1 << (address / BANK % 64);
+                let trips = 1 + u64::from(self.banks & bank == 0);
+                self.banks |= bank;
+                time = now + trips * (u64::from(miss) + self.cold);
                 (outer.valid, outer.arrival) = (1, since_start(time));
             }
             time = time.max(self.start + u64::from(outer.arrival));

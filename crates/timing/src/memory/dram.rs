@@ -4,17 +4,20 @@ use profile::Profile;
 use report::MemoryTotals;
 
 use super::SECTOR;
+use super::cache::Line;
 use super::footprint::count_sectors;
 use super::resource::{Cost, Queue, Spread, scatter};
 
-/// Consecutive stretches of this many bytes go to different channels.
+/// Consecutive stretches of this many bytes go to channels at random.
 const STRIPE: u64 = 512;
 
 #[derive(Clone, Copy, Default)]
 struct Channel {
     bus: Queue,
-    /// Lines written since the bus last turned round, and whether any was read in that time.
+    openings: Queue,
+    /// The lines that wait to be written and their sectors, and whether any line has been read meanwhile.
     writes: u32,
+    written_sectors: u32,
     was_read: bool,
 }
 
@@ -35,12 +38,13 @@ pub struct Dram {
     channels: Vec<Channel>,
     banks: Vec<Bank>,
     banks_per_channel: u64,
-    spread: Spread,
+    /// The stripes in one row of every channel.
     stripes_per_row: Spread,
     /// For each mask of sectors, the mask of the whole atoms that hold them.
     atoms: [u8; 16],
     sector_cost: Cost,
     turnaround: Cost,
+    opening_cost: Cost,
     refresh: u64,
     refresh_interval: u64,
     write_batch: u32,
@@ -66,13 +70,13 @@ impl Dram {
             channels: vec![Channel::default(); dram.channels as usize],
             banks: (0..u64::from(dram.channels * dram.banks)).map(bank).collect(),
             banks_per_channel: dram.banks.into(),
-            spread: Spread::new(dram.channels.into()),
-            stripes_per_row: Spread::new(u64::from(dram.row) / STRIPE),
+            stripes_per_row: Spread::new(u64::from(dram.row * dram.channels) / STRIPE),
             atoms: std::array::from_fn(|mask| atoms.clone().filter(|atom| atom & mask as u8 != 0).sum()),
             sector_cost: Cost::per_sector(usable / f64::from(dram.channels)),
             turnaround: Cost::cycles(cycles(dram.turnaround_ns)),
             refresh: cycles(dram.refresh_ns) as u64,
             refresh_interval,
+            opening_cost: Cost::cycles(cycles(1000) / f64::from(dram.activation_rate)),
             write_batch: dram.write_batch,
             latency: cycles(dram.latency_ns) as u64,
             activate: cycles(dram.activate_ns) as u64,
@@ -93,28 +97,37 @@ impl Dram {
         self.access(now, address, sectors, false, totals)
     }
 
-    /// Gives the cycle in which the sectors have been taken.
+    /// Writes back a line that is evicted, and gives the cycle in which it has been taken. The rest of a sector that is
+    /// only partly there has to be read first.
     #[inline]
-    pub fn write(&mut self, now: u64, address: u64, sectors: u8, totals: &mut MemoryTotals) -> u64 {
-        totals.dram_write_bytes += u64::from(count_sectors(sectors)) * SECTOR;
-        self.access(now, address, sectors, true, totals)
+    pub fn write(&mut self, now: u64, line: Line, totals: &mut MemoryTotals) -> u64 {
+        if line.dirty & !line.valid != 0 {
+            self.read(now, line.address(), line.dirty & !line.valid, totals);
+        }
+        totals.dram_write_bytes += u64::from(count_sectors(line.dirty)) * SECTOR;
+        self.access(now, line.address(), line.dirty, true, totals)
     }
 
     #[inline]
     fn access(&mut self, now: u64, address: u64, sectors: u8, writes: bool, totals: &mut MemoryTotals) -> u64 {
-        let (stripe, index) = self.spread.of(address / STRIPE);
-        let channel = &mut self.channels[index];
-        channel.was_read |= !writes;
-        channel.writes += u32::from(writes);
-        if channel.writes == self.write_batch {
-            channel.writes = 0;
-            if std::mem::take(&mut channel.was_read) {
-                channel.bus.take(now, self.turnaround);
+        let index = scatter(address / STRIPE, self.channels.len() as u64) as usize;
+        let (count, channel) = (count_sectors(self.whole_atoms(sectors)), &mut self.channels[index]);
+        let turn = if writes {
+            (channel.writes, channel.written_sectors) = (channel.writes + 1, channel.written_sectors + count);
+            if channel.writes == self.write_batch {
+                channel.bus.take(now, self.turnaround.times(std::mem::take(&mut channel.was_read).into()));
+                channel.bus.take(now, self.sector_cost.times(channel.written_sectors));
+                (channel.writes, channel.written_sectors) = (0, 0);
             }
-        }
-        let mut turn = channel.bus.take(now, self.sector_cost.times(count_sectors(self.atoms[usize::from(sectors)])));
+            // Only a backlog of more than a batch holds the writer up.
+            let batch = self.sector_cost.times(4 * self.write_batch).whole_cycles();
+            channel.bus.free().saturating_sub(batch)
+        } else {
+            channel.was_read = true;
+            channel.bus.take(now, self.sector_cost.times(count))
+        };
 
-        let row = self.stripes_per_row.of(stripe).0 + 1;
+        let row = self.stripes_per_row.of(address / STRIPE).0 + 1;
         let bank = index as u64 * self.banks_per_channel + scatter(row << 10 | index as u64, self.banks_per_channel);
         let bank = &mut self.banks[bank as usize];
         let due = bank.refreshed + self.refresh_interval - self.refresh;
@@ -131,10 +144,10 @@ impl Dram {
         } else {
             totals.row_misses += 1;
             (bank.rows, bank.earlier_until) = ([row, bank.rows[0]], bank.until);
-            bank.opened = (bank.opened + self.row_cycle).max(now.max(bank.refreshed) + self.activate);
+            let allowed = channel.openings.take(now, self.opening_cost).max(bank.refreshed);
+            bank.opened = (bank.opened + self.row_cycle).max(allowed + self.activate);
         }
-        turn = turn.max(bank.opened);
-        bank.until = turn;
-        turn
+        bank.until = turn.max(bank.opened);
+        if writes { turn.max(channel.openings.free()) } else { bank.until }
     }
 }

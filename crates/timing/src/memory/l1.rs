@@ -1,13 +1,13 @@
 //! One SM's load/store unit, with shared memory and the L1 cache.
 //!
-//! Global stores write through and leave their whole sectors in the cache. Local ones stay until they are evicted.
+//! Stores write through, local ones too, and leave their sectors in the cache.
 
 use std::sync::Arc;
 
 use profile::Profile;
 use report::{MemoryTotals, Sectors, Traffic};
 
-use super::cache::{Cache, Line};
+use super::cache::Cache;
 use super::constant::Constants;
 use super::footprint::{Header, Touch, count_sectors};
 use super::misses::{Misses, Purpose};
@@ -156,7 +156,7 @@ impl CoreMemory {
         for &touch in &request.footprint[1..] {
             let touch = if local { Touch(touch + own) } else { self.placed(touch) };
             match request.kind {
-                Kind::Store => self.write(now, begin, touch, request, &mut found),
+                Kind::Store => self.write(now, begin, touch, &mut found),
                 Kind::Reduction(change) => self.pass_on(now, begin, touch, Purpose::Reduction(change)),
                 Kind::Atomic(change) => self.fetch(now, begin, touch, Purpose::Atomic(change)),
                 _ if request.bypass_l1 && !local => {
@@ -187,7 +187,7 @@ impl CoreMemory {
     #[inline]
     fn read(&mut self, now: u64, begin: u64, touch: Touch, found: &mut Sectors) -> u64 {
         let Self { cache, misses, .. } = self;
-        let line = cache.touch(touch.line(), |evicted| write_back(misses, now, begin, evicted));
+        let line = cache.touch(touch.line(), drop);
         let mut arrival = 0;
         if line.filling != 0 {
             match misses.completion(line.arrival) {
@@ -207,16 +207,11 @@ impl CoreMemory {
     }
 
     #[inline]
-    fn write(&mut self, now: u64, begin: u64, touch: Touch, request: &Request, found: &mut Sectors) {
-        let Self { cache, misses, .. } = self;
-        let line = cache.touch(touch.line(), |evicted| write_back(misses, now, begin, evicted));
+    fn write(&mut self, now: u64, begin: u64, touch: Touch, found: &mut Sectors) {
+        let line = self.cache.touch(touch.line(), drop);
         line.count(touch.sectors(), found);
         line.valid |= touch.sectors();
-        if request.space == Space::Local {
-            line.dirty |= touch.sectors();
-        } else {
-            misses.send(now, begin, touch, Purpose::Write);
-        }
+        self.misses.send(now, begin, touch, Purpose::Write);
     }
 
     /// Sends a request around the cache, and makes the instruction wait for it.
@@ -274,8 +269,4 @@ impl CoreMemory {
     pub fn take_totals(&mut self) -> MemoryTotals {
         std::mem::take(&mut self.totals)
     }
-}
-
-fn write_back(misses: &mut Misses, now: u64, begin: u64, line: Line) {
-    misses.send(now, begin, Touch::new(line.address(), line.dirty), Purpose::Write);
 }

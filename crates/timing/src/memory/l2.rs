@@ -22,8 +22,15 @@ const PARTITION_STRIPE: u64 = 4096;
 /// The reads that a group of SMs remembers, to merge later ones with.
 const MERGED: u64 = 256;
 
-/// A group's latest read of a line: its address and sectors, when it was issued, and the time that it was given.
-type Merge = (u64, u64, u64);
+/// A group's latest read of a line.
+#[derive(Clone, Copy, Default)]
+struct Merge {
+    touch: u64,
+    /// Until when others can join it, and how many more.
+    until: u64,
+    room: u32,
+    time: u64,
+}
 
 struct Partition {
     /// A line's `arrival` is the cycle in which a request must be issued to find the sectors just there.
@@ -44,6 +51,7 @@ pub struct MemorySystem {
     /// For each SM: its port, its partition, and the first of its group's merges.
     places: Vec<[u32; 3]>,
     merge_window: u64,
+    merge_limit: u32,
     /// Of a slice, by the mask of sectors.
     slice_costs: [Cost; 16],
     atomic_cost: Cost,
@@ -87,6 +95,7 @@ impl MemorySystem {
             ports: vec![Queue::default(); profile.core.count as usize],
             merges: vec![Merge::default(); groups as usize * MERGED as usize],
             places: (0..profile.core.count).map(place).collect(),
+            merge_limit: interconnect.merge_limit,
             merge_window: interconnect.merge_window.into(),
             slice_costs: std::array::from_fn(|mask| beat.times(count_sectors(mask as u8).div_ceil(width))),
             atomic_cost: Cost::cycles(100.0 / f64::from(l2.atomic_rate)),
@@ -213,13 +222,15 @@ impl MemorySystem {
             return self.read(miss, near, home, slice);
         }
         let place = merges + scatter(miss.touch.line(), MERGED) as usize;
-        let (touch, issued, time) = self.merges[place];
-        if touch == miss.touch.0 && miss.issued < issued + self.merge_window {
+        let merge = &mut self.merges[place];
+        if merge.touch == miss.touch.0 && miss.issued < merge.until && merge.room > 0 {
+            merge.room -= 1;
             self.totals.l2_reads.pending += u64::from(count_sectors(miss.touch.sectors()));
-            return time.max(miss.time);
+            return merge.time.max(miss.time);
         }
         let time = self.read(miss, near, home, slice);
-        self.merges[place] = (miss.touch.0, miss.issued, time);
+        self.merges[place] =
+            Merge { touch: miss.touch.0, until: miss.issued + self.merge_window, room: self.merge_limit - 1, time };
         time
     }
 
@@ -276,15 +287,11 @@ impl MemorySystem {
             let start = self.partitions[home].slices[slice].take(now, cost).max(start);
             let (line, taken) = self.touch(now, home, touch.line());
             arrival(line, now, 0);
-            let unknown = line.count(sectors, &mut found) & touch.partial();
+            // A sector that is written in parts is taken to be whole after the second.
+            let unknown = line.count(sectors, &mut found) & touch.partial() & !line.dirty;
             (line.valid, line.dirty) = (line.valid | sectors & !unknown, line.dirty | sectors);
             self.totals.l2_writes += found;
-            if unknown == 0 {
-                return start.max(taken);
-            }
-            // The rest of a partly written sector is read in behind the store, which waits only for a place in the queue.
-            let filled = self.at_home(now, now, home, touch.line(), unknown, &mut Sectors::default()).0;
-            return start.max(taken).max(filled.saturating_sub(self.dram.latency));
+            return start.max(taken);
         }
         let is_float = matches!(miss.purpose, Purpose::Atomic(Change::Float) | Purpose::Reduction(Change::Float));
         let queue = &mut self.partitions[home].slices[slice];
@@ -309,7 +316,7 @@ impl MemorySystem {
     ) -> (u64, &mut Line) {
         let Self { partitions, dram, totals, .. } = self;
         let mut time = start;
-        let evict = |old: Line| time = time.max(dram.write(now, old.address(), old.dirty, totals));
+        let evict = |old: Line| time = time.max(dram.write(now, old, totals));
         let line = partitions[home].cache.touch(address, evict);
         let earlier = arrival(line, now, wanted);
         let missing = line.count(wanted, found);
@@ -326,8 +333,7 @@ impl MemorySystem {
     fn touch(&mut self, now: u64, partition: usize, address: u64) -> (&mut Line, u64) {
         let Self { partitions, dram, totals, .. } = self;
         let mut taken = 0;
-        let line =
-            partitions[partition].cache.touch(address, |old| taken = dram.write(now, old.address(), old.dirty, totals));
+        let line = partitions[partition].cache.touch(address, |old| taken = dram.write(now, old, totals));
         (line, taken)
     }
 

@@ -17,6 +17,10 @@ impl Cost {
         Self::cycles(super::SECTOR as f64 / bandwidth)
     }
 
+    pub fn whole_cycles(self) -> u64 {
+        self.0 / TICKS
+    }
+
     pub fn times(self, count: u32) -> Self {
         Self(self.0 * u64::from(count))
     }

@@ -209,22 +209,22 @@ fn atomics_on_one_word_take_turns_and_a_fence_waits_for_them() {
 }
 
 #[test]
-fn local_stores_stay_in_the_l1_until_they_are_evicted() {
-    let mut rig = Rig::new(&["l1.size=1024"]);
-    for word in 0..9 {
-        assert!(!rig.cores[0].has_requests());
-        rig.issue(0, Kind::Store, Space::Local, 0, |_| word * 4);
-    }
+fn local_stores_write_through_and_only_they_outlive_an_invalidation() {
+    let mut rig = Rig::new(&[]);
+    rig.issue(0, Kind::Store, Space::Local, 0, |_| 8);
+    rig.issue(0, Kind::Store, Space::Global, 0, |lane| BASE + lane * 4);
     rig.serve();
-    assert_eq!(rig.totals().l2_writes.total(), 4);
-    assert!(rig.issue(0, Kind::Load, Space::Local, 0, |_| 8 * 4).is_some());
+    assert_eq!(rig.totals().l2_writes.total(), 8);
+    rig.cores[0].invalidate_l1();
+    assert!(rig.issue(0, Kind::Load, Space::Local, 0, |_| 8).is_some());
+    assert!(rig.issue(0, Kind::Load, Space::Global, 0, |_| BASE).is_none());
 }
 
 #[test]
 fn constants_miss_once_in_each_level() {
     let mut rig = Rig::new(&["constant_cache.size=512", "constant_cache.miss=50", "constant_cache.second_miss=300"]);
     let core = &mut rig.cores[0];
-    assert_eq!([0, 10, 400].map(|now| core.constant(now, 1 << 16)), [300, 300, 400]);
-    (0..8).for_each(|line| assert_eq!(core.constant(500, 3 << 16 | line << 8), 800));
+    assert_eq!([0, 10, 700].map(|now| core.constant(now, 1 << 16)), [600, 600, 700]);
+    (0..8).for_each(|line| assert_eq!(core.constant(700, 1 << 16 | (line + 1) << 8), 1000));
     assert_eq!(core.constant(1000, 1 << 16), 1050);
 }
