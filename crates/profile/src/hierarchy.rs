@@ -55,6 +55,8 @@ section! {
     /// Into one port, which this many SMs share.
     reply_bandwidth = 64, 1..=4096;
     cores_per_port = 1, 1..=1024;
+    /// What each sector of a reply after the first adds.
+    sector_latency = 3, 0..=1000;
     /// Reads of one line by SMs in a group of this many become one, up to a limit, if they are this close in time.
     merge_group = 16, 1..=1024;
     merge_limit = 4, 1..=1024;

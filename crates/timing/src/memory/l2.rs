@@ -59,6 +59,7 @@ pub struct MemorySystem {
     reply_cost: Cost,
     link_cost: Cost,
     far_latency: u64,
+    sector_latency: u32,
     drained: u64,
     totals: MemoryTotals,
     /// For sorting an epoch's requests: where each cycle's begin, and the indexes of each one's SM and of itself.
@@ -103,6 +104,7 @@ impl MemorySystem {
             reply_cost: Cost::per_sector(interconnect.reply_bandwidth.into()),
             link_cost: Cost::per_sector(interconnect.far_bandwidth.into()),
             far_latency: interconnect.far_latency.into(),
+            sector_latency: interconnect.sector_latency,
             drained: 0,
             totals: MemoryTotals::default(),
             starts: Vec::new(),
@@ -201,7 +203,8 @@ impl MemorySystem {
         let sectors = count_sectors(miss.touch.sectors());
         if miss.purpose == Purpose::Read {
             let reply = self.ports[port].take(now, self.reply_cost.times(sectors));
-            return self.merged_read(miss, merges, near, home, slice).max(reply) + latency;
+            let further = u64::from(self.sector_latency * (sectors - 1));
+            return self.merged_read(miss, merges, near, home, slice).max(reply) + latency + further;
         }
         let mut time = self.change(miss, near, home, slice);
         if near != home {
