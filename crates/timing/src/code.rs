@@ -242,9 +242,12 @@ fn decode(
     let constant = i.sources().iter().find(|operand| operand.kind == OperandKind::Constant).filter(|_| !has_access);
     let is_paired = target.encoding() != sass::Encoding::Volta && control.stall == 0 && !control.yields;
     let has_counters = target.encoding().has_counters();
+    // On an H100, a warp's stall count starts only when its wide multiply has left the pipe.
+    let is_wide = unit == Unit::Multiply && matches!(i.op, Op::IntMulAddWide | Op::IntMulAddHigh);
+    let lingers = if is_wide { interval.min(16) as u8 - 1 } else { 0 };
     let reads_banks = !timing.writes_late && unit != Unit::Tensor;
     Decoded {
-        stall: if is_paired { 0 } else { control.stall.max(1 + u8::from(control.yields)) },
+        stall: if is_paired { 0 } else { control.stall.max(1 + u8::from(control.yields)) + lingers },
         minimum_stall: timing.minimum_stall.max(1),
         wait_mask: (control.wait_mask | others) & if has_counters { (1 << GROUP_COUNTER) - 1 } else { 0 },
         write_counter: control.write_counter.or(ends_group).unwrap_or(NO_COUNTER),

@@ -5,6 +5,9 @@
 
 use super::{Kind, LINE, SECTOR, Space, banks, lanes_of};
 
+/// What a local store of less than a word takes for each sector, going by an H100's times for kernels full of them.
+const MERGE_PASSES: u32 = 3;
+
 /// One warp's use of one space.
 #[derive(Clone, Copy, Debug)]
 pub struct Access<'a> {
@@ -133,6 +136,9 @@ fn local(access: &Access, footprint: &mut Vec<u64>) -> Shape {
     lanes_of(access.lanes).for_each(|lane| addresses[lane] = line_of(lane) + lane as u64 * 4);
     let first = footprint.len();
     let shape = scattered(&Access { bytes: access.bytes.min(4), addresses: &addresses, ..*access }, footprint);
+    if access.kind == Kind::Store && access.bytes < 4 {
+        footprint[first - 1] = Header::new(MERGE_PASSES * shape.sectors, access.bytes).0;
+    }
     let lines = footprint.len() - first;
     for index in first..first + lines * (words as usize - 1) {
         footprint.push(footprint[index] + LINE);
