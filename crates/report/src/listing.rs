@@ -100,7 +100,7 @@ impl Listing {
 pub struct Detail {
     /// The same for launches in which every instruction has the same counts, and whose cycles are within 5%.
     pub signature: u64,
-    /// The signature is that of an earlier launch whose totals are within 5%. This keeps a long run's record small.
+    /// The signature is that of an earlier launch of similar size with the same waste. This keeps a long run's record small.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_approximate: bool,
     /// The launch's own sums. Operations are in the order of [`Arithmetic::ALL`].

@@ -67,7 +67,7 @@ pub fn costs(binary: &Path) -> Result<()> {
         ("--accel-sim-traces", &mandelbrot, "1"),
         ("--accel-sim-traces", &mandelbrot, "32"),
         ("--timeline", &many, "3000"),
-        ("--timeline", &many, "100000"),
+        ("--timeline", &many, "30000"),
     ];
     for (option, program, size) in cases {
         let row = || {

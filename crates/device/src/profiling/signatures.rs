@@ -5,9 +5,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use report::{Detail, Launch};
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
-/// Figures within this factor may count as the same.
-const TOLERANCE: f64 = 1.05;
-/// After this many different launches of a kernel, similar totals are enough.
+/// Figures within these factors count as the same, and as similar.
+const SAME: f64 = 1.05;
+const SIMILAR: f64 = 1.5;
+/// After this many different launches of a kernel, a similar size with the same waste is enough.
 const EXACT_LAUNCHES: u32 = 64;
 
 #[derive(Default)]
@@ -26,8 +27,8 @@ pub(super) fn digest(value: impl Hash) -> u64 {
     hasher.finish() >> 11
 }
 
-fn roughly(figure: u64) -> u32 {
-    (figure as f64 + 1.0).log(TOLERANCE) as u32
+fn roughly(figure: u64, factor: f64) -> u32 {
+    (figure as f64 + 1.0).log(factor) as u32
 }
 
 impl Signatures {
@@ -35,11 +36,11 @@ impl Signatures {
     pub fn sign(&mut self, detail: &mut Detail, launch: &Launch) {
         let mut each = FxHasher::default();
         detail.instructions.iter().for_each(|instruction| (instruction.pc, instruction.counts).hash(&mut each));
-        let common = (&detail.listings, launch.block, launch.cycles.map(roughly));
-        detail.signature = digest((common, each.finish()));
-        let c = detail.counts;
-        let rough =
-            digest((common, [c.issued, c.sectors, c.ideal_sectors, c.wavefronts, c.ideal_wavefronts].map(roughly)));
+        let (code, c, cycles) = ((&detail.listings, launch.block), detail.counts, launch.cycles.unwrap_or(0));
+        detail.signature = digest((code, roughly(cycles, SAME), each.finish()));
+        let waste = [(c.lanes, c.issued), (c.sectors, c.ideal_sectors), (c.wavefronts, c.ideal_wavefronts)];
+        let waste = waste.map(|(used, needed)| roughly(100 * used / needed.max(1), SAME));
+        let rough = digest((code, roughly(cycles, SIMILAR), roughly(c.issued, SIMILAR), waste));
         let launches = self.launches.entry(detail.listings[0]).or_default();
         match self.similar.get(&rough) {
             _ if self.recorded.contains(&detail.signature) => {}

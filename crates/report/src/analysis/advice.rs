@@ -200,10 +200,11 @@ impl Subject<'_> {
     }
 
     /// The cycles of all SMs. Without timing, the least that issue, shared memory or a sector a cycle would take.
+    /// The work may be that of a similar launch, so they are scaled to its size.
     fn sm_cycles(&self) -> u64 {
         let Counts { issued, wavefronts, sectors, .. } = self.work.counts;
         let least = (issued / u64::from(self.profile.core.partitions)).max(wavefronts).max(sectors);
-        self.timing().map_or(least, |timing| timing.sm_cycles)
+        self.timing().map_or(least, |timing| (timing.sm_cycles as f64 * share(issued, timing.counts.issued)) as u64)
     }
 
     /// How much of the time goes to moving sectors.
