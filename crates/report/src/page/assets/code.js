@@ -60,7 +60,7 @@ function marksOf(instructions, run) {
   const times = factor => Number(factor.toFixed(1));
   if (sectors) marks.push(['warn', `uncoalesced ×${times(sectors)}`, `It moves ${times(sectors)} times the sectors that it needs.`]);
   if (passes) marks.push(['warn', `${times(passes)}-way bank conflict`, `It takes ${times(passes)} times the passes that it needs.`]);
-  const split = largest(instructions, ({ cost }) => ratio(cost.divergent, cost.issued));
+  const split = ratio(...['divergent', 'issued'].map(count => largest(instructions, ({ cost }) => cost[count])));
   if (split >= 0.1) marks.push(['plain', `diverges ${percent(split)}`, 'How often a warp’s threads go different ways here.']);
   if (instructions.some(({ access, cost }) => access?.startsWith('local') && cost.requests)) {
     marks.push(['plain', 'local memory', 'A spilled register, or an array that is indexed by a variable.']);
