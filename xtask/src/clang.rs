@@ -27,9 +27,8 @@ pub fn install() -> Result<()> {
     debian::install(&PACKAGES)
 }
 
-/// clang-19, set up to offload to `arch` with LLVM's runtime and NVIDIA's tools.
-pub fn peer(arch: &str) -> Result<Command> {
-    debian::install(&PEER_PACKAGES)?;
+/// The folder with clang-19's runtime, which its programs need on `LD_LIBRARY_PATH`.
+pub fn peer_libraries() -> Result<PathBuf> {
     let unpacked = toolkit::cached("libomp-19", |folder| {
         process::output(Command::new("apt-get").arg("download").args(PEER_RUNTIME).current_dir(folder))?;
         for package in files_ending(folder, ".deb")? {
@@ -37,14 +36,17 @@ pub fn peer(arch: &str) -> Result<Command> {
         }
         Ok(())
     })?;
-    let libraries = unpacked.join("usr/lib/llvm-19/lib");
+    Ok(unpacked.join("usr/lib/llvm-19/lib"))
+}
+
+/// clang-19, set up to offload to `arch` with LLVM's runtime and NVIDIA's tools.
+pub fn peer(arch: &str) -> Result<Command> {
+    debian::install(&PEER_PACKAGES)?;
     let mut command = Command::new("clang-19");
     // LLVM's runtime is fast only with link-time optimisation.
     command.args(["-fopenmp", "-foffload-lto", &format!("--offload-arch={arch}")]);
-    command.env("PATH", toolkit::search_path()?).env("LIBRARY_PATH", &libraries);
-    command
-        .arg(format!("--cuda-path={}", toolkit::folder().display()))
-        .arg(format!("-Wl,-rpath,{}", libraries.display()));
+    command.env("PATH", toolkit::search_path()?).env("LIBRARY_PATH", peer_libraries()?);
+    command.arg(format!("--cuda-path={}", toolkit::folder().display()));
     Ok(command)
 }
 

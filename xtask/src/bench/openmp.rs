@@ -14,7 +14,8 @@ const ELEMENTS: [u32; 3] = [1 << 20, 1 << 22, 1 << 24];
 fn simulate(binary: &Path, program: &Path, kernel: &str, elements: u32) -> Result<f64> {
     let file = tempfile::NamedTempFile::new()?;
     let options = ["--timing", "--stats", file.path().to_str().context("the temporary folder has an odd name")?];
-    process::output(clang::run(binary, &options, program).args([kernel, &elements.to_string()]))?;
+    let mut run = clang::run(binary, &options, program);
+    process::output(run.env("LD_LIBRARY_PATH", clang::peer_libraries()?).args([kernel, &elements.to_string()]))?;
     let statistics: serde_json::Value = serde_json::from_slice(&std::fs::read(file.path())?)?;
     let launches = statistics["launches"].as_array().into_iter().flatten();
     launches.map(|launch| launch["cycles"].as_f64()).sum::<Option<f64>>().context("a launch has no cycles")
