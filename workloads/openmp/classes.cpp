@@ -24,7 +24,10 @@ struct Counted {
 struct Range {
     short low = 30000;
     double high = -1;
-    void include(const Range& other) { low = low < other.low ? low : other.low, high = high > other.high ? high : other.high; }
+    void include(const Range& other) {
+        low = low < other.low ? low : other.low;
+        high = high > other.high ? high : other.high;
+    }
 };
 #pragma omp declare reduction(widen:Range : omp_out.include(omp_in))
 
@@ -40,8 +43,12 @@ int main() {
     Range range;
     std::complex<double> sum = 0;
 #pragma omp declare reduction(+ : std::complex<double> : omp_out += omp_in)
-#pragma omp target teams distribute parallel for num_teams(5) thread_limit(70) reduction(widen : range) reduction(+ : sum)
-    for (int i = 2; i < 1000; ++i) range.include({short(i), double(i)}), sum += std::complex<double>(0, 1) * std::complex<double>(1, i);
+#pragma omp target teams distribute parallel for num_teams(5) thread_limit(70) \
+    reduction(widen : range) reduction(+ : sum)
+    for (int i = 2; i < 1000; ++i) {
+        range.include({short(i), double(i)});
+        sum += std::complex<double>(0, 1) * std::complex<double>(1, i);
+    }
     CHECK(range.low == 2 && range.high == 999 && sum == std::complex<double>(-499499, 998));
 
 #pragma omp target

@@ -190,9 +190,11 @@ static void many_captures(int zero) {
 static void league(int teams, int threads, int n) {
     long sum = 1, by_teams = 2;
     int bits = 0, last = -1, seen[N] = {0};
-#pragma omp target teams distribute parallel for num_teams(teams) thread_limit(threads) reduction(+ : sum) reduction(| : bits)
+#pragma omp target teams distribute parallel for num_teams(teams) thread_limit(threads) \
+    reduction(+ : sum) reduction(| : bits)
     for (int i = 0; i < n; ++i) sum += i, bits |= 1 << i % 20;
-#pragma omp target teams distribute num_teams(teams) thread_limit(threads) reduction(+ : by_teams) lastprivate(last) map(last)
+#pragma omp target teams distribute num_teams(teams) thread_limit(threads) \
+    reduction(+ : by_teams) lastprivate(last) map(last)
     for (int i = 0; i < n; ++i) by_teams += i, last = i;
     CHECK(sum == 1 + n * (n - 1L) / 2 && by_teams == sum + 1 && bits == (1 << 20) - 1 && last == n - 1);
 
@@ -233,8 +235,8 @@ static void untuned(int n) {
     for (long i = 0; i < n; ++i) product *= i % (n / 8) ? 1 : 2, count += 1;
     CHECK(product == 256 && count == n);
 
-#pragma omp target teams distribute parallel for num_teams(count / 4096 + 3) thread_limit(64) dist_schedule(static, 64) \
-    reduction(+ : wrong_place) lastprivate(last) map(last)
+#pragma omp target teams distribute parallel for num_teams(count / 4096 + 3) thread_limit(64) \
+    dist_schedule(static, 64) reduction(+ : wrong_place) lastprivate(last) map(last)
     for (int i = 0; i < n; ++i) {
         wrong_place += omp_get_team_num() != i / 64 % (n / 4096 + 3) || omp_get_thread_num() != i % 64;
         last = i;

@@ -28,7 +28,8 @@ int main(int argc, char** argv) {
         wrong = reduction(n, x) != sum;
     } else {
         stencil(WIDTH, n / WIDTH, x, y);
-        for (int i = WIDTH; i < (n / WIDTH - 1) * WIDTH; ++i) wrong += (i + 1) % WIDTH > 1 && y[i] != SMOOTHED(x, i, WIDTH);
+        for (int i = WIDTH; i < (n / WIDTH - 1) * WIDTH; ++i)
+            wrong += (i + 1) % WIDTH > 1 && y[i] != SMOOTHED(x, i, WIDTH);
     }
     puts(wrong ? "FAIL" : "PASS");
     return wrong != 0;

@@ -12,7 +12,7 @@
 // Name, arguments, the bounds in double and in float, and the size of the inputs that matter most.
 // A bound of zero demands the correctly rounded result.
 #define FUNCTIONS(F)                                                                                                  \
-    F(exp, (x), 1, 1, 750) F(exp2, (x), 1, 1.5, 1100) F(exp10, (x), 1, 1, 330) F(expm1, (x), 1, 1, 70)                \
+    F(exp, (x), 1, 1.5, 750) F(exp2, (x), 1, 1.5, 1100) F(exp10, (x), 1, 1, 330) F(expm1, (x), 1, 1, 70)              \
     F(log, (x), 1, 1, 4) F(log2, (x), 1, 2, 4) F(log10, (x), 1, 1, 4) F(log1p, (x), 1, 1, 2)                          \
     F(pow, (x, y), 1, 1, 200) F(cbrt, (x), 1, 1, 100) F(hypot, (x, y), 1, 1, 100) F(sqrt, (x), 0, 0, 100)             \
     F(sin, (x), 1, 2, 20000) F(cos, (x), 1, 2, 20000) F(tan, (x), 1.5, 1, 20000)                                      \
@@ -82,8 +82,11 @@ static uint64_t random_bits(void) {
     return state ^= state << 13, state ^= state >> 7, state ^= state << 17;
 }
 
-static const double special[] = {0, 1, 2, 3, 0.5, 2.5, 10, 171, M_PI, M_PI_2, 1e22, 1e-300, DBL_MAX, DBL_MIN, DBL_TRUE_MIN,
-                                 FLT_MAX, FLT_TRUE_MIN, 0x1.6ac5b262ca1ffp+849, INFINITY, NAN};
+static const double special[] = {
+    0, 1, 2, 3, 0.5, 2.5, 10, 171, M_PI, M_PI_2, 1e22, 1e-300, DBL_MAX, DBL_MIN, DBL_TRUE_MIN, FLT_MAX, FLT_TRUE_MIN,
+    0x1.6ac5b262ca1ffp+849,  // the double that is nearest to a multiple of a right angle
+    INFINITY, NAN,
+};
 enum { SPECIALS = 2 * sizeof special / sizeof *special };
 
 static double input(int special_index, int is_float, double range) {

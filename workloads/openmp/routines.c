@@ -73,8 +73,9 @@ static int has_controls(int n) {
     omp_sched_t kind;
     int chunk;
     omp_get_schedule(&kind, &chunk);
-    return omp_get_max_threads() == n + 1 && omp_get_dynamic() == (n & 1) && omp_get_max_active_levels() == (n & 2) / 2 &&
-           kind == 1 + n % 3 && chunk == n + 2 && omp_get_default_device() == n && omp_get_default_allocator() == 1 + n % 8;
+    return omp_get_max_threads() == n + 1 && omp_get_dynamic() == (n & 1) &&
+           omp_get_max_active_levels() == (n & 2) / 2 && kind == 1 + n % 3 && chunk == n + 2 &&
+           omp_get_default_device() == n && omp_get_default_allocator() == 1 + n % 8;
 }
 
 // LLVM merges the calls within one function, even across the start of an undeferred task.
@@ -153,7 +154,8 @@ static void allocators(void) {
     CHECK((uintptr_t)aligned % 256 == 0 && aligned[255] == 0);
     omp_free(aligned, omp_low_lat_mem_alloc);
 
-    omp_alloctrait_t traits[] = {{omp_atk_alignment, 64}, {omp_atk_pool_size, 100}, {omp_atk_fallback, omp_atv_null_fb}};
+    omp_alloctrait_t traits[] = {
+        {omp_atk_alignment, 64}, {omp_atk_pool_size, 100}, {omp_atk_fallback, omp_atv_null_fb}};
     const omp_allocator_handle_t pool = omp_init_allocator(omp_default_mem_space, 3, traits);
     for (int round = 0; round < 2; ++round) {
         void* first = omp_aligned_alloc(8, 80, pool);

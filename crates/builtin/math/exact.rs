@@ -39,7 +39,7 @@ entry_points! {
         let (rest, quotient) = divide(x, y);
         let short = y.abs() - rest;
         let rounds_up = rest > short || rest == short && quotient % 2 == 1;
-        let (rest, quotient) = if rounds_up { (-short, (quotient + 1) as i32 & 7) } else { (rest, quotient as i32 & 7) };
+        let (rest, quotient) = (if rounds_up { -short } else { rest }, (quotient as i32 % 8 + i32::from(rounds_up)) & 7);
         *low_bits = if x.is_sign_negative() == y.is_sign_negative() { quotient } else { -quotient };
         if x.is_sign_negative() { -rest } else { rest }
     }
@@ -54,8 +54,12 @@ entry_points! {
         scaled(fraction, twos.saturating_add(exponent).clamp(-1100, 1100))
     }
     fn __nv_scalbn(x: f64, exponent: i32) -> f64 { __nv_ldexp(x, exponent) }
-    fn __nv_ilogb(x: f64) -> i32 { if is_ordinary(x) { split(x).1 } else if x.is_infinite() { i32::MAX } else { i32::MIN } }
-    fn __nv_logb(x: f64) -> f64 { if is_ordinary(x) { split(x).1.into() } else if x == 0.0 { f64::NEG_INFINITY } else { x.abs() } }
+    fn __nv_ilogb(x: f64) -> i32 {
+        if is_ordinary(x) { split(x).1 } else if x.is_infinite() { i32::MAX } else { i32::MIN }
+    }
+    fn __nv_logb(x: f64) -> f64 {
+        if is_ordinary(x) { split(x).1.into() } else if x == 0.0 { f64::NEG_INFINITY } else { x.abs() }
+    }
 
     fn __nv_abs(x: i32) -> i32 { x.wrapping_abs() }
     fn __nv_llabs(x: i64) -> i64 { x.wrapping_abs() }
@@ -100,7 +104,8 @@ macro_rules! for_both_formats {
 
 for_both_formats! {
     f64: __nv_fabs __nv_copysign __nv_fmin __nv_fmax __nv_fdim __nv_fma __nv_sqrt __nv_floor __nv_ceil __nv_trunc
-        __nv_round __nv_llrint __nv_llround __nv_modf __nv_nextafter __nv_isnand __nv_isinfd __nv_isfinited __nv_signbitd;
+        __nv_round __nv_llrint __nv_llround __nv_modf __nv_nextafter __nv_isnand __nv_isinfd __nv_isfinited
+        __nv_signbitd;
     f32: __nv_fabsf __nv_copysignf __nv_fminf __nv_fmaxf __nv_fdimf __nv_fmaf __nv_sqrtf __nv_floorf __nv_ceilf
         __nv_truncf __nv_roundf __nv_llrintf __nv_llroundf __nv_modff __nv_nextafterf __nv_isnanf __nv_isinff
         __nv_finitef __nv_signbitf;

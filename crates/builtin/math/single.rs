@@ -79,7 +79,7 @@ macro_rules! approximations {
         #[inline(always)]
         fn $name(mut x: f32) -> f32 {
             // SAFETY: the instruction only computes.
-            unsafe { asm!(concat!($instruction, ".approx.f32 {0}, {0};"), inout(reg32) x, options(pure, nomem, nostack)) };
+            unsafe { asm!(concat!($instruction, ".approx.f32 {0}, {0};"), inout(reg32) x, options(pure, nomem)) };
             x
         }
     )*};
@@ -118,9 +118,9 @@ entry_points! {
     fn __nv_fast_logf(x: f32) -> f32 { quick_log2(x) * consts::LN_2 }
     fn __nv_fast_expf(x: f32) -> f32 { quick_exp2(x * consts::LOG2_E) }
     fn __nv_fast_fdividef(x: f32, y: f32) -> f32 {
-        let quotient;
+        let mut quotient = x;
         // SAFETY: the instruction only computes.
-        unsafe { asm!("div.approx.f32 {}, {}, {};", out(reg32) quotient, in(reg32) x, in(reg32) y, options(pure, nomem, nostack)) };
+        unsafe { asm!("div.approx.f32 {0}, {0}, {1};", inout(reg32) quotient, in(reg32) y, options(pure, nomem)) };
         quotient
     }
 

@@ -113,7 +113,8 @@ entry_points! {
             gpu::sync_block();
         }
         if runs_freely && all_are_here || number < size {
-            ((*own).task, (*own).dispatch, (*own).distributes) = (parent.in_region(number, size), Dispatch::new(meets), 0);
+            (*own).task = parent.in_region(number, size);
+            ((*own).dispatch, (*own).distributes) = (Dispatch::new(meets), 0);
             region(&number, &number, captured);
             ((*own).task, (*own).dispatch, (*own).distributes) = (parent, dispatch, distributes);
         }

@@ -145,6 +145,8 @@ entry_points! {
     fn xlf_debug_print_float(value: *const f32) {
         debug_print(c"xlf DEBUG %d): %p %f\n", value.cast(), f64::from(or_zero(value)))
     }
-    fn xlf_debug_print_double(value: *const f64) { debug_print(c"xlf DEBUG %d): %p %f\n", value.cast(), or_zero(value)) }
+    fn xlf_debug_print_double(value: *const f64) {
+        debug_print(c"xlf DEBUG %d): %p %f\n", value.cast(), or_zero(value))
+    }
     fn xlf_debug_print_addr(address: *const u8) { debug_print(c"xlf DEBUG %d): %p \n", address, ()) }
 }

@@ -85,7 +85,9 @@ entry_points! {
     }
 
     /// It gives 1 to the thread whose copies then hold the team's result.
-    fn __kmpc_nvptx_parallel_reduce_nowait_v2(_: Ident, _bytes: u64, own: List, shuffle: Shuffle, gather: Gather) -> i32 {
+    fn __kmpc_nvptx_parallel_reduce_nowait_v2(
+        _: Ident, _bytes: u64, own: List, shuffle: Shuffle, gather: Gather,
+    ) -> i32 {
         if team_size() > 1 {
             fold_team(own, shuffle, gather, team_size());
         }
@@ -156,5 +158,4 @@ entry_points! {
         }
         (number == 0).into()
     }
-
 }

@@ -1,4 +1,4 @@
-//! Explicit tasks. Each runs to its end as soon as it is made, which meets every dependence and leaves none to wait for.
+//! Explicit tasks. Each runs to its end when it is made, which meets every dependence and leaves none to wait for.
 
 use crate::state::{Task, task};
 use crate::{Caller, Ident, stack};

@@ -1,7 +1,7 @@
 //! The OpenMP device runtime and the `__nv_*` math functions, as portable IR.
 //!
-//! Both are `no_std` Rust, in `openmp/` and `math/` beside this crate's source. `cargo xtask builtin` compiles them to the
-//! PTX in `ptx/`. A module gets private copies of what it calls before it is optimised, so that they can be inlined.
+//! Both are `no_std` Rust, in `openmp/` and `math/` beside this crate's source. `cargo xtask builtin` compiles them to
+//! the PTX in `ptx/`. A module gets private copies of what it calls before it is optimised, which lets them be inlined.
 
 mod import;
 mod kernels;
@@ -59,7 +59,8 @@ fn is_undefined(function: &Declaration) -> bool {
 pub fn explain_missing(name: &str) -> Option<String> {
     if OPENMP_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
         Some(format!(
-            "warpsmith's OpenMP device runtime has the interface of LLVM {LLVM_VERSION}, and no such entry point with these parameters"
+            "warpsmith's OpenMP device runtime has the interface of LLVM {LLVM_VERSION}, \
+             and no such entry point with these parameters"
         ))
     } else {
         name.starts_with(MATH_PREFIX)

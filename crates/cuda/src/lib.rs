@@ -11,6 +11,7 @@ mod entry_points;
 mod handles;
 mod library;
 mod nvml;
+mod openmp;
 mod process;
 mod settings;
 

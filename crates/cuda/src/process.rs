@@ -150,6 +150,9 @@ fn create_devices() -> Result<Visible> {
     let (count, list) = (settings.devices.map_or(1, u8::from), std::env::var("CUDA_VISIBLE_DEVICES"));
     let boards = Board::visible(count, &settings.profile, list.as_deref().ok());
     Status::NoDevice.unless(!boards.is_empty(), "CUDA_VISIBLE_DEVICES hides every GPU")?;
+    if !settings.profile.memory.pageable_access && crate::openmp::requires_unified_memory() {
+        say("this program requires unified shared memory, which the GPU lacks: see --set memory.pageable_access=true");
+    }
     let config = Config {
         threads: settings.threads,
         check: settings.check,

@@ -72,7 +72,7 @@ pub(crate) fn fatbins_in_sections<'a>(bytes: &'a [u8], names: &[&[u8]]) -> Resul
 }
 
 /// The contents of a section of a host file, which are empty if it has no such section.
-pub(crate) fn host_section<'a>(bytes: &'a [u8], name: &[u8]) -> Result<&'a [u8]> {
+pub fn host_section<'a>(bytes: &'a [u8], name: &[u8]) -> Result<&'a [u8]> {
     let find = || match FileHeader64::<LE>::parse(bytes)?.sections(LE, bytes)?.section_by_name(LE, name) {
         Some((_, section)) => section.data(LE, bytes),
         None => Ok(&[][..]),

@@ -16,7 +16,7 @@ mod relocation;
 mod write;
 
 pub use arch::Arch;
-pub use container::{Format, cubins_in, image_size};
+pub use container::{Format, cubins_in, host_section, image_size};
 pub use error::Error;
 pub use fatbin::{Entry, EntryKind, Fatbin};
 pub use link::{LinkError, Linker};
