@@ -156,7 +156,7 @@ macro_rules! space_tests {
             asm!(
                 concat!("{{ .reg .pred inside; isspacep.", $space, " inside, {1}; selp.u32 {0}, 1, 0, inside; }}"),
                 out(reg32) holds,
-                in(reg64) address,
+                in(reg64) address.addr(),
                 options(pure, nomem, nostack),
             );
             holds != 0

@@ -33,7 +33,7 @@ unsafe fn own_part() -> (u32, u32) {
     if (*thread()).mode == Mode::Generic && gpu::thread_id() >= workers() {
         return (0, MAIN_BYTES);
     }
-    let bytes = OTHER_BYTES / gpu::block_size().max(1) & !(ALIGNMENT as u32 - 1);
+    let bytes = (OTHER_BYTES / gpu::block_size().max(1)) & !(ALIGNMENT as u32 - 1);
     (MAIN_BYTES + gpu::thread_id() * bytes, bytes)
 }
 
