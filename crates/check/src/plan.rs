@@ -384,7 +384,8 @@ impl Plan {
     pub(crate) fn is_collective(&self, index: u32) -> bool {
         let mut after = self.steps[index as usize..].iter().take(4);
         let returns = after.any(|step| step.instruction.op == Op::Return);
-        let before = index.checked_sub(1).map(|before| &self.steps[before as usize].instruction);
-        before.is_some_and(|i| i.op == Op::WarpSync && (returns || i.has(Flag::Collective)))
+        // Our compiler's routine moves a predicate in between.
+        let mut before = self.steps[..index as usize].iter().rev().take(if returns { 3 } else { 1 });
+        before.any(|step| step.instruction.op == Op::WarpSync && (returns || step.instruction.has(Flag::Collective)))
     }
 }
