@@ -113,6 +113,9 @@ impl Call {
         let outcome =
             process::check_not_forked().and_then(|()| guarded().unwrap_or_else(|p| Err(Error::from_panic(p))));
         let Err(error) = outcome else { return 0 };
+        if error.status != Status::NotReady && process::check_not_forked().is_ok() {
+            crate::api::log(&error);
+        }
         match error.status {
             Status::NotSupported => process::refuse(Problem::new(error.message)),
             Status::Unknown => process::refuse(Problem::fatal(error.message)),

@@ -1,5 +1,6 @@
 //! Measures warpsmith beside its peers, in one run, and prints Markdown tables.
 
+mod api;
 mod execution;
 mod measure;
 mod older;
@@ -23,6 +24,8 @@ pub enum Topic {
     Check,
     /// The time and memory that `run` adds to a program
     Startup,
+    /// What launches and copies cost, and the host's memory over a million calls
+    Api,
     /// `compile` beside ptxas
     Compile,
     /// What ten times the input costs `compile`
@@ -50,6 +53,7 @@ pub fn run(binary: &Path, topics: &[Topic], groups: &[String]) -> Result<()> {
             Topic::Execution => groups.iter().try_for_each(|group| execution::workloads(binary, group))?,
             Topic::Check => groups.iter().try_for_each(|group| execution::checker(binary, group))?,
             Topic::Startup => execution::startup(binary)?,
+            Topic::Api => api::costs(binary)?,
             Topic::Compile => translation::compile(binary, &groups)?,
             Topic::Openmp => openmp::cycles(binary)?,
             Topic::Scaling => scaling::run(binary)?,

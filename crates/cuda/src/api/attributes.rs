@@ -75,7 +75,8 @@ fn rows(profile: &Profile, board: Board) -> Vec<Row> {
         Size(81, core.shared), Int(82, core.registers),
         Int(83, 1), Int(84, 0), Int(85, 0), Int(86, 0),              // managedMemory, multi-GPU board, host atomics
         Int(87, core.f32_per_f64),
-        Int(88, 0), Int(89, 1), Int(90, 1),                          // pageable and concurrent access, preemption
+        Int(88, memory.pageable_access.into()),
+        Int(89, 1), Int(90, 1),                                      // concurrent managed access, preemption
         Int(91, 1), Int(95, 1), Int(96, 0),                          // registered pointers, cooperative launches
         Size(97, launch.shared_opt_in),
         Int(100, 0), Int(101, 0),                                    // host page tables, direct managed access

@@ -35,6 +35,7 @@ mod textures;
 
 use device::{Result, Status};
 
+pub use errors::log;
 pub use legacy_launches::Prepared;
 
 use crate::entry_points::Registry;

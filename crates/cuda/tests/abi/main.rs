@@ -72,6 +72,20 @@ fn the_last_error_is_the_runtimes_and_the_threads_own() {
 }
 
 #[test]
+fn a_log_callback_hears_why_a_call_failed() {
+    static HEARD: std::sync::Mutex<String> = std::sync::Mutex::new(String::new());
+    extern "C" fn hear(_: usize, _: u32, message: *const c_char) {
+        // SAFETY: it is given a C string.
+        *HEARD.lock().unwrap() += unsafe { CStr::from_ptr(message) }.to_str().unwrap();
+    }
+    let mut handle = 0_u64;
+    assert_eq!(call("cuLogsRegisterCallback", &[hear as *const () as u64, 0, &raw mut handle as u64]), 0);
+    assert_eq!(call("cudaDeviceSetCacheConfig", &[9]), INVALID_VALUE);
+    assert_eq!(call("cuLogsUnregisterCallback", &[handle]), 0);
+    assert!(HEARD.lock().unwrap().contains("no such cache configuration"));
+}
+
+#[test]
 fn lookup_picks_the_abi_of_the_version_asked_for() {
     let find = |name: &CStr, version, flags| {
         let mut found = 0_usize;
