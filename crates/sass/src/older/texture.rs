@@ -96,9 +96,10 @@ pub const ROWS: &[Row] = &[
     }),
     row(SurfaceLoad, |f| {
         global_loads(surface_head(f.coded("SULD", [0xeb10, 0, 0])), [24; 3]).choice(20..23, SIZES);
-        surface_handle(surface_place(
-            out_of_range(f).optional(|f| f.operand("p", Field { code: Code::Complement, ..f.pred([30; 3]) })).rd(),
-        ))
+        if out_of_range(f).arch >= Arch::SM52 {
+            f.optional(|f| f.operand("p", Field { code: Code::Complement, ..f.pred([30; 3]) }));
+        }
+        surface_handle(surface_place(f.rd()))
     }),
     row(SurfaceStore, |f| {
         surface_head(f.coded("SUST", [0xeb30, 0, 0])).choice(24..26, STORES).choice(20..23, SIZES);
@@ -180,8 +181,10 @@ fn arguments(f: &mut Builder) -> &mut Builder {
 }
 
 fn operands(f: &mut Builder, held: bool, gk110_handle_at: u8) -> &mut Builder {
-    if phases(f).is_maxwell() {
+    if phases(f).arch >= Arch::SM52 {
         f.optional(|f| f.written("p", [51; 3]));
+    } else {
+        f.put([51, NO, NO], 3, 7);
     }
     handle(arguments(f), held, gk110_handle_at).next();
     mask(f.bare_choice(f.span([28, 38, 51], 3), DIMENSIONS.iter().copied()))

@@ -47,9 +47,9 @@ pub const ROWS: &[Row] = &[
             ("VSHL", [0x5700, 0xb802, 0xe84], VideoOp::ShiftLeft),
         ]);
         let sizes = sizes(f.coded(name, opcodes).implies(op).pick(RESULT_SIGN, 1, USUALLY_SIGNED));
-        let count = sizes.0[1].0[0];
+        let (count, usual) = (sizes.0[1].0[0], if f.sources == Sources::Immediate { U16 } else { U32 });
         let options = (0..).zip(sizes.0[0].0).map(|(code, ty)| {
-            let text = if (ty, count) == (S32, U32) { String::new() } else { format!(".{ty:?}.{count:?}") };
+            let text = if (ty, count) == (S32, usual) { String::new() } else { format!(".{ty:?}.{count:?}") };
             (code, text, (ty, Source(count)))
         });
         f.bare_choice(f.span(SIGNS[0], 1), options).bit([49, 52, 7], "W", Flag::Wrap);
@@ -61,7 +61,8 @@ pub const ROWS: &[Row] = &[
         sources(second_op(f), sizes, [INT; 2]).rc("c", INT)
     }),
     row(VideoMulAdd, |f| {
-        let sizes = types(f.coded("VMAD", [0x5f00, 0xf802, 0xf04]), false);
+        let omits_words = f.arch < Arch::SM60;
+        let sizes = types(f.coded("VMAD", [0x5f00, 0xf802, 0xf04]), omits_words);
         let [a, c] = f.plus_one([54, 57, 8], [53, 56, 7], Sum::PlusOne);
         f.listed::<ResultShift>([51, 54, 55], 2, &["", "SHR_7", "SHR_15"]).saturating(SATURATE);
         sources(f.rd_cc(), sizes, [a, INT]).rc("c", c)
@@ -131,7 +132,8 @@ fn sizes(f: &mut Builder) -> Shape {
 fn types(f: &mut Builder, of_words: bool) -> Shape {
     let (sizes, bits) = sizes(f);
     let signed = sizes.map(|size| size.0[1]);
-    let is_usual = of_words && signed == [S32, if f.sources == Sources::Immediate { S16 } else { S32 }];
+    let omits_halves = f.sources == Sources::Immediate && f.op() != VideoCompare;
+    let is_usual = of_words && signed == [S32, if omits_halves { S16 } else { S32 }];
     let immediate = type_pair(f, SIGNS, sizes.map(|size| size.0), is_usual.then_some(3));
     (sizes, if matches!(f.mnemonic(), "VADD" | "VMAD") { bits } else { immediate })
 }

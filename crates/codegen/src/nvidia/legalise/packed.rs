@@ -1,8 +1,10 @@
 //! Arithmetic on the parts of a word, for GPUs that have none.
 
-use ir::{Builder, Clamp, DotShape, FloatFormat, FloatMode, IntCompare, Op, Value, Values};
+use ir::{Builder, Clamp, DotShape, FloatCompare, FloatFormat, FloatMode, IntCompare, Op, Value, Values};
 use sass::Target;
 
+/// `.ftz` flushes what would round to below the least normal f16 if it kept its full precision.
+const LEAST_KEPT: f64 = (1.0 - 1.0 / 4096.0) / 16384.0;
 const SIGNS: u64 = 0x8000_8000;
 
 pub fn is_missing(target: &Target, op: Op) -> bool {
@@ -52,7 +54,17 @@ pub fn expand(b: &mut Builder, op: Op, operands: &[Value]) -> Option<Values> {
                 let result = b.emit(op, &operands);
                 let narrow =
                     b.emit(Op::FloatToFloat { from: format, mode: FloatMode::nearest(mode.format) }, &[result]);
-                if mode.ftz { flushed(b, narrow) } else { narrow }
+                if !mode.ftz {
+                    return narrow;
+                }
+                let least = if format == FloatFormat::F64 {
+                    LEAST_KEPT.to_bits()
+                } else {
+                    (LEAST_KEPT as f32).to_bits().into()
+                };
+                let (size, sign) = (b.emit(Op::FAbs(format), &[result]), b.and(narrow, 0x8000));
+                let is_tiny = b.float_compare(FloatCompare::Lt, format, size, least);
+                b.select(is_tiny, sign, narrow)
             });
             return Some(b.join_words(&halves, 2));
         }
