@@ -126,7 +126,8 @@ impl Linker {
     fn compile(&mut self, text: &[u8], relocatable: bool) -> Result<Cubin> {
         self.code = Code::Compiled;
         Status::InvalidImage.unless(text.windows(8).any(|word| word == b".version"), "not a cubin, a fatbin or PTX")?;
-        let module = ptx::parse(text).map_err(|error| compile_error(error.into()))?;
+        let module =
+            codegen::parse(text, Some(self.device.profile().arch.sm)).map_err(|error| compile_error(error.into()))?;
         let sm = self.device.profile().arch.sm;
         let arch = codegen::Arch::new(sm, module.target.specific && module.target.sm == sm);
         let options = codegen::Options {
