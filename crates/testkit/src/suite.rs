@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::instructions::{self, Trial};
-use crate::kernel::Kernel;
+use crate::kernel::{BLOCK, Kernel};
 use crate::programs::Program;
 
 /// How many operands each instruction gets in a routine run.
@@ -25,8 +25,18 @@ pub enum Subject {
 
 /// A test of every instruction that the SM version has.
 pub fn instructions(sm: u32, threads: usize, seed: u64) -> Vec<Test> {
-    let test = |(trial, kernel)| Test { kernel, subject: Subject::Instruction(trial) };
-    instructions::cases(sm).map(|case| test(Trial::new(case, threads, seed))).collect()
+    instructions::cases(sm).map(|case| Trial::new(case, threads, seed, false).into()).collect()
+}
+
+/// The same, on operands that come from a negation, a magnitude or a complement.
+pub fn instructions_after_signs(sm: u32) -> Vec<Test> {
+    instructions::cases(sm).map(|case| Trial::new(case, BLOCK, 0, true).into()).collect()
+}
+
+impl From<(Trial, Kernel)> for Test {
+    fn from((trial, kernel): (Trial, Kernel)) -> Self {
+        Self { kernel, subject: Subject::Instruction(trial) }
+    }
 }
 
 pub fn scenarios() -> Vec<Test> {

@@ -187,8 +187,8 @@ impl Sampler {
         let level = match sample.level {
             Level::At(level) => level,
             Level::Gradients(x, y) => {
-                let scale = |axis: usize| self.levels[0].shape.size[axis] as f32;
                 let is_cube = sample.geometry == Geometry::Cube;
+                let scale = |axis: usize| self.levels[0].shape.size[if is_cube { 0 } else { axis }] as f32;
                 let [x, y] = [x, y].map(|step| if is_cube { along_face(step, sample.coordinates) } else { step });
                 let length = |(of_x, of_y): (f32, f32)| {
                     let mut parts = [0, 1, 2].map(|axis| ((of_x * x[axis] + of_y * y[axis]) * scale(axis)).abs());
@@ -203,12 +203,19 @@ impl Sampler {
     }
 }
 
-/// How fast a direction's place on its face changes, with the face's side as the unit.
+/// How far a direction's place moves over the cube's surface when a gradient is added, with a face's side as the unit.
 fn along_face(gradient: [f32; 3], direction: [f32; 3]) -> [f32; 3] {
-    let major = (0..3).max_by(|&a, &b| direction[a].abs().total_cmp(&direction[b].abs())).unwrap_or_default();
-    let outward = gradient[major] / direction[major];
-    let [s, t] = [1, 2].map(|step| (major + step) % 3).map(|axis| gradient[axis] - outward * direction[axis]);
-    [s, t, 0.0].map(|part| part / (2.0 * direction[major]))
+    let on_cube = |direction: [f32; 3]| {
+        let major = (0..3).max_by(|&a, &b| direction[a].abs().total_cmp(&direction[b].abs())).unwrap_or_default();
+        (major, direction.map(|part| part / (2.0 * direction[major].abs())))
+    };
+    let [(face, from), (other, to)] = [direction, [0, 1, 2].map(|axis| direction[axis] + gradient[axis])].map(on_cube);
+    let mut step = [0, 1, 2].map(|axis| to[axis] - from[axis]);
+    if other != face {
+        // The way leads over an edge.
+        (step[other], step[face]) = (step[other] + step[face].copysign(step[other]), 0.0);
+    }
+    step
 }
 
 /// Rounds down without a call to the C library. NaN gives 0.

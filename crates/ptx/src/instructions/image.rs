@@ -152,7 +152,7 @@ fn normalise(l: &mut Lowering, direction: &mut [Value]) -> Value {
 /// Reads two gradients of three components, and gives the level that the hardware would take for them. `cube` is a
 /// normalised direction, and the factor that made it so.
 fn level_of_gradients(l: &mut Lowering, handle: Value, cube: Option<(&[Value], Value)>) -> Result<Value> {
-    let (zero, half) = (l.b.b32(0), l.b.b32(0.5f32.to_bits()));
+    let zero = l.b.b32(0);
     let sizes = [0, 1, 2].map(|axis| {
         let size = l.b.emit(Op::Image(ImageOp::Size { axis: if cube.is_some() { 0 } else { axis } }), &[handle, zero]);
         l.b.emit(Op::IntToFloat { from: ir::IntFormat::U32, to: F32, rounding: Default::default() }, &[size])
@@ -161,10 +161,7 @@ fn level_of_gradients(l: &mut Lowering, handle: Value, cube: Option<(&[Value], V
         l.next_operand()?;
         let mut gradient = leading(l, Ty::F32, 3)?;
         if let Some((direction, scale)) = cube {
-            along_face(l, &mut gradient, direction);
-            // A face is two units wide.
-            let scale = multiply(l, scale, half);
-            gradient.iter_mut().for_each(|part| *part = multiply(l, *part, scale));
+            along_face(l, &mut gradient, direction, scale);
         }
         Ok([0, 1, 2].map(|axis| multiply(l, gradient[axis], sizes[axis])))
     };
@@ -192,19 +189,30 @@ fn weighted_sum(l: &mut Lowering, values: &[Value], weights: &[f32]) -> Value {
     })
 }
 
-/// Takes from a direction's gradient the part that only changes the direction's length.
-fn along_face(l: &mut Lowering, gradient: &mut [Value], direction: &[Value]) {
-    let [x, y, z] = [0, 1, 2]
-        .map(|axis| (l.b.emit(Op::FAbs(F32), &[direction[axis]]), multiply(l, gradient[axis], direction[axis])));
-    let (_, outward) = [y, z].into_iter().fold(x, |(size, slope), (other_size, other_slope)| {
-        let is_larger = l.b.float_compare(ir::FloatCompare::Ge, F32, other_size, size);
-        (l.b.select(is_larger, other_size, size), l.b.select(is_larger, other_slope, slope))
-    });
-    let inward = l.b.emit(Op::FNeg(F32), &[outward]);
-    gradient
-        .iter_mut()
-        .zip(direction)
-        .for_each(|(part, &component)| *part = l.b.emit(FMA, &[inward, component, *part]));
+/// Turns a gradient into how far it moves a direction's place over the cube's surface, with a face's side as the unit.
+fn along_face(l: &mut Lowering, gradient: &mut [Value], direction: &[Value], scale: Value) {
+    let mut moved = [0, 1, 2].map(|axis| l.b.emit(FMA, &[gradient[axis], scale, direction[axis]]));
+    normalise(l, &mut moved);
+    let steps = [0, 1, 2].map(|axis| weighted_sum(l, &[moved[axis], direction[axis]], &[0.5, -0.5]));
+    let [left, entered] = [direction, &moved].map(|place| is_major(l, place));
+    // Over an edge, the part that leaves the first face adds to the one that leads into the second.
+    let zero = l.b.b32(0);
+    let around = (0..3).fold(zero, |other, axis| l.b.select(left[axis], steps[axis], other));
+    let around = l.b.emit(Op::FAbs(F32), &[around]);
+    for axis in 0..3 {
+        let further = l.b.emit(FMA, &[around, moved[axis], steps[axis]]);
+        let step = l.b.select(entered[axis], further, steps[axis]);
+        gradient[axis] = l.b.select(left[axis], zero, step);
+    }
+}
+
+/// For each component of a direction, whether it is the one that picks the face.
+fn is_major(l: &mut Lowering, direction: &[Value]) -> [Value; 3] {
+    let [x, y, z] = [0, 1, 2].map(|axis| l.b.emit(Op::FAbs(F32), &[direction[axis]]));
+    let (y_over_x, larger) = (l.b.float_compare(ir::FloatCompare::Ge, F32, y, x), l.b.emit(LARGER, &[x, y]));
+    let is_z = l.b.float_compare(ir::FloatCompare::Ge, F32, z, larger);
+    let (not_z, x_over_y) = (l.b.not(is_z), l.b.not(y_over_x));
+    [l.b.and(not_z, x_over_y), l.b.and(not_z, y_over_x), is_z]
 }
 
 /// `txq` and `suq`.

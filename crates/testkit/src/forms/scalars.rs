@@ -82,7 +82,7 @@ fn rare_integer_and_conversion_forms() -> Vec<Case> {
         (90, "cvt.rz.tf32.f32 D, A"),
         (90, "max.relu.s16x2 D, A, B"),
         (90, "add.u16x2 D, A, B"),
-        (90, "prmt.b32 x, A, 0x7ff7fff7, 0x3276; prmt.b32 y, B, 0x7ff7fff7, 0x5410; fma.rn.oob.f16x2 D, x, y, C"),
+        (90, "prmt.b32 x, A, 0x7ff7fff7, 0x3254; fma.rn.oob.f16x2 D, x, B, C"),
         (90, "prmt.b32 x, C, 0x7ff77ff6, 0x3276; prmt.b32 y, B, 0x7ff77ff6, 0x5410; fma.rn.oob.relu.bf16x2 D, A, y, x"),
     ].map(|(oldest, pattern)| repeated(oldest, pattern)))
 }

@@ -17,6 +17,35 @@ enum Source {
     Register,
     Parameter,
     Constant(u64),
+    /// A register's negation, which a compiler folds into the instruction if that has a bit for it.
+    Negated,
+    /// The same for its magnitude, or for an integer its complement.
+    Changed,
+}
+
+impl Source {
+    /// The opcode that makes such an operand, where the type has one.
+    fn opcode(self, ty: Type) -> Option<String> {
+        use Type::*;
+        match (self, ty) {
+            (Self::Negated, F16 | F16x2 | F32 | F64) => Some(format!("neg.{ty}")),
+            (Self::Changed, F16 | F16x2 | F32 | F64) => Some(format!("abs.{ty}")),
+            (Self::Negated, B32 | U32 | S32 | B64 | U64 | S64) => Some(format!("neg.s{}", ty.bits())),
+            (Self::Changed, Pred) => Some("not.pred".into()),
+            (Self::Changed, B32 | U32 | S32 | B64 | U64 | S64) => Some(format!("not.b{}", ty.bits())),
+            _ => None,
+        }
+    }
+
+    fn applied(self, ty: Type, bits: u64) -> u64 {
+        let signs = ty.half().map_or(ty.sign_bit(), |half| half.sign_bit() | half.sign_bit() << half.bits());
+        match (self, ty.is_float() || ty.half().is_some()) {
+            (Self::Negated, true) => bits ^ signs,
+            (Self::Negated, false) => bits.wrapping_neg(),
+            (_, true) => bits & !signs,
+            (_, false) => !bits,
+        }
+    }
 }
 
 /// One case, run on many operands in each of several forms.
@@ -27,7 +56,9 @@ pub struct Trial {
 
 impl Trial {
     /// Operands depend on the seed and the case's text alone, so adding a case changes no other.
-    pub(crate) fn new(case: &'static Case, threads: usize, seed: u64) -> (Self, Kernel) {
+    ///
+    /// With `signs`, the forms are those whose operands have their signs changed.
+    pub(crate) fn new(case: &'static Case, threads: usize, seed: u64, signs: bool) -> (Self, Kernel) {
         let identity = case.text.bytes().chain(case.operands.iter().chain(&case.results).map(|&ty| ty as u8));
         let identity = crate::digest(identity.map(u64::from));
         let rng = &mut Rng::with_seed(identity ^ seed);
@@ -51,6 +82,17 @@ impl Trial {
             }
         }
         forms.retain(|form| case.constants || !form.iter().any(|source| matches!(source, Source::Constant(_))));
+        if signs {
+            let fits = |source: Source, at: usize| case.masks[at] == u64::MAX && source.opcode(case.operands[at]).is_some();
+            let form = |source| (0..count).map(|at| if fits(source, at) { source } else { Source::Register }).collect();
+            forms = [Source::Negated, Source::Changed].map(form).into();
+            // What a change of sign makes of a NaN is left open.
+            for (values, &ty) in input.chunks_mut(threads).zip(&case.operands) {
+                let (element, shifts) = ty.half().map_or((ty, 0..1), |half| (half, 0..32));
+                let has_nan = |value: u64| shifts.clone().step_by(16).any(|at| reference::value(element, value >> at & element.mask()).is_nan());
+                values.iter_mut().filter(|value| element.is_float() && has_nan(**value)).for_each(|value| *value = 0);
+            }
+        }
 
         let words = || case.text.split([' ', ';']);
         let special = ["mma", "atom", "red", "ldmatrix", "stmatrix", "cp", "shfl", "vote", "match", "redux"];
@@ -70,6 +112,7 @@ impl Trial {
                 Source::Register => kernel.input[at * kernel.threads + thread],
                 Source::Parameter => kernel.uniforms[at],
                 Source::Constant(bits) => bits,
+                changed => changed.applied(*ty, kernel.input[at * kernel.threads + thread]),
             };
             values[at] = bits & ty.mask();
         }
@@ -83,7 +126,7 @@ impl Trial {
             let operands: Vec<_> = (0..threads).map(|thread| self.operands(kernel, form, thread)).collect();
             let mut expected = case.expect(&operands, 0);
             for thread in 0..threads {
-                if case.collective || form.contains(&Source::Register) {
+                if case.collective || form.iter().any(|source| !matches!(source, Source::Parameter | Source::Constant(_))) {
                     expected = case.expect(&operands, thread);
                 }
                 for (at, &ty) in case.results.iter().enumerate() {
@@ -167,6 +210,7 @@ fn body(case: &Case, forms: &[Vec<Source>], threads: usize) -> String {
                 Source::Register => format!("mov.{class} {register}, %in{at};\n"),
                 Source::Parameter => kernel::load(ty.bits(), "param", &register, &format!("u{at}")),
                 Source::Constant(bits) => format!("mov.{class} {register}, {bits:#x};\n"),
+                changed => format!("{} {register}, %in{at};\n", changed.opcode(*ty).unwrap_or_default()),
             };
         }
         writeln!(body, "{}", case.text.replace('$', "%")).unwrap();

@@ -35,6 +35,13 @@ fn single_instructions_match_the_reference() {
 }
 
 #[test]
+fn instructions_take_operands_whose_signs_were_changed() {
+    Machine::on_each(&["h100", "v100", "gtx1080"], |machine| {
+        check(machine, &builds()[0], &machine.suited(suite::instructions_after_signs(machine.sm())))
+    });
+}
+
+#[test]
 fn random_programs_match_the_reference() {
     Machine::on_each(&GPUS, |machine| {
         let tests = machine.programs(30);
