@@ -79,29 +79,16 @@ impl Copier<'_, '_> {
         self.lane.load(self.gang, self.context, space, address, CHUNK)
     }
 
-    /// Stores the first `bytes` of a chunk, or combines them with what is there.
-    fn write(&mut self, (space, address): Place, mut chunk: Chunk, bytes: u32, update: Option<Update>) -> Outcome {
-        if bytes > 0 {
-            self.note((space, address), true);
-            self.show(if update.is_some() { AccessKind::Atomic } else { AccessKind::Store }, (space, address), bytes);
-        }
+    /// Stores a chunk, or combines it with what is there.
+    fn write(&mut self, (space, address): Place, chunk: Chunk, update: Option<Update>) -> Outcome {
+        self.note((space, address), true);
+        self.show(if update.is_some() { AccessKind::Atomic } else { AccessKind::Store }, (space, address), CHUNK);
         let Copier { lane, gang, context } = self;
         context.worker.wrote |= space.is_wide();
-        let Some(update) = update else {
-            if bytes == CHUNK {
-                return lane.store(gang, context, (space, address), CHUNK, chunk);
-            }
-            let mut bytes = (address..).zip(&bytemuck::bytes_of(&chunk)[..bytes as usize]);
-            return bytes.try_for_each(|(at, &byte)| lane.store(gang, context, (space, at), 1, [byte.into(), 0, 0, 0]));
-        };
-        if !bytes.is_multiple_of(4) {
-            // The other half of the last word is combined with a value that changes nothing.
-            let neutral = if matches!(update, Update::Combine(AtomicOp::Add, _)) { 0x8000 } else { 0x7fff };
-            chunk[bytes as usize / 4] = chunk[bytes as usize / 4] & 0xffff | neutral << 16;
-        }
+        let Some(update) = update else { return lane.store(gang, context, (space, address), CHUNK, chunk) };
         let wide = matches!(update, Update::Combine(_, AtomicType::U64 | AtomicType::S64 | AtomicType::F64));
         let size = if wide { 8 } else { 4 };
-        (0..bytes).step_by(size as usize).try_for_each(|offset| {
+        (0..CHUNK).step_by(size as usize).try_for_each(|offset| {
             lane.reduce(
                 gang,
                 context,
@@ -115,7 +102,7 @@ impl Copier<'_, '_> {
     pub fn copy(&mut self, to: Place, from: Place, bytes: u32, update: Option<Update>) -> Outcome {
         for offset in (0..u64::from(bytes)).step_by(CHUNK as usize) {
             let chunk = self.read((from.0, from.1.wrapping_add(offset)))?;
-            self.write((to.0, to.1.wrapping_add(offset)), chunk, CHUNK, update)?;
+            self.write((to.0, to.1.wrapping_add(offset)), chunk, update)?;
         }
         Ok(())
     }
@@ -212,7 +199,7 @@ impl Copier<'_, '_> {
                     let inside = ..inside as usize;
                     bytemuck::bytes_of_mut(&mut chunk)[inside].copy_from_slice(&bytemuck::bytes_of(&loaded)[inside]);
                 }
-                this.write(shared(target), chunk, CHUNK, None)
+                this.write(shared(target), chunk, None)
             })?;
             self.complete(barrier, bytes)
         })
@@ -236,7 +223,8 @@ impl Copier<'_, '_> {
             op.map(|op| element.map(|element| Update::Combine(op, element)).ok_or_else(illegal)).transpose()?;
         let store = |this: &mut Self, source, target, inside| {
             let chunk = this.read(shared(source))?;
-            this.write((AddressSpace::Global, target), chunk, inside, update)
+            // As on an H100, a chunk that the end of a row cuts through is written whole.
+            if inside > 0 { this.write((AddressSpace::Global, target), chunk, update) } else { Ok(()) }
         };
         self.each_chunk(map, origin, from, store).map(drop)
     }

@@ -83,13 +83,19 @@ impl Trial {
         }
         forms.retain(|form| case.constants || !form.iter().any(|source| matches!(source, Source::Constant(_))));
         if signs {
-            let fits = |source: Source, at: usize| case.masks[at] == u64::MAX && source.opcode(case.operands[at]).is_some();
+            let fits =
+                |source: Source, at: usize| case.masks[at] == u64::MAX && source.opcode(case.operands[at]).is_some();
             let form = |source| (0..count).map(|at| if fits(source, at) { source } else { Source::Register }).collect();
             forms = [Source::Negated, Source::Changed].map(form).into();
             // What a change of sign makes of a NaN is left open.
             for (values, &ty) in input.chunks_mut(threads).zip(&case.operands) {
                 let (element, shifts) = ty.half().map_or((ty, 0..1), |half| (half, 0..32));
-                let has_nan = |value: u64| shifts.clone().step_by(16).any(|at| reference::value(element, value >> at & element.mask()).is_nan());
+                let has_nan = |value: u64| {
+                    shifts
+                        .clone()
+                        .step_by(16)
+                        .any(|at| reference::value(element, value >> at & element.mask()).is_nan())
+                };
                 values.iter_mut().filter(|value| element.is_float() && has_nan(**value)).for_each(|value| *value = 0);
             }
         }
@@ -126,7 +132,9 @@ impl Trial {
             let operands: Vec<_> = (0..threads).map(|thread| self.operands(kernel, form, thread)).collect();
             let mut expected = case.expect(&operands, 0);
             for thread in 0..threads {
-                if case.collective || form.iter().any(|source| !matches!(source, Source::Parameter | Source::Constant(_))) {
+                if case.collective
+                    || form.iter().any(|source| !matches!(source, Source::Parameter | Source::Constant(_)))
+                {
                     expected = case.expect(&operands, thread);
                 }
                 for (at, &ty) in case.results.iter().enumerate() {
