@@ -82,7 +82,7 @@ pub fn replay_answers(
 
 /// Compares what a program printed with its recording. Each line is a label and some answers.
 ///
-/// An answer with a decimal point is a filtered texel. It may be a little off, and one in fifty may be far off: a
+/// An answer with a decimal point is a filtered texel. It may be a little off, and one in a hundred may be far off: a
 /// level of detail near a tie can round either way, and ours is only near the GPU's where a gradient leaves a cube's face.
 pub fn compare_printed(recorded: &str, printed: &str) -> Result<(), String> {
     const TOLERANCE: f32 = 0.03;
@@ -107,7 +107,7 @@ pub fn compare_printed(recorded: &str, printed: &str) -> Result<(), String> {
             }
         }
     }
-    if far.len() * 50 > texels {
+    if far.len() * 100 > texels {
         Err(format!("{} of {texels} texels are far off: {}", far.len(), far[0]))
     } else {
         Ok(())

@@ -79,7 +79,11 @@ fn modes(format: FloatFormat) -> impl Iterator<Item = (FloatMode, testkit::Round
 }
 
 fn divide(mode: FloatMode) -> fn(Ptx, u64, u64, testkit::Round) -> u64 {
-    if mode.ftz { reference::div_flushing } else { reference::div }
+    let flushing = |ty, a, b, round| {
+        let [quotient, doubled] = [a, reference::twice(ty, a)].map(|a| reference::div(ty, a, b, round));
+        reference::flush_result(ty, quotient, doubled)
+    };
+    if mode.ftz { flushing } else { reference::div }
 }
 
 #[track_caller]
