@@ -6,7 +6,9 @@ use sass::{AtomicOp, BarrierMode, Flag, Instruction, Op, Operand, OperandKind, O
 use crate::order::Reach;
 use crate::taint::Registers;
 
-/// How far apart a load can be from the compare-and-swap that it seeds, or from the branch that repeats it.
+/// How far a load can be from the compare-and-swap that it seeds.
+const FAR: usize = 256;
+/// How many instructions the other patterns may span.
 const NEAR: u32 = 48;
 
 /// The classes of instructions: those that are always watched, quiet loads, and all.
@@ -226,26 +228,34 @@ impl Plan {
         }
     }
 
-    /// Whether the next atomic, store or barrier is a compare-and-swap that can be at the load's address.
+    /// Whether a compare-and-swap that follows before any barrier compares with what a load gives.
     fn seeds_swap(&self, index: usize) -> bool {
-        let load = &self.steps[index].instruction;
-        let mut after = self.steps[index + 1..].iter().take(NEAR as usize);
-        let is_passive = |role| matches!(role, Role::None | Role::Access(Mode::Load) | Role::WarpBarrier | Role::Exit);
-        let next = after.find(|step| !is_passive(step.role) || step.instruction.op == Op::Call);
-        load.op != Op::LoadLocal
-            && next.is_some_and(|step| match step.instruction.op {
-                // Without optimisation, `atomicCAS` is a function.
-                Op::Call => load.op == Op::LoadGeneric,
-                op => {
-                    let apart = matches!(
-                        (load.op, op),
-                        (Op::LoadShared, Op::AtomicGlobal) | (Op::LoadGlobal, Op::AtomicShared)
-                    );
-                    step.role == Role::Access(Mode::CompareSwap)
-                        && !apart
-                        && step.instruction.operands[4] == load.operands[3]
+        let load = &self.steps[index];
+        let (mut derived, mut is_next) = (load.writes, true);
+        for step in self.steps[index + 1..].iter().take(FAR).take_while(|step| step.role != Role::Barrier) {
+            let i = &step.instruction;
+            if step.role == Role::Access(Mode::CompareSwap) {
+                let mut compared = Registers::default();
+                i.for_each_read(|read| {
+                    if i.op.slots().get(usize::from(read.slot)) == Some(&"data") {
+                        compared.insert(read.index());
+                    }
+                });
+                if compared.meets(&derived) {
+                    return load.instruction.op != Op::LoadLocal;
                 }
-            })
+            } else if i.op == Op::Call && is_next && load.instruction.op == Op::LoadGeneric {
+                // Without optimisation, `atomicCAS` is a function.
+                return true;
+            }
+            is_next &= matches!(step.role, Role::None | Role::Access(Mode::Load) | Role::WarpBarrier | Role::Exit);
+            if step.role == Role::None && step.reads.meets(&derived) {
+                i.for_each_write(|write| derived.insert(write.index()));
+            } else if i.guard == Operand::PT {
+                i.for_each_write(|write| derived.remove(write.index()));
+            }
+        }
+        false
     }
 
     /// Whether a load is all that a short loop does to memory, and has the same address each time.

@@ -7,8 +7,10 @@ const HELPER: &str = "warpsmith";
 const WATCHER: &str = "warpsmith-watch";
 
 pub(crate) fn thread_id() -> u64 {
-    // SAFETY: it has no preconditions.
-    thread_local!(static ID: u64 = unsafe { libc::gettid() } as u64);
+    thread_local! {
+        // SAFETY: it has no preconditions.
+        static ID: u64 = unsafe { libc::gettid() } as u64;
+    }
     ID.with(|&id| id)
 }
 

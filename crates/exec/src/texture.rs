@@ -40,6 +40,12 @@ pub trait Texture: Send + Sync {
 
     fn sample(&self, sample: &Sample) -> Channels;
 
+    /// Does [`Texture::sample`] in two dimensions, with no layer or offset, for those of a warp's `lanes` that are easy.
+    /// Takes the bits of each coordinate for each lane, fills in each channel for each lane, and gives the lanes left.
+    fn sample_together(&self, _coordinates: [&[u32; 32]; 2], lanes: u32, _channels: &mut [[u32; 32]; 4]) -> u32 {
+        lanes
+    }
+
     /// One channel of each of the four texels that bilinear filtering would blend.
     fn gather(&self, sample: &Sample, channel: usize) -> Channels;
 

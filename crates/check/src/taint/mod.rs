@@ -22,7 +22,7 @@ impl Registers {
         self.0[register / 64] |= 1 << (register % 64);
     }
 
-    fn remove(&mut self, register: usize) {
+    pub fn remove(&mut self, register: usize) {
         self.0[register / 64] &= !(1 << (register % 64));
     }
 

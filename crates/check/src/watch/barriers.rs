@@ -115,8 +115,8 @@ impl Watch<'_> {
 
     pub(super) fn arrive_in_warp(&mut self, turn: Turn<'_>) {
         let (issue, i) = (turn.issue, &turn.step.instruction);
-        let mut next = self.inspection.plan.steps[turn.index as usize + 1..].iter().take(3).map(|step| step.role);
-        let leads_to_barrier = next.find(|&role| role != Role::None) == Some(Role::Barrier);
+        let mut next = self.inspection.plan.steps[turn.index as usize + 1..].iter().take(8).map(|step| step.role);
+        let leads_to_barrier = next.find(|role| !matches!(role, Role::None | Role::Access(_))) == Some(Role::Barrier);
         let kind = if leads_to_barrier { FindingKind::Barrier } else { FindingKind::SyncMask };
         for (mask, lanes) in by_mask(issue.words(i.operands[0], 0), issue.active_lanes() & issue.truths(i.operands[1]))
         {

@@ -331,7 +331,7 @@ impl Watch<'_> {
     fn beyond_allocation(&mut self, request: &Request<'_>, places: &Places, lane: usize) {
         let address = places.address(lane);
         let granule = self.inspection.launch.memory.find(address - address % GRANULE);
-        if request.mode == Mode::Load && granule.is_some() && address % u64::from(places.size) == 0 {
+        if request.mode == Mode::Load && granule.is_some() && address.is_multiple_of(places.size.into()) {
             self.out_of_bounds(request.turn, places, lane, "");
         }
     }

@@ -251,7 +251,7 @@ fn advance<S: Simd, const OBSERVED: bool>(
                     leave_for!(splat(pc + 1));
                     // Paths that have only this instruction left need not be dispatched one by one.
                     let absorb =
-                        !(OBSERVED && watchers.wants(pc)) && !slice.stepped && operation.is_unconditional(condition);
+                        !(slice.stepped || OBSERVED && watchers.wants(pc)) && operation.is_unconditional(condition);
                     let arrivals =
                         Arrivals { pc, barrier, lanes: Masks::of(lanes), members: Masks::of(members), blocked };
                     break control::reconverge(gang, context, &arrivals, absorb);

@@ -22,6 +22,7 @@ use crate::engine::registers::{At, Condition, Slot, Source};
 use crate::engine::step::{LaneFault, Outcome};
 use crate::engine::team::Context;
 use crate::fault::FaultKind;
+use crate::simd::Portable;
 use crate::texture::{Channels, Geometry, Level, Sample, Texture};
 
 /// The bits above these name a sampler, which in CUDA is part of the texture.
@@ -61,11 +62,12 @@ fn offsets(packed: u32, bits: u32, spacing: u32) -> [i32; 3] {
 
 impl Lowering<'_> {
     /// Adds a step that gives each lane's arguments and texture to `function`, and stores what comes back.
+    /// If the lookup `is_plain`, the texture may first [sample](Texture::sample_together) lanes at the first two.
     fn each_lane<const N: usize>(
         &mut self,
         handle: Source,
         arguments: [Source; N],
-        results: Vec<(Slot, usize)>,
+        (results, is_plain): (Vec<(Slot, usize)>, bool),
         function: impl Fn(&dyn Texture, [u32; N], Lane, &mut Gang, &mut Context<'_>) -> Outcome<Channels>
         + Send
         + Sync
@@ -76,8 +78,24 @@ impl Lowering<'_> {
             let sinks: Vec<_> = results.iter().map(|&(slot, _)| gang.registers.sink(slot, active, false)).collect();
             let mut last: Option<(u32, Arc<dyn Texture>)> = None;
             for warp in active.each_warp() {
-                for index in Bits(active.masks[warp]) {
-                    let (at, lane) = (At::warp(warp), Lane { warp, index });
+                let (at, mut left) = (At::warp(warp), active.masks[warp]);
+                let first = Lane { warp, index: left.trailing_zeros() as usize };
+                let handle = handles.lane(at, first.index);
+                if is_plain && left & !handles.row(at).lanes_equal::<Portable>(handle) == 0 {
+                    last.take_if(|(known, _)| *known != handle & HANDLE_MASK);
+                    let (_, texture) = match &mut last {
+                        Some(known) => known,
+                        none => none.insert((handle & HANDLE_MASK, find(context, handle & HANDLE_MASK, first)?)),
+                    };
+                    let ([x, y], mut channels) = ([0, 1].map(|axis| arguments[axis % N].row(at).0), [[0; 32]; 4]);
+                    let rest = texture.sample_together([&x, &y], left, &mut channels);
+                    for (sink, &(_, channel)) in sinks.iter().zip(&results) {
+                        sink.set::<Portable>(at, Some(left & !rest), channels[channel]);
+                    }
+                    left = rest;
+                }
+                for index in Bits(left) {
+                    let lane = Lane { warp, index };
                     let handle = handles.lane(at, index) & HANDLE_MASK;
                     let texture = match &last {
                         Some((known, texture)) if *known == handle => texture,
@@ -171,7 +189,10 @@ impl Lowering<'_> {
         self.each_lane(
             handle,
             arguments,
-            results,
+            (
+                results,
+                op == Op::TextureSample && i.has(Dimension::D2) && !(from_quad || halves || i.has(Flag::Offsets)),
+            ),
             move |texture, [x, y, z, layer, level, shift, gradients @ ..], lane, _, _| {
                 let (coordinates, layer) = ([x, y, z].map(f32::from_bits), layer & 0xffff);
                 let sample = |level, offset| Sample { geometry, coordinates, layer, level, offset };
@@ -211,7 +232,7 @@ impl Lowering<'_> {
         }
         let [handle, level] = if handle.kind == OperandKind::Gpr { self.words(a) } else { self.sources([handle, a]) };
         let results = self.channel_results(i, mask.value, 2);
-        self.each_lane(handle, [level], results, |texture, [level], _, _, _| Ok(texture.size(level)));
+        self.each_lane(handle, [level], (results, false), |texture, [level], _, _, _| Ok(texture.size(level)));
         Ok(())
     }
 
@@ -247,22 +268,27 @@ impl Lowering<'_> {
         let [d0, d1, d2, d3] = [0, 1, 2, 3].map(|word| if word < words { self.word(data, word) } else { zero });
         let results = (0..loaded).map(|word| (self.result_word(i.operands[0], word), word as usize)).collect();
         let (handle, arguments) = (self.source(handle), [x, y, z, layer, d0, d1, d2, d3]);
-        self.each_lane(handle, arguments, results, move |surface, [x, y, z, layer, data @ ..], lane, gang, context| {
-            let (texel_bytes, signed) = surface.texel();
-            let (bytes, data) = if formatted { (texel_bytes, surface.pack(data)) } else { (bytes, data) };
-            let position =
-                [(x as i32).saturating_mul(if counts_bytes { 1 } else { texel_bytes as i32 }), y as i32, z as i32];
-            let Some(address) = surface.surface_address(position, layer, bytes, beyond == OutOfRange::Clamp) else {
-                let fault = || LaneFault::new(FaultKind::OutsideSurface { position, layer }, lane.warp, lane.index);
-                return if beyond == OutOfRange::Ignore { Ok([0; 4]) } else { Err(fault()) };
-            };
-            let place = (AddressSpace::Global, address);
-            match if signed { signed_update } else { update } {
-                Some(update) => lane.reduce(gang, context, place, update, &data[..words as usize]).map(|()| data),
-                None if stores => lane.store(gang, context, place, bytes, data).map(|()| data),
-                None => lane.load(gang, context, AddressSpace::Global, address, bytes),
-            }
-        });
+        self.each_lane(
+            handle,
+            arguments,
+            (results, false),
+            move |surface, [x, y, z, layer, data @ ..], lane, gang, context| {
+                let (texel_bytes, signed) = surface.texel();
+                let (bytes, data) = if formatted { (texel_bytes, surface.pack(data)) } else { (bytes, data) };
+                let position =
+                    [(x as i32).saturating_mul(if counts_bytes { 1 } else { texel_bytes as i32 }), y as i32, z as i32];
+                let Some(address) = surface.surface_address(position, layer, bytes, beyond == OutOfRange::Clamp) else {
+                    let fault = || LaneFault::new(FaultKind::OutsideSurface { position, layer }, lane.warp, lane.index);
+                    return if beyond == OutOfRange::Ignore { Ok([0; 4]) } else { Err(fault()) };
+                };
+                let place = (AddressSpace::Global, address);
+                match if signed { signed_update } else { update } {
+                    Some(update) => lane.reduce(gang, context, place, update, &data[..words as usize]).map(|()| data),
+                    None if stores => lane.store(gang, context, place, bytes, data).map(|()| data),
+                    None => lane.load(gang, context, AddressSpace::Global, address, bytes),
+                }
+            },
+        );
         if !stores {
             self.predicate_logic(flag(i.operands[1]), [Condition::TRUE; 3], A);
             if matches!(size, MemSize::S8 | MemSize::S16) {
