@@ -242,9 +242,14 @@ static void untuned(int n) {
         last = i;
     }
     CHECK(wrong_place == 0 && last == n - 1);
-#pragma omp target teams distribute parallel for lastprivate(last) map(last)
-    for (int i = 0; i < n - 70; ++i) last = i;
-    CHECK(last == n - 71);
+#pragma omp target teams distribute parallel for lastprivate(last) map(last, count)
+    for (int i = 0; i < n - 70; ++i) {
+        last = i;
+        CHECK(omp_get_team_num() < omp_get_num_teams());
+#pragma omp atomic
+        count -= 1;
+    }
+    CHECK(last == n - 71 && count == 70);
 #pragma omp target teams distribute parallel for schedule(dynamic, 2) num_threads(40) lastprivate(last) map(last)
     for (int i = 0; i < 333; ++i) last = i;
     CHECK(last == 332);

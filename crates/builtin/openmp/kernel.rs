@@ -42,7 +42,8 @@ entry_points! {
         *thread() = Thread {
             mode,
             teams: gpu::grid_size(),
-            chooses_teams: ((*environment).teams[1] == 0 && (*environment).reduction_bytes != 0).into(),
+            chooses_teams: ((*environment).teams[1] == 0).into(),
+            reduces: ((*environment).reduction_bytes != 0).into(),
             distributes: 0,
             strided_teams: 1,
             ran_last: 1,

@@ -68,6 +68,15 @@ unsafe fn teams_for_reduction(last: u64, chunk: u64) -> u32 {
     if chunks >= SHORT_LOOP_CHUNKS * u64::from(most) { most } else { (most / 2).min(chunks as u32).max(1) }
 }
 
+/// Teams take equally long, so a few more than the GPU holds in whole waves would cost a wave of their own.
+#[inline(always)]
+unsafe fn teams_in_whole_waves() -> u32 {
+    /// The usual numbers of teams that a multiprocessor holds divide this.
+    const FOR_EACH_MULTIPROCESSOR: u32 = 24;
+    let whole = gpu::multiprocessors() * FOR_EACH_MULTIPROCESSOR;
+    if gpu::grid_size().wrapping_sub(whole) < gpu::multiprocessors() { whole } else { gpu::grid_size() }
+}
+
 /// Records whether a thread has the last iteration of a worksharing loop.
 #[inline(always)]
 pub unsafe fn note_last(has_last: bool) {
@@ -111,7 +120,11 @@ macro_rules! static_loops {
                     let own = thread();
                     if schedule == GRID_STRIDE && (*own).chooses_teams != 0 {
                         let last = end.wrapping_sub(*lower) as $unsigned;
-                        (*own).teams = (*own).teams.min(teams_for_reduction(last.into(), chunk.max(1) as u64));
+                        (*own).teams = if (*own).reduces != 0 {
+                            (*own).teams.min(teams_for_reduction(last.into(), chunk.max(1) as u64))
+                        } else {
+                            teams_in_whole_waves()
+                        };
                     }
                     assign(schedule, (has_last, lower, upper, stride), chunk, gpu::block_id(), (*own).teams.into());
                     (*own).has_last = has_last;

@@ -21,6 +21,8 @@ pub struct Thread {
     /// How many blocks serve as teams, and whether the runtime may still lower that.
     pub teams: u32,
     pub chooses_teams: u32,
+    /// The kernel ends with a reduction across teams.
+    pub reduces: u32,
     /// It is in a `distribute` loop, and not in a parallel region there.
     pub distributes: u32,
     /// How many teams' chunks that loop's threads step over, if its schedule is `loops::GRID_STRIDE`.
