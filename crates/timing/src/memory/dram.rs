@@ -30,7 +30,8 @@ struct Bank {
     /// When the open row was opened, and when its last access leaves the queue.
     opened: u64,
     until: u64,
-    /// When its latest refresh ends.
+    /// When its next refresh begins, and when its latest ends.
+    due: u64,
     refreshed: u64,
 }
 
@@ -63,7 +64,7 @@ impl Dram {
         let refresh_interval = (cycles(dram.refresh_interval_ns) as u64).max(1);
         let usable = peak * f64::from(dram.efficiency_percent) / 100.0;
         // Banks refresh at different times.
-        let bank = |index| Bank { refreshed: scatter(index, refresh_interval), ..Bank::default() };
+        let bank = |index| Bank { due: scatter(index, refresh_interval), ..Bank::default() };
         let width = dram.atom / SECTOR as u32;
         let atoms = (0..4).step_by(width as usize).map(|first| ((1u8 << width) - 1) << first);
         Self {
@@ -130,9 +131,9 @@ impl Dram {
         let row = self.stripes_per_row.of(address / STRIPE).0 + 1;
         let bank = index as u64 * self.banks_per_channel + scatter(row << 10 | index as u64, self.banks_per_channel);
         let bank = &mut self.banks[bank as usize];
-        let due = bank.refreshed + self.refresh_interval - self.refresh;
-        if now >= due {
-            (bank.refreshed, bank.rows) = (now - (now - due) % self.refresh_interval + self.refresh, [0; 2]);
+        if now >= bank.due {
+            let latest = now - (now - bank.due) % self.refresh_interval;
+            (bank.due, bank.refreshed, bank.rows) = (latest + self.refresh_interval, latest + self.refresh, [0; 2]);
         }
         // The controller reorders its queue, so an access joins those to its row that still wait.
         if bank.rows[1] == row && now < bank.earlier_until {

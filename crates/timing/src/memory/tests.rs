@@ -176,7 +176,8 @@ fn streams_run_at_the_bandwidth_of_the_level_that_holds_them() {
     let near = |got: f64, peak: f64| assert!((0.85 * peak..=peak).contains(&got), "{got} of {peak} bytes a cycle");
     // 4096 bits, twice in each cycle of 877 MHz.
     let mut rig = Rig::new(&["l2.bandwidth=2048", "l1.size=0", "l1.queue=100", "memory.l2=4194304"]);
-    near(rig.stream(Kind::Load, 24_000), 898.0);
+    near(rig.stream(Kind::Load, 200_000), 898.0);
+    rig.stream(Kind::Load, 24_000);
     near(rig.stream(Kind::Load, 24_000), 2048.0);
     rig.totals();
     rig.stream(Kind::Store, 80_000);
