@@ -94,7 +94,8 @@ fn a_warpgroups_products_run_behind_its_other_instructions() {
     for policy in ["control-codes", "mask"] {
         let issues = Kernel::new(128, text, &[&format!("core.dependencies={policy}")]).issues();
         let cycles: Vec<_> = issues.iter().filter(|issue| issue.0 == 0).map(|issue| issue.2).collect();
-        assert_eq!(cycles, [0, 1, 2, 3, 1 + 2 * 32 + 50, 116]);
+        // The arrival, the last product and the wait have the least stalls that the hardware allows.
+        assert_eq!(cycles, [0, 6, 7, 10, 6 + 2 * 32 + 50, 122]);
     }
 }
 
