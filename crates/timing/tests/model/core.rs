@@ -91,11 +91,12 @@ fn a_warpgroups_products_run_behind_its_other_instructions() {
         NOP
         WARPGROUP.DEPBAR.LE gsb0, 0x0
         EXIT";
-    for policy in ["control-codes", "mask"] {
+    // The text has no stall counts. A scoreboard keeps the least ones that the hardware needs.
+    let cases = [("control-codes", [0, 1, 2, 3, 1 + 2 * 32 + 50, 116]), ("mask", [0, 6, 7, 10, 6 + 2 * 32 + 50, 122])];
+    for (policy, expected) in cases {
         let issues = Kernel::new(128, text, &[&format!("core.dependencies={policy}")]).issues();
         let cycles: Vec<_> = issues.iter().filter(|issue| issue.0 == 0).map(|issue| issue.2).collect();
-        // The arrival, the last product and the wait have the least stalls that the hardware allows.
-        assert_eq!(cycles, [0, 6, 7, 10, 6 + 2 * 32 + 50, 122]);
+        assert_eq!(cycles, expected, "{policy}");
     }
 }
 
