@@ -26,9 +26,10 @@ fn assert_none(differences: &[String]) {
 }
 
 #[test]
-fn the_recording_is_from_a_real_gpu() {
+fn a_real_gpu_found_nothing_wrong() {
     let rehearsed = std::env::var_os("WARPSMITH_TEST_RECORDING").is_some();
     assert!(rehearsed || text(MACHINE).contains("virtual\tno"), "only a real GPU's recording may be committed");
+    assert_eq!(text(DIFFERENCES), "");
 }
 
 #[test]
