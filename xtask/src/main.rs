@@ -94,7 +94,7 @@ fn main() -> Result<()> {
             xtask::debian::install(&[&xtask::browser::PACKAGES[..], &xtask::slurm::PACKAGES].concat())?;
             // Naming the workspace keeps the features, and so the compiled crates, of `cargo test --workspace`.
             let mut test = cargo();
-            test.args(["test", "--workspace", "--locked", "--test", "vendor", "--"]).args(filters);
+            test.args(["test", "--workspace", "--locked", "--no-fail-fast", "--test", "vendor", "--"]).args(filters);
             process::run(test.env("WARPSMITH_BINARY", subject.binary()?))
         }
         Task::Builtin => xtask::builtin::update(),
