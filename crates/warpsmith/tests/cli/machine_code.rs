@@ -59,7 +59,7 @@ fn bad_text_is_refused_with_its_line() {
         ("[B0-----:R-:W-:-:S05]", "", "starts with a control code"),
         (".registers", ".regs", "unknown directive `.regs`"),
         (".calls vprintf", ".calls printf", "no symbol `printf`"),
-        (".module sm_90", ".module sm_52", "unsupported architecture `sm_52`"),
+        (".module sm_90", ".module sm_13", "unsupported architecture `sm_13`"),
         (".format 1", ".format 2", "newer than this release"),
         (".line 0", ".line 1", "no file 1"),
     ];

@@ -95,12 +95,13 @@ fn bad_options_are_refused_before_the_program_starts() {
         ("--gpu absent.toml", "absent.toml"),
         ("--set core.cuont=1", "`cuont`"),
         ("--set launch.threads=4096", "launch.threads is 4096"),
-        ("--check --timing", "--check"),
-        ("--report r.html", "--report"),
+        ("--report absent/r.html", "absent/r.html"),
         ("--stats absent/s.json", "absent/s.json"),
     ] {
         sandbox.refuses(&format!("warpsmith run {options} -- touch ran"), cause);
     }
+    let both = sandbox.output("! warpsmith run --check --timing -- touch ran 2>&1");
+    assert!(both.contains("'--check' cannot be used with '--timing'"), "{both}");
     sandbox.refuses("warpsmith gpus gtx9000", "`gtx9000`");
     assert!(sandbox.output("warpsmith gpus").lines().any(|line| line.starts_with("h100 ") && line.contains("sm_90")));
 }
