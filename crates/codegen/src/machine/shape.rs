@@ -102,15 +102,19 @@ impl<O> Function<O> {
     }
 
     /// Moves the ways out of each cycle with several entries behind it, so that what follows it comes after all of it.
+    /// That only lets threads meet sooner, so it stops where overlapping cycles would take quadratic time.
     fn close_cycles_early(&self, order: &mut [ir::Block], cfg: &Cfg, loops: &Loops) {
         let (mut positions, mut reaches) = (vec![0; self.blocks.len()], vec![None; self.blocks.len()]);
         order.iter().enumerate().for_each(|(position, &block)| positions[index(block)] = position);
+        let mut budget = 100_000 + 16 * order.len();
         for &last in cfg.reverse_postorder() {
             let [first] = self.blocks[index(last)].successors[..] else { continue };
             let span = positions[first]..positions[index(last)] + 1;
             if span.is_empty() || loops.is_header(ir::Block::from_u32(first as u32)) {
                 continue;
             }
+            let Some(rest) = budget.checked_sub(span.len()) else { return };
+            budget = rest;
             let mut work = vec![last];
             while let Some(block) = work.pop() {
                 if span.contains(&positions[index(block)]) && reaches[index(block)].replace(last) != Some(last) {

@@ -214,10 +214,11 @@ impl<'f, O> Divergence<'f, O> {
         if self.function.only_exits(join) || passes_on && blocks[join].insts.len() <= NOT_WORTH_WAITING {
             return None;
         }
+        // Many joins can share one far head, whose barriers soon run out.
         let free = self.busy_barriers[head..join]
             .iter()
             .rev()
-            .try_fold(u16::MAX, |free, busy| Some(free & !busy).filter(|&free| free != 0))?;
+            .try_fold(!self.busy_barriers[head], |free, busy| Some(free & !busy).filter(|&free| free != 0))?;
 
         let mut members = vec![join];
         let mut next = 0;
