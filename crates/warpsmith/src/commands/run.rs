@@ -35,6 +35,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let device::Config { profile, threads, check, timing, .. } = args.gpu.config()?;
+    let profiling = args.gpu.start_profiling()?;
     let mut command = shadow_toolkit(&args.command[0], Compiler::Nvidia)?;
     command.args(&args.command[1..]);
     let libraries = Libraries::provide()?;
@@ -44,7 +45,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let folder = supervisor::private_folder().context("cannot create a temporary folder")?;
     let journal = Journal::create(folder.path()).context("cannot start the record of the run")?;
     let journal = supervisor::pass_interrupts_to(journal);
-    let profiling = args.gpu.start_profiling()?;
     let settings = Settings {
         check,
         timing,
