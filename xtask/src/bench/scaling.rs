@@ -57,13 +57,14 @@ fn blocks(instructions: usize, target: impl Fn(usize, usize) -> String) -> Strin
 /// A module's kernels, from about how many instructions they have.
 type Shape = fn(usize) -> String;
 
-const SHAPES: [(&str, Shape); 7] = [
+const SHAPES: [(&str, Shape); 8] = [
     ("one long block", |size| expression(0, size, 24)),
     ("one long block that spills", |size| expression(0, size, 1000)),
     ("many short branches", |size| blocks(size, |number, count| format!("L{}", (number + 2).min(count - 1)))),
     ("many loops", |size| blocks(size, |number, _| format!("L{number}"))),
     ("many early exits", |size| blocks(size, |_, _| "done".into())),
     ("jumps to anywhere", |size| blocks(size, |number, count| format!("L{}", scrambled(number) % count))),
+    ("very many tiny kernels", |size| (0..size / 5).map(|name| expression(name, 1, 24)).collect()),
     ("many kernels", |size| (0..size / 50).map(|name| expression(name, 38, 24)).collect()),
 ];
 

@@ -214,6 +214,10 @@ impl<'f, O> Divergence<'f, O> {
         if self.function.only_exits(join) || passes_on && blocks[join].insts.len() <= NOT_WORTH_WAITING {
             return None;
         }
+        // Threads can come around again to a join in a cycle with several entries, without passing a head outside it.
+        if self.knot_ends[join] != 0 && self.knot_ends[head] == 0 {
+            return None;
+        }
         // Many joins can share one far head, whose barriers soon run out.
         let free = self.busy_barriers[head..join]
             .iter()

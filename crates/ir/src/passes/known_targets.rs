@@ -33,14 +33,12 @@ fn known_contents(function: &Function, access: Access, address: Value, module: &
 
 pub(crate) fn fold_known_targets(function: &mut Function, module: &Module) -> bool {
     let mut changed = false;
-    if module.functions.values().any(|declaration| !declaration.is_kernel) {
-        let insts = function.blocks.values().flat_map(|block| &block.insts).copied();
-        let calls: Vec<_> = insts.filter(|&inst| function.op(inst) == Op::CallIndirect).collect();
-        for inst in calls {
-            if let Some(callee) = known_callee(function, inst, module) {
-                function.rewrite(inst, Op::Call(callee), &Values::from_slice(&function.operands(inst)[1..]));
-                changed = true;
-            }
+    let insts = function.blocks.values().flat_map(|block| &block.insts).copied();
+    let calls: Vec<_> = insts.filter(|&inst| function.op(inst) == Op::CallIndirect).collect();
+    for inst in calls {
+        if let Some(callee) = known_callee(function, inst, module) {
+            function.rewrite(inst, Op::Call(callee), &Values::from_slice(&function.operands(inst)[1..]));
+            changed = true;
         }
     }
     if !module.immutable.is_empty() {
