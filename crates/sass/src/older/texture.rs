@@ -217,16 +217,7 @@ fn surface_head(f: &mut Builder) -> &mut Builder {
 }
 
 fn surface_shape(f: &mut Builder) -> &mut Builder {
-    use SurfaceShape::*;
-    let shapes = [
-        (0, "1D", D1),
-        (1, "1D_BUFFER", Buffer),
-        (2, "1D_ARRAY", Array1D),
-        (3, "2D", D2),
-        (4, "2D_ARRAY", Array2D),
-        (5, "3D", D3),
-    ];
-    f.choice(33..36, &shapes)
+    f.choice(33..36, &crate::volta::SURFACE_SHAPES)
 }
 
 fn out_of_range(f: &mut Builder) -> &mut Builder {

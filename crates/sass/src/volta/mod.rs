@@ -14,6 +14,8 @@ mod operands;
 mod texture;
 mod warp;
 
+pub(crate) use texture::SURFACE_SHAPES;
+
 use crate::Op;
 use crate::form::{Builder, Counters, Row};
 

@@ -124,17 +124,21 @@ fn info(f: &mut Builder, in_register: bool) -> &mut Builder {
     f.when(!in_register, handle).operand("mask", unsigned(72..76))
 }
 
-fn surface_shape(f: &mut Builder) -> &mut Builder {
+/// The older encodings number them alike.
+pub(crate) const SURFACE_SHAPES: [(u64, &str, SurfaceShape); 6] = {
     use SurfaceShape::*;
-    let shapes = [
+    [
         (0, "1D", D1),
         (1, "1D_BUFFER", Buffer),
         (2, "1D_ARRAY", Array1D),
         (3, "2D", D2),
         (4, "2D_ARRAY", Array2D),
         (5, "3D", D3),
-    ];
-    f.choice(61..64, &shapes)
+    ]
+};
+
+fn surface_shape(f: &mut Builder) -> &mut Builder {
+    f.choice(61..64, &SURFACE_SHAPES)
 }
 
 fn raw_surface(f: &mut Builder) -> &mut Builder {
